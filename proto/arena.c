@@ -1,0 +1,133 @@
+#include "proto/arena.h"
+
+#include <stdint.h>
+#include <stdlib.h>
+
+enum {
+    ALIGNMENT = 8,
+    BLOCK_SIZE = 256 * 1024,
+};
+
+/* Under AddressSanitizer each allocation is fenced, as if it came from malloc. */
+#ifndef __has_feature
+#define __has_feature(feature) 0 // NOLINT: the name is Clang's
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#include <sanitizer/asan_interface.h>
+#define RED_ZONE 16
+#else
+#define RED_ZONE 0
+#define ASAN_POISON_MEMORY_REGION(address, size) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)0)
+#endif
+
+struct block {
+    struct block *next;
+    size_t size;
+    char bytes[];
+};
+
+struct arena {
+    char *cursor;
+    size_t room;
+    struct block *in_use;
+    struct block *spare;
+    size_t used;
+    size_t limit;
+    size_t allocations_left;
+};
+
+struct arena *arena_create(size_t limit) {
+    struct arena *arena = calloc(1, sizeof *arena);
+    if (arena) {
+        arena->limit = limit < SIZE_MAX / 2 ? limit : SIZE_MAX / 2;
+        arena->allocations_left = SIZE_MAX;
+    }
+    return arena;
+}
+
+void arena_destroy(struct arena *arena) {
+    if (arena) {
+        arena_reset(arena, 0);
+        free(arena);
+    }
+}
+
+void arena_reset(struct arena *arena, size_t keep) {
+    struct block *lists[] = {arena->in_use, arena->spare};
+    *arena = (struct arena){.limit = arena->limit, .allocations_left = SIZE_MAX};
+    for (size_t i = 0; i < 2; i++) {
+        for (struct block *block = lists[i], *next; block; block = next) {
+            next = block->next;
+            if (block->size > keep) {
+                free(block);
+                continue;
+            }
+            keep -= block->size;
+            ASAN_POISON_MEMORY_REGION(block->bytes, block->size);
+            block->next = arena->spare;
+            arena->spare = block;
+        }
+    }
+}
+
+/* A spare block that fits without wasting half of itself, or else a new one. */
+static struct block *take_block(struct arena *arena, size_t size) {
+    struct block **link = &arena->spare;
+    while (*link && ((*link)->size < size || (*link)->size / 2 > size)) {
+        link = &(*link)->next;
+    }
+    struct block *block = *link;
+    if (block) {
+        *link = block->next;
+    } else {
+        block = malloc(sizeof *block + size);
+        if (!block) {
+            return NULL;
+        }
+        block->size = size;
+        ASAN_POISON_MEMORY_REGION(block->bytes, size);
+    }
+    block->next = arena->in_use;
+    arena->in_use = block;
+    return block;
+}
+
+void *arena_alloc(struct arena *arena, size_t size) {
+    if (arena->allocations_left == 0 || size > arena->limit) {
+        return NULL;
+    }
+    size_t padded = (size + RED_ZONE + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    if (padded > arena->limit - arena->used) {
+        return NULL;
+    }
+    char *memory = arena->cursor;
+    if (padded < arena->room) {
+        arena->cursor += padded;
+        arena->room -= padded;
+    } else {
+        /* A large allocation gets a block to itself, so that the current one is not abandoned. */
+        size_t block_size = padded > BLOCK_SIZE / 8 ? padded : BLOCK_SIZE;
+        struct block *block = take_block(arena, block_size);
+        if (!block) {
+            return NULL;
+        }
+        memory = block->bytes;
+        if (block->size - padded > arena->room) {
+            arena->cursor = memory + padded;
+            arena->room = block->size - padded;
+        }
+    }
+    arena->allocations_left--;
+    arena->used += padded;
+    ASAN_UNPOISON_MEMORY_REGION(memory, size);
+    return memory;
+}
+
+size_t arena_used(const struct arena *arena) {
+    return arena->used;
+}
+
+void arena_fail_after(struct arena *arena, size_t count) {
+    arena->allocations_left = count;
+}

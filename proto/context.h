@@ -1,0 +1,90 @@
+/* What all work on one request shares: its arena, its deadline, and the one way out on an error.
+ *
+ * `context_fail` does not return: it fills in the error and unwinds to `context_run`. That is safe
+ * because code under `context_run` owns nothing but arena memory. Code that holds anything else
+ * (a cJSON tree, a file) must release it before it calls a function that takes a context. */
+#ifndef DEALIAS_PROTO_CONTEXT_H
+#define DEALIAS_PROTO_CONTEXT_H
+
+#include <setjmp.h>
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "proto/arena.h"
+#include "proto/error.h"
+#include "proto/span.h"
+
+struct context {
+    struct arena *arena;
+    struct error *error;
+    uint64_t deadline;            /* on `context_clock`; 0 for none */
+    const atomic_bool *abandoned; /* if set by another thread, acts as the deadline; may be NULL */
+    uint32_t polls;
+    jmp_buf *escape;
+};
+
+/* Calls `body`, and returns false if it failed. Calls may nest. */
+bool context_run(struct context *context, void (*body)(void *data), void *data);
+
+_Noreturn void context_fail(struct context *context, enum error_code code, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* Unwinds with the error that is already in `context->error`. */
+_Noreturn void context_unwind(struct context *context);
+
+/* Monotonic nanoseconds. */
+uint64_t context_clock(void);
+
+void context_check_deadline(struct context *context);
+
+/* Cheap enough for any loop whose length the input decides. */
+static inline void context_poll(struct context *context) {
+    if (++context->polls % 1024 == 0) {
+        context_check_deadline(context);
+    }
+}
+
+/* Memory for `count` items, zeroed or not. Never NULL. */
+void *context_alloc(struct context *context, size_t count, size_t size);
+void *context_alloc_raw(struct context *context, size_t count, size_t size);
+void *context_copy(struct context *context, const void *items, size_t count, size_t size);
+
+#define NEW(context, type) ((type *)context_alloc(context, 1, sizeof(type)))
+#define NEW_ARRAY(context, type, count) ((type *)context_alloc(context, count, sizeof(type)))
+#define COPY_ARRAY(context, type, items, count)                                                    \
+    ((type *)context_copy(context, items, count, sizeof(type)))
+
+/* Formatted text in the arena, with a NUL after it. */
+struct span context_format(struct context *context, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+struct span context_format_list(struct context *context, const char *format, va_list arguments)
+    __attribute__((format(printf, 2, 0)));
+
+/* A growing array in the arena; all zeros is an empty one. Growing moves the items. */
+#define VECTOR(type)                                                                               \
+    struct {                                                                                       \
+        type *items; /* NOLINT(bugprone-macro-parentheses) */                                      \
+        uint32_t count;                                                                            \
+        uint32_t capacity;                                                                         \
+    }
+
+/* Returns `items` moved into room for at least `wanted`; the new room is zeroed. */
+void *context_grow(struct context *context, const void *items, uint32_t *capacity, size_t wanted,
+                   size_t size);
+
+#define VECTOR_RESERVE(context, vector, wanted)                                                    \
+    ((wanted) > (vector)->capacity                                                                 \
+         ? (void)((vector)->items = context_grow(context, (vector)->items, &(vector)->capacity,    \
+                                                 wanted, sizeof(__typeof__(*(vector)->items))))    \
+         : (void)0)
+
+/* `item` must not itself grow the vector. */
+#define VECTOR_PUSH(context, vector, item)                                                         \
+    (VECTOR_RESERVE(context, vector, (size_t)(vector)->count + 1),                                 \
+     (void)((vector)->items[(vector)->count] = (item)), (void)(vector)->count++)
+
+/* The vector as a side table: the address of item `index`, which is zero until it is set. */
+#define VECTOR_AT(context, vector, index)                                                          \
+    (VECTOR_RESERVE(context, vector, (size_t)(index) + 1), &(vector)->items[index])
+
+#endif

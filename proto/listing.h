@@ -1,0 +1,17 @@
+/* A program as text for people, a node to a line:
+ *
+ *     graph(x: f32[2, 3]):
+ *       row: f32[3] = select.int(x, 0, 1)
+ *       return row
+ */
+#ifndef DEALIAS_PROTO_LISTING_H
+#define DEALIAS_PROTO_LISTING_H
+
+#include "proto/graph.h"
+#include "proto/rope.h"
+
+/* Every value must have a name. With `sources`, a line ends in a comment such as `# model.py:41`.
+ */
+void program_list(const struct program *program, bool sources, struct rope *out);
+
+#endif

@@ -1,0 +1,70 @@
+#include "proto/rope.h"
+
+enum {
+    FIRST_CHUNK = 256,
+    LARGEST_CHUNK = 128 * 1024,
+    /* Under this size, copying a span is cheaper than sending one more piece. */
+    SHORTEST_REFERENCE = 512,
+};
+
+static void add_piece(struct context *context, struct rope *rope, struct span piece) {
+    struct span *last = rope->pieces.count ? &rope->pieces.items[rope->pieces.count - 1] : NULL;
+    if (last && last->data + last->size == piece.data) {
+        last->size += piece.size;
+    } else {
+        VECTOR_PUSH(context, &rope->pieces, piece);
+    }
+    rope->size += piece.size;
+}
+
+void rope_finish(struct context *context, struct rope *rope) {
+    if (rope->cursor != rope->open) {
+        add_piece(context, rope, (struct span){rope->open, (size_t)(rope->cursor - rope->open)});
+        rope->open = rope->cursor;
+    }
+}
+
+void rope_reserve(struct context *context, struct rope *rope, size_t size) {
+    if (size <= rope->room) {
+        return;
+    }
+    rope_finish(context, rope);
+    size_t chunk = rope->size < LARGEST_CHUNK ? rope->size + FIRST_CHUNK : LARGEST_CHUNK;
+    rope->room = size > chunk ? size : chunk;
+    rope->open = rope->cursor = context_alloc_raw(context, rope->room, 1);
+}
+
+void rope_splice(struct context *context, struct rope *rope, struct span text) {
+    if (text.size < SHORTEST_REFERENCE) {
+        rope_append(context, rope, text);
+        return;
+    }
+    rope_finish(context, rope);
+    add_piece(context, rope, text);
+}
+
+void rope_append_integer(struct context *context, struct rope *rope, int64_t number) {
+    char digits[20];
+    size_t start = sizeof digits;
+    uint64_t magnitude = number < 0 ? 0 - (uint64_t)number : (uint64_t)number;
+    do {
+        digits[--start] = (char)('0' + magnitude % 10);
+        magnitude /= 10;
+    } while (magnitude);
+    if (number < 0) {
+        digits[--start] = '-';
+    }
+    rope_append(context, rope, (struct span){digits + start, sizeof digits - start});
+}
+
+struct span rope_flatten(struct context *context, struct rope *rope) {
+    rope_finish(context, rope);
+    char *text = context_alloc_raw(context, rope->size + 1, 1);
+    char *end = text;
+    for (uint32_t i = 0; i < rope->pieces.count; i++) {
+        memcpy(end, rope->pieces.items[i].data, rope->pieces.items[i].size);
+        end += rope->pieces.items[i].size;
+    }
+    *end = '\0';
+    return (struct span){text, rope->size};
+}

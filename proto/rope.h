@@ -1,0 +1,43 @@
+/* Text that is put together from pieces, so that long spans of the request need not be copied.
+ * The pieces point into the arena and into the request; both must outlive the rope. */
+#ifndef DEALIAS_PROTO_ROPE_H
+#define DEALIAS_PROTO_ROPE_H
+
+#include "proto/context.h"
+
+/* All zeros is an empty rope. Readers use `pieces` and `size`, after `rope_finish`. */
+struct rope {
+    VECTOR(struct span) pieces;
+    size_t size;
+    char *open; /* the piece being written runs from here to `cursor` */
+    char *cursor;
+    size_t room;
+};
+
+/* Makes `room` at least `size`. */
+void rope_reserve(struct context *context, struct rope *rope, size_t size);
+
+/* Appends a copy of `text`. */
+static inline void rope_append(struct context *context, struct rope *rope, struct span text) {
+    if (text.size >= rope->room) {
+        rope_reserve(context, rope, text.size + 1);
+    }
+    if (text.size) {
+        memcpy(rope->cursor, text.data, text.size);
+    }
+    rope->cursor += text.size;
+    rope->room -= text.size;
+}
+
+/* Appends `text`, by reference if it is long. */
+void rope_splice(struct context *context, struct rope *rope, struct span text);
+
+void rope_append_integer(struct context *context, struct rope *rope, int64_t number);
+
+/* Closes the last piece. More may be appended afterwards. */
+void rope_finish(struct context *context, struct rope *rope);
+
+/* Finishes the rope, and copies it into one span with a NUL after it. */
+struct span rope_flatten(struct context *context, struct rope *rope);
+
+#endif

@@ -1,0 +1,54 @@
+/* A run of bytes that someone else owns: the request, the arena or a string literal. */
+#ifndef DEALIAS_PROTO_SPAN_H
+#define DEALIAS_PROTO_SPAN_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+struct span {
+    const char *data;
+    size_t size;
+};
+
+#define SPAN(literal) ((struct span){"" literal, sizeof(literal) - 1})
+
+/* The two arguments that "%.*s" takes. */
+#define SPAN_ARGS(span) (int)(span).size, ((span).data ? (span).data : "")
+
+static inline struct span span_of(const char *string) {
+    return (struct span){string, strlen(string)};
+}
+
+static inline bool span_equal(struct span a, struct span b) {
+    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+}
+
+static inline bool span_starts_with(struct span text, struct span prefix) {
+    return text.size >= prefix.size && span_equal((struct span){text.data, prefix.size}, prefix);
+}
+
+static inline uint64_t hash_mix(uint64_t hash, uint64_t word) {
+    hash = (hash ^ word) * 0x9E3779B97F4A7C15U;
+    return hash ^ (hash >> 29);
+}
+
+static inline uint64_t span_hash(struct span text) {
+    uint64_t hash = text.size;
+    uint64_t word = 0;
+    if (text.size < sizeof word) {
+        for (size_t i = 0; i < text.size; i++) {
+            word = word << 8 | (unsigned char)text.data[i];
+        }
+        return hash_mix(hash_mix(hash, word), 0);
+    }
+    for (size_t i = 0; i + sizeof word < text.size; i += sizeof word) {
+        memcpy(&word, text.data + i, sizeof word);
+        hash = hash_mix(hash, word);
+    }
+    memcpy(&word, text.data + text.size - sizeof word, sizeof word);
+    return hash_mix(hash_mix(hash, word), 0);
+}
+
+#endif
