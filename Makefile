@@ -1,34 +1,65 @@
-# `make` builds build/dealias.
+# `make help` lists the targets. Every other kind of build (sanitized, fuzzing) is this Makefile
+# again with another BUILD and CFLAGS, and each folder under tests/ brings its own rules.mk.
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/dealias
 PACKAGES := libmicrohttpd libcjson libuv libzip zlib
 
+# Takes PROBE:DEBIAN_PACKAGE pairs, and installs the packages whose probe is missing.
+NEED := deploy/tools/need-packages
+
+# Asked on first use, by which time `build-packages` has installed what pkg-config looks for.
+PACKAGE_CFLAGS = $(eval PACKAGE_CFLAGS := $(shell pkg-config --cflags $(PACKAGES)))$(PACKAGE_CFLAGS)
+
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla
-ALL_CPPFLAGS = -I. -D_GNU_SOURCE $(shell pkg-config --cflags $(PACKAGES)) $(CPPFLAGS)
+ALL_CPPFLAGS = -I. -D_GNU_SOURCE $(PACKAGE_CFLAGS) $(CPPFLAGS)
 ALL_CFLAGS = -std=c11 $(WARNINGS) -pthread $(CFLAGS)
 LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -lm
+
+# For a make that we start ourselves: all cores, unless the caller chose with -j.
+PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell getconf _NPROCESSORS_ONLN))
+MAKEFLAGS += --no-print-directory
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 ENGINE := $(call objects,$(call sources,proto passes))
 SERVER := $(call objects,$(call sources,server))
 
-.PHONY: all clean
-all: $(BUILD)/dealias
+.DELETE_ON_ERROR:
+.PHONY: all run demo clean help build-packages
+
+all: $(BUILD)/dealias ## Build build/dealias
+
+run: $(BUILD)/dealias ## Serve on 127.0.0.1:8080; ARGS holds further flags
+	$< serve $(ARGS)
+
+demo: $(BUILD)/dealias ## Post a small export to a daemon; show it before and after
+	@$(NEED) curl:curl jq:jq
+	@deploy/tools/demo $< tests/fixtures/example.json
+
+clean: ## Remove build/
+	rm -rf $(BUILD)
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.* ## /\1\t/p' $(filter-out %.d,$(MAKEFILE_LIST)) | sort | expand -t 20
+
+build-packages:
+	@$(NEED) $(firstword $(CC)):build-essential pkg-config:pkg-config \
+	    libmicrohttpd.pc:libmicrohttpd-dev libcjson.pc:libcjson-dev libuv.pc:libuv1-dev \
+	    libzip.pc:libzip-dev zlib.pc:zlib1g-dev
 
 $(BUILD)/dealias: $(SERVER) $(BUILD)/libdealias.a
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
 
 $(BUILD)/libdealias.a: $(ENGINE)
-	rm -f $@ && $(AR) rcs $@ $^
+	@rm -f $@ && $(AR) rcs $@ $^
 
-$(BUILD)/%.o: %.c
+# `make V=1` shows whole command lines.
+$(BUILD)/%.o: %.c | build-packages
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+	$(if $(V),,@echo "  CC $<";) $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
-clean:
-	rm -rf $(BUILD)
-
--include $(sort $(wildcard tests/*/rules.mk deploy/rules.mk))
--include $(shell find $(BUILD) -name '*.d' -not -path '*/env*' 2>/dev/null)
+include tests/rules.mk
+include $(sort $(wildcard passes/rules.mk server/rules.mk tests/*/rules.mk deploy/rules.mk))
+-include $(wildcard $(patsubst %.c,$(BUILD)/%.d,$(call sources,proto passes server tests)))
