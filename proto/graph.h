@@ -136,6 +136,12 @@ enum {
     VALUE_TABLE_COUNT = VALUE_CUSTOM_OBJECT + 1
 };
 
+/* What an output was in the request. */
+struct output_origin {
+    value_id storage;        /* the value that began its storage; others may not come to share it */
+    const struct node *node; /* the last to define or write it; NULL for an untouched input */
+};
+
 struct graph {
     struct span name; /* of a subgraph */
     argument_list inputs;
@@ -148,9 +154,7 @@ struct graph {
     bool rewritten;
     struct span tables[VALUE_TABLE_COUNT]; /* by enum value_kind; empty if the request had none */
 
-    /* Parallel to `outputs`, from `functionalize` on: the value that began each output's storage
-     * in the request. Only outputs with the same entry may share storage. */
-    value_id *output_storage;
+    struct output_origin *output_origins; /* parallel to `outputs`, from `functionalize` on */
 };
 
 enum input_kind {
