@@ -1,0 +1,86 @@
+/* What we know of an operator, and what follows from that for a node that calls it. */
+#ifndef DEALIAS_PASSES_OPS_OP_H
+#define DEALIAS_PASSES_OPS_OP_H
+
+#include "passes/ops/schema.h"
+
+enum op_id {
+    OP_UNNAMED,
+#define OP(enumerator, name) OP_##enumerator,
+#include "passes/ops/named_ops.def"
+#undef OP
+    OP_ID_COUNT,
+};
+
+enum op_flag {
+    /* At most one of these; with none, the operator is ATen's. The first two have no schema. */
+    OP_IS_SCALAR = 1 << 0,
+    OP_IS_HIGHER_ORDER = 1 << 1,
+    OP_IS_CUSTOM = 1 << 2,
+
+    OP_WRITES = 1 << 3,       /* some parameter is `written`, by the schema or a correction */
+    OP_REBINDS = 1 << 4,      /* changes the shape or storage of `self`, and no element */
+    OP_IS_VIEW = 1 << 5,      /* the schema says that a result may alias an operand */
+    OP_HIDES_ALIAS = 1 << 6,  /* it may, and the schema does not say so */
+    OP_IS_VIEW_COPY = 1 << 7, /* the `_copy` twin of a view: its results are dense and new */
+    OP_IS_POINTWISE = 1 << 8, /* broadcasts its operands and works element by element */
+    OP_PROMOTES = 1 << 9,     /* computes in the common dtype of its operands, not the first's */
+    OP_IS_RANDOM = 1 << 10,
+    OP_DRAWS_IN_MEMORY_ORDER = 1 << 11,
+    OP_DRAWS_BY_LAYOUT = 1 << 12, /* takes another algorithm for 16 or more contiguous elements */
+    OP_HAS_EFFECT = 1 << 13,
+    OP_READS_LAYOUT = 1 << 14,
+    OP_KEEPS_STRIDES = 1 << 15,
+    OP_IS_UNSUPPORTED = 1 << 16,
+};
+
+/* What a kernel can tell of an operator. See dispatch.h. */
+enum dispatch_key {
+    KEY_VIEW,          /* the steps from an operand to a result; see view.h */
+    KEY_FUNCTIONALIZE, /* how to do without its writes and aliases */
+    KEY_ELEMENT,       /* which element of an operand a result's element is, for the checker */
+    KEY_COUNT,
+};
+
+struct op {
+    struct span target; /* "torch.ops.aten.add.Tensor" */
+    struct span name;   /* "add.Tensor"; outside ATen, the target */
+    enum op_id id;
+    uint32_t flags;
+    struct schema schema;
+    /* One more than the index of the parameter that must be true or nonzero for the operator to
+     * draw or write; 0 if it always does. */
+    uint32_t switch_parameter;
+    const struct op *twin;      /* of a writer: computes the same out of place */
+    const struct op *copy_twin; /* of a view */
+    struct span dtype_rules;    /* see result_dtype.c */
+    const struct kernel *kernels[KEY_COUNT];
+};
+
+static inline bool op_has(const struct op *op, uint32_t any_of_flags) {
+    return (op->flags & any_of_flags) != 0;
+}
+
+static inline bool op_has_schema(const struct op *op) {
+    return !op_has(op, OP_IS_SCALAR | OP_IS_HIGHER_ORDER);
+}
+
+/* ---- Questions about a bound node ---- */
+
+/* The argument of the parameter with this name, or NULL. */
+struct argument *node_argument(const struct node *node, struct span name);
+
+/* Whether this call writes the tensors in argument `index`; whether it writes any. */
+bool node_writes_argument(const struct node *node, uint32_t index);
+bool node_writes(const struct node *node);
+
+bool node_draws(const struct node *node);
+
+/* Whether it must run, in its place among such nodes, even if nothing uses its results. That
+ * holds for a custom operator too, since no schema says that it neither draws nor has an effect. */
+bool node_must_run(const struct node *node);
+
+/* Whether its results only hold elements of its operands, moved or converted. */
+bool node_only_moves(const struct node *node);
+
+#endif

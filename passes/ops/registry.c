@@ -1,0 +1,240 @@
+/* Reads the three tables beside this file. A line holds an operator, then ` | ` and its facts:
+ *
+ *   a word from `flag_words`   sets that flag
+ *   twin=NAME, copy=NAME       its out-of-place twin; its `_copy` twin
+ *   writes=A,B                 parameters that it writes although the schema does not say so
+ *   when=PARAMETER             it draws, or does those writes, only if this is true or nonzero
+ *   dtype=RULES                the dtypes of its results; see result_dtype.c
+ *
+ * aten.txt gives whole schemas, and the other two only names. */
+#include "passes/ops/registry.h"
+
+#define EMBED(symbol, path)                                                                        \
+    __asm__(".pushsection .rodata\n" #symbol ":\n.incbin \"" path "\"\n.byte 0\n.popsection");     \
+    extern const char symbol[] // NOLINT(bugprone-macro-parentheses)
+
+EMBED(aten_table, "passes/ops/aten.txt");
+EMBED(builtin_table, "passes/ops/builtins.txt");
+EMBED(correction_table, "passes/ops/corrections.txt");
+
+#define ATEN_PREFIX "torch.ops.aten."
+
+static const struct {
+    const char *word;
+    enum op_flag flag;
+} flag_words[] = {
+    {"pointwise", OP_IS_POINTWISE},
+    {"promotes", OP_PROMOTES},
+    {"random", OP_IS_RANDOM},
+    {"rebinds", OP_REBINDS},
+    {"scalar", OP_IS_SCALAR},
+    {"higher_order", OP_IS_HIGHER_ORDER},
+    {"aliases", OP_HIDES_ALIAS},
+    {"draws_in_memory_order", OP_DRAWS_IN_MEMORY_ORDER},
+    {"draws_by_layout", OP_DRAWS_BY_LAYOUT},
+    {"effect", OP_HAS_EFFECT},
+    {"reads_layout", OP_READS_LAYOUT},
+    {"keeps_strides", OP_KEEPS_STRIDES},
+    {"unsupported", OP_IS_UNSUPPORTED},
+};
+
+/* ---- Finding and adding ---- */
+
+static struct op *find_here(const struct registry *registry, struct span target, uint64_t hash) {
+    struct table_probe probe = table_probe(&registry->by_target, hash);
+    for (uint32_t index; (index = table_next(&probe));) {
+        if (span_equal(registry->ops.items[index]->target, target)) {
+            return registry->ops.items[index];
+        }
+    }
+    return NULL;
+}
+
+const struct op *registry_find(const struct registry *registry, struct span target) {
+    uint64_t hash = span_hash(target);
+    const struct op *op = registry->parent ? find_here(registry->parent, target, hash) : NULL;
+    return op ? op : find_here(registry, target, hash);
+}
+
+static struct span join(struct context *context, const struct span *parts, size_t count) {
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++) {
+        size += parts[i].size;
+    }
+    char *text = context_alloc_raw(context, size, 1);
+    for (size_t i = 0, at = 0; i < count; at += parts[i++].size) {
+        memcpy(text + at, parts[i].data, parts[i].size);
+    }
+    return (struct span){text, size};
+}
+
+struct op *registry_edit(struct context *context, struct registry *registry, struct span name) {
+    bool has_overload = memchr(name.data, '.', name.size) != NULL;
+    struct span parts[] = {SPAN(ATEN_PREFIX), name, has_overload ? SPAN("") : SPAN(".default")};
+    struct span target = join(context, parts, 3);
+    struct op *op = find_here(registry, target, span_hash(target));
+    if (!op && !(op = find_here(registry, name, span_hash(name)))) {
+        context_fail(context, ERROR_INTERNAL, "The operator table has no %.*s.", SPAN_ARGS(name));
+    }
+    return op;
+}
+
+static struct op *add(struct context *context, struct registry *registry, struct op op) {
+    struct op *added = COPY_ARRAY(context, struct op, &op, 1);
+    table_insert(context, &registry->by_target, span_hash(op.target), registry->ops.count);
+    VECTOR_PUSH(context, &registry->ops, added);
+    return added;
+}
+
+static struct op op_from_schema(struct context *context, struct span text) {
+    struct op op = {.schema = schema_parse(context, text)};
+    const struct schema *schema = &op.schema;
+    struct span parts[] = {
+        SPAN("torch.ops."), schema->space.size ? schema->space : SPAN("aten"),
+        SPAN("."),          schema->name,
+        SPAN("."),          schema->overload.size ? schema->overload : SPAN("default")};
+    op.name = op.target = join(context, parts, 6);
+    for (uint32_t i = 0; i < schema->parameter_count; i++) {
+        op.flags |= schema->parameters[i].written ? OP_WRITES : 0;
+    }
+    for (uint32_t i = 0; i < schema->result_count; i++) {
+        op.flags |= schema->results[i].aliased && !schema->results[i].written ? OP_IS_VIEW : 0;
+    }
+    /* What returns nothing and writes nothing can only be there for its effect. */
+    op.flags |= schema->result_count == 0 && !op_has(&op, OP_WRITES) ? OP_HAS_EFFECT : 0;
+    return op;
+}
+
+struct registry *registry_extend(struct context *context, const struct registry *parent) {
+    struct registry *registry = NEW(context, struct registry);
+    if (parent) {
+        *registry = *parent;
+        memset(&registry->ops, 0, sizeof registry->ops);
+        registry->by_target = (struct table){0};
+        registry->parent = parent;
+    }
+    VECTOR_PUSH(context, &registry->ops, NULL);
+    return registry;
+}
+
+void registry_add_custom(struct context *context, struct registry *registry, struct span schema) {
+    struct op op = op_from_schema(context, schema);
+    op.flags |= OP_IS_CUSTOM;
+    if (!op.schema.space.size) {
+        context_fail(context, ERROR_INVALID_SCHEMA,
+                     "The schema of %.*s must begin with its namespace, as in mylib::%.*s.",
+                     SPAN_ARGS(op.schema.name), SPAN_ARGS(op.schema.name));
+    }
+    if (!registry_find(registry, op.target)) {
+        add(context, registry, op);
+    }
+}
+
+/* ---- The tables ---- */
+
+/* Takes the text up to `separator` off the front of `text`. */
+static struct span take_until(struct span *text, char separator) {
+    const char *end = memchr(text->data, separator, text->size);
+    struct span taken = {text->data, end ? (size_t)(end - text->data) : text->size};
+    size_t skipped = taken.size + (end != NULL);
+    *text = (struct span){text->data + skipped, text->size - skipped};
+    return taken;
+}
+
+static bool next_entry(struct span *table, struct span *head, struct span *facts) {
+    while (table->size) {
+        *facts = take_until(table, '\n');
+        if (facts->size && facts->data[0] != '#') {
+            *head = take_until(facts, '|');
+            head->size -= head->data[head->size - 1] == ' ';
+            return true;
+        }
+    }
+    return false;
+}
+
+static uint32_t parameter_of(struct context *context, const struct op *op, struct span name) {
+    uint32_t index = schema_find(&op->schema, name);
+    if (index == op->schema.parameter_count) {
+        context_fail(context, ERROR_INTERNAL, "%.*s has no parameter %.*s.", SPAN_ARGS(op->name),
+                     SPAN_ARGS(name));
+    }
+    return index;
+}
+
+static enum op_flag flag_of(struct context *context, struct span word) {
+    for (size_t i = 0; i < sizeof flag_words / sizeof *flag_words; i++) {
+        if (span_equal(word, span_of(flag_words[i].word))) {
+            return flag_words[i].flag;
+        }
+    }
+    context_fail(context, ERROR_INTERNAL, "Unknown fact in the operator table: %.*s.",
+                 SPAN_ARGS(word));
+}
+
+static void apply_facts(struct context *context, struct registry *registry, struct op *op,
+                        struct span facts) {
+    while (facts.size) {
+        struct span value = take_until(&facts, ' ');
+        struct span key = take_until(&value, '=');
+        if (span_equal(key, SPAN("twin"))) {
+            op->twin = registry_edit(context, registry, value);
+        } else if (span_equal(key, SPAN("dtype"))) {
+            op->dtype_rules = value;
+        } else if (span_equal(key, SPAN("copy"))) {
+            struct op *twin = registry_edit(context, registry, value);
+            twin->flags |= OP_IS_VIEW_COPY;
+            op->copy_twin = twin;
+        } else if (span_equal(key, SPAN("when"))) {
+            op->switch_parameter = parameter_of(context, op, value) + 1;
+        } else if (span_equal(key, SPAN("writes"))) {
+            op->flags |= OP_WRITES;
+            while (value.size) {
+                uint32_t index = parameter_of(context, op, take_until(&value, ','));
+                op->schema.parameters[index].written = true;
+            }
+        } else if (key.size) {
+            op->flags |= flag_of(context, key);
+        }
+    }
+}
+
+static void load_aten(struct context *context, struct registry *registry) {
+    struct span head;
+    struct span facts;
+    for (struct span table = span_of(aten_table); next_entry(&table, &head, &facts);) {
+        struct op op = op_from_schema(context, head);
+        op.name = take_until(&head, '(');
+        add(context, registry, op);
+    }
+    /* Facts name other operators, so they wait until all are there. */
+    uint32_t index = 1;
+    for (struct span table = span_of(aten_table); next_entry(&table, &head, &facts);) {
+        apply_facts(context, registry, registry->ops.items[index++], facts);
+    }
+}
+
+struct registry *registry_create(struct context *context) {
+    struct registry *registry = registry_extend(context, NULL);
+    load_aten(context, registry);
+    struct span head;
+    struct span facts;
+    for (struct span table = span_of(builtin_table); next_entry(&table, &head, &facts);) {
+        struct op *op = add(context, registry, (struct op){.target = head, .name = head});
+        apply_facts(context, registry, op, facts);
+    }
+    for (struct span table = span_of(correction_table); next_entry(&table, &head, &facts);) {
+        apply_facts(context, registry, registry_edit(context, registry, head), facts);
+    }
+    static const char *const names[OP_ID_COUNT] = {
+#define OP(enumerator, name) [OP_##enumerator] = (name),
+#include "passes/ops/named_ops.def"
+#undef OP
+    };
+    for (enum op_id id = OP_UNNAMED + 1; id < OP_ID_COUNT; id++) {
+        struct op *op = registry_edit(context, registry, span_of(names[id]));
+        op->id = id;
+        registry->named[id] = op;
+    }
+    return registry;
+}

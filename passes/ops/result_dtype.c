@@ -1,0 +1,150 @@
+/* The table holds a rule for each result, with commas between. A rule is three letters, for an
+ * operand that is integer or bool, floating, and complex:
+ *
+ *   =  the operand's dtype      b, i, l, d, z  bool, int32, int64, float64, complex128
+ *   r  its real kind            c  its complex kind; for an integer, both go through float32
+ *   ?  not known
+ */
+#include "passes/ops/result_dtype.h"
+
+static enum dtype promote(enum dtype a, enum dtype b) {
+    if (a == b || !a || !b) {
+        return a ? a : b;
+    }
+    if (dtype_category(a) < dtype_category(b)) {
+        return promote(b, a);
+    }
+    if (dtype_category(a) == CATEGORY_COMPLEX) {
+        return dtype_to_complex(promote(dtype_to_real(a), dtype_to_real(b)));
+    }
+    if (dtype_category(a) > dtype_category(b)) {
+        return a;
+    }
+    if (dtype_width(a) != dtype_width(b)) {
+        return dtype_width(a) > dtype_width(b) ? a : b;
+    }
+    /* uint8 with int8, or float16 with bfloat16: neither holds the other. */
+    return dtype_category(a) == CATEGORY_INTEGER ? DTYPE_INT16 : DTYPE_FLOAT32;
+}
+
+/* A weaker operand counts only if it is of a higher category. */
+static enum dtype combine(enum dtype strong, enum dtype weak) {
+    if (!strong || !weak) {
+        return strong ? strong : weak;
+    }
+    if (dtype_category(weak) <= dtype_category(strong)) {
+        return strong;
+    }
+    if (dtype_category(strong) == CATEGORY_FLOATING) {
+        return dtype_to_complex(strong == DTYPE_BFLOAT16 ? DTYPE_FLOAT32 : strong);
+    }
+    return weak;
+}
+
+static bool is_one_of(struct span name, const char *const *names) {
+    for (; *names; names++) {
+        if (span_equal(name, span_of(*names))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* PyTorch ranks tensors with dimensions over those without, and those over plain numbers. */
+struct promotion {
+    enum dtype first;
+    enum dtype dimensioned;
+    enum dtype dimensionless;
+    enum dtype number;
+    bool promotes;
+};
+
+static enum dtype number_dtype(const struct argument *argument) {
+    switch (argument->kind) {
+    case ARGUMENT_BOOL:
+    case ARGUMENT_SYM_BOOL:
+        return DTYPE_BOOL;
+    case ARGUMENT_INT:
+    case ARGUMENT_SYM_INT:
+        return DTYPE_INT64;
+    case ARGUMENT_FLOAT:
+    case ARGUMENT_SYM_FLOAT:
+        return DTYPE_FLOAT32;
+    case ARGUMENT_COMPLEX:
+        return DTYPE_COMPLEX64;
+    default:
+        return DTYPE_UNKNOWN;
+    }
+}
+
+static void add_operand(const struct program *program, struct promotion *promotion,
+                        const struct argument *argument) {
+    if (argument->kind != ARGUMENT_TENSOR) {
+        promotion->number = promote(promotion->number, number_dtype(argument));
+        return;
+    }
+    const struct tensor_type *type = program_type(program, argument->value);
+    enum dtype *rank = type->rank ? &promotion->dimensioned : &promotion->dimensionless;
+    *rank = promote(*rank, type->dtype);
+    promotion->first = promotion->first ? promotion->first : type->dtype;
+}
+
+enum dtype node_operand_dtype(const struct program *program, const struct node *node,
+                              int64_t item) {
+    static const char *const selectors[] = {"condition", "mask", "index", "indices", NULL};
+    static const char *const numbers[] = {"self", "other", "exponent", "min",
+                                          "max",  "x",     "n",        NULL};
+    struct promotion promotion = {.promotes = op_has(node->op, OP_PROMOTES)};
+    for (uint32_t i = 0; i < node->argument_count; i++) {
+        const struct argument *argument = &node->arguments[i];
+        const struct parameter *parameter = &node->op->schema.parameters[i];
+        bool is_number = parameter->type == TYPE_SCALAR && op_has(node->op, OP_IS_POINTWISE) &&
+                         is_one_of(node->argument_names[i], numbers);
+        promotion.promotes |= is_number && argument->kind != ARGUMENT_NONE;
+        if (!is_number &&
+            (parameter->type != TYPE_TENSOR || is_one_of(node->argument_names[i], selectors))) {
+            continue;
+        }
+        if (argument->kind != ARGUMENT_LIST) {
+            add_operand(program, &promotion, argument);
+        }
+        bool whole = item == ALL_ITEMS;
+        for (int64_t j = whole ? 0 : item;
+             argument->kind == ARGUMENT_LIST && j < argument->count && (whole || j == item); j++) {
+            add_operand(program, &promotion, &argument->items[j]);
+        }
+    }
+    if (!promotion.promotes || !promotion.first) {
+        return promotion.first;
+    }
+    return combine(promotion.dimensioned, combine(promotion.dimensionless, promotion.number));
+}
+
+enum dtype op_result_dtype(const struct op *op, uint32_t index, enum dtype operand) {
+    enum dtype_category category = dtype_category(operand);
+    size_t at = (size_t)index * 4 + (category == CATEGORY_BOOL ? 0 : category - CATEGORY_INTEGER);
+    if (!operand || at >= op->dtype_rules.size) {
+        return DTYPE_UNKNOWN;
+    }
+    enum dtype inexact = category < CATEGORY_FLOATING ? DTYPE_FLOAT32 : operand;
+    switch (op->dtype_rules.data[at]) {
+    case '=':
+        return operand;
+    case 'b':
+        return DTYPE_BOOL;
+    case 'i':
+        return DTYPE_INT32;
+    case 'l':
+        return DTYPE_INT64;
+    case 'd':
+        return DTYPE_FLOAT64;
+    case 'z':
+        return DTYPE_COMPLEX128;
+    case 'r':
+        return dtype_to_real(inexact);
+    case 'c':
+        return dtype_to_complex(inexact);
+    default:
+        return DTYPE_UNKNOWN;
+    }
+}
