@@ -77,6 +77,10 @@ struct diagnostics {
 void report_count(struct pass_report *report, const char *name, uint64_t count);
 void report_remark(struct context *context, struct pass_report *report, struct remark remark);
 
+/* The words that the diagnostics use: "missed", "proved". */
+const char *remark_kind_name(enum remark_kind kind);
+const char *verdict_name(enum verdict verdict);
+
 /* The JSON of the answer's `diagnostics`, with `mutated_inputs` taken from the signature of
  * `program`. Without `sources`, remarks do not name files. */
 struct span diagnostics_print(const struct program *program, const struct diagnostics *diagnostics,

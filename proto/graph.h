@@ -62,7 +62,7 @@ enum list_kind {
     LIST_FLOATS,
     LIST_BOOLS,
     LIST_STRINGS,
-    LIST_TENSORS,
+    LIST_TENSORS,          /* as operands, values of any kind: PyTorch spells mixed lists so */
     LIST_OPTIONAL_TENSORS, /* tensors and nones */
     LIST_SYM_INTS,         /* values and constants, as in the next two */
     LIST_SYM_FLOATS,
@@ -153,6 +153,8 @@ struct graph {
     /* Once a pass has run, `tables` is outdated and the writer lists the values that are left. */
     bool rewritten;
     struct span tables[VALUE_TABLE_COUNT]; /* by enum value_kind; empty if the request had none */
+    struct span inputs_text;               /* these two are outdated likewise */
+    struct span outputs_text;
 
     struct output_origin *output_origins; /* parallel to `outputs`, from `functionalize` on */
 };
@@ -198,6 +200,13 @@ struct module_call {
     struct span text;
 };
 
+/* An entry of `range_constraints`, with INT64_MIN and INT64_MAX for no bound. */
+struct size_range {
+    struct span name;
+    int64_t least;
+    int64_t most;
+};
+
 struct program {
     struct context *context;
     struct sym_table *syms;
@@ -206,6 +215,7 @@ struct program {
     VECTOR(struct input_spec) input_specs;   /* parallel to the graph's inputs */
     VECTOR(struct output_spec) output_specs; /* parallel to the graph's outputs */
     VECTOR(struct module_call) module_calls;
+    VECTOR(struct size_range) ranges; /* for showing and writing; `syms` has them too */
     bool functional; /* set by the passes: `verifiers` is then written as ["ATEN"] */
     const struct program_text *text; /* the rest of the request, for the writer */
 };
@@ -351,6 +361,9 @@ struct span node_label(const struct program *program, const struct node *node);
 /* "model.py:41": the innermost frame of the node's stack trace that is not in PyTorch itself, or
  * else the innermost. Empty if there is no trace. */
 struct span node_source(struct context *context, const struct node *node);
+
+/* Fills in the node and the source of the request's error. */
+void node_locate(const struct program *program, const struct node *node);
 
 /* Fails the request, naming the node and its source line. `node` may be NULL. */
 _Noreturn void node_fail(const struct program *program, const struct node *node,

@@ -14,4 +14,10 @@
  */
 void program_list(const struct program *program, bool sources, struct rope *out);
 
+/* The listing's word for a dtype, memory format or layout; NULL for a number that has none. */
+const char *listing_enumerator(enum argument_kind kind, int64_t number);
+
+/* Whether a target is a Python function, which the listing spells in full: `_operator.mul`. */
+bool listing_is_function(struct span target);
+
 #endif

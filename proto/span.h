@@ -14,6 +14,10 @@ struct span {
 
 #define SPAN(literal) ((struct span){"" literal, sizeof(literal) - 1})
 
+/* The same in a static table. */
+#define SPAN_INITIALIZER(literal)                                                                  \
+    { "" literal, sizeof(literal) - 1 }
+
 /* The two arguments that "%.*s" takes. */
 #define SPAN_ARGS(span) (int)(span).size, ((span).data ? (span).data : "")
 

@@ -1,0 +1,366 @@
+/* Tokens, arrays and objects. Strings are in json_string.c, and errors in json_error.c. */
+#include "proto/json.h"
+
+enum {
+    /* Up to this many keys of an object are compared one by one. */
+    FEW_KEYS = 8
+};
+
+void json_skip_space(struct json *json) {
+    const char *at = json->at;
+    while (at < json->end && (*at == ' ' || *at == '\n' || *at == '\t' || *at == '\r')) {
+        at++;
+    }
+    json->at = at;
+}
+
+static _Noreturn void fail_syntax(struct json *json, const char *wanted) {
+    json_fail(json, json->at, ERROR_INVALID_JSON, "%s %s.",
+              json->at == json->end ? "The text is cut short: expected" : "Expected", wanted);
+}
+
+void json_finish(struct json *json) {
+    if (json_here(json) != json->end) {
+        fail_syntax(json, "nothing more after the document");
+    }
+}
+
+static inline bool take(struct json *json, char token) {
+    bool found = json_peek(json) == token;
+    json->at += found;
+    return found;
+}
+
+/* ---- Scalars ---- */
+
+static inline bool at_digit(const struct json *json) {
+    return json->at < json->end && *json->at >= '0' && *json->at <= '9';
+}
+
+static void skip_digits(struct json *json) {
+    if (!at_digit(json)) {
+        fail_syntax(json, "a digit");
+    }
+    while (at_digit(json)) {
+        json->at++;
+    }
+}
+
+struct span json_number(struct json *json) {
+    const char *start = json_here(json);
+    if (!json_accept(json, SPAN("-")) && !at_digit(json)) {
+        json_mismatch(json, "a number");
+    }
+    if (!json_accept(json, SPAN("0"))) {
+        skip_digits(json);
+    }
+    if (json_accept(json, SPAN("."))) {
+        skip_digits(json);
+    }
+    if (json_accept(json, SPAN("e")) || json_accept(json, SPAN("E"))) {
+        (void)(json_accept(json, SPAN("+")) || json_accept(json, SPAN("-")));
+        skip_digits(json);
+    }
+    return json_since(json, start);
+}
+
+int64_t json_integer(struct json *json) {
+    bool negative = json_peek(json) == '-';
+    if (!negative && !at_digit(json)) {
+        json_mismatch(json, "an integer");
+    }
+    struct span text = json_number(json);
+    int64_t number = 0;
+    for (size_t i = negative; i < text.size; i++) {
+        int digit = text.data[i] - '0';
+        if (digit < 0 || digit > 9) {
+            json_fail(json, text.data, ERROR_INVALID_PROGRAM,
+                      "Expected an integer, with no fraction or exponent.");
+        }
+        if (__builtin_mul_overflow(number, 10, &number) ||
+            __builtin_add_overflow(number, negative ? -digit : digit, &number)) {
+            json_fail(json, text.data, ERROR_INVALID_PROGRAM,
+                      "The integer does not fit in 64 bits with a sign.");
+        }
+    }
+    return number;
+}
+
+bool json_null(struct json *json) {
+    return json_peek(json) == 'n' && json_accept(json, SPAN("null"));
+}
+
+bool json_bool(struct json *json) {
+    json_here(json);
+    if (json_accept(json, SPAN("true"))) {
+        return true;
+    }
+    if (!json_accept(json, SPAN("false"))) {
+        json_mismatch(json, "true or false");
+    }
+    return false;
+}
+
+/* ---- Arrays and objects ---- */
+
+static inline void enter(struct json *json, char bracket) {
+    if (json_peek(json) != bracket) {
+        json_mismatch(json, bracket == '[' ? "an array" : "an object");
+    }
+    if (json->depth == JSON_MAX_DEPTH) {
+        json_fail(json, json->at, ERROR_NESTED_TOO_DEEP,
+                  "Arrays and objects may nest at most %d deep.", JSON_MAX_DEPTH);
+    }
+    json->depth++;
+    json->at++;
+}
+
+static inline bool leave(struct json *json, char bracket) {
+    bool closed = take(json, bracket);
+    json->depth -= closed;
+    return closed;
+}
+
+bool json_first_item(struct json *json) {
+    enter(json, '[');
+    return !leave(json, ']');
+}
+
+bool json_next_item(struct json *json) {
+    context_poll(json->context);
+    if (json_accept(json, SPAN(", ")) || take(json, ',')) {
+        return true;
+    }
+    if (!leave(json, ']')) {
+        fail_syntax(json, "',' or ']'");
+    }
+    return false;
+}
+
+struct json_object json_open_object(struct json *json) {
+    enter(json, '{');
+    return (struct json_object){.start = json->at - 1, .first_key = json->keys.count};
+}
+
+static struct span read_key(struct json *json) {
+    if (json_peek(json) != '"') {
+        fail_syntax(json, "a key in double quotes");
+    }
+    struct span key = json_string(json);
+    if (!json_accept(json, SPAN(": ")) && !take(json, ':')) {
+        fail_syntax(json, "':'");
+    }
+    return key;
+}
+
+/* Reads the next key, or else the closing brace. */
+static bool next_key(struct json *json, struct json_object *object) {
+    if (leave(json, '}')) {
+        json->keys.count = object->first_key;
+        return false;
+    }
+    if (object->begun && !json_accept(json, SPAN(", ")) && !take(json, ',')) {
+        fail_syntax(json, "',' or '}'");
+    }
+    context_poll(json->context);
+    object->begun = true;
+    object->key_start = json_here(json);
+    object->key = read_key(json);
+    return true;
+}
+
+static _Noreturn void fail_duplicate(struct json *json, const struct json_object *object) {
+    json_fail(json, object->key_start, ERROR_INVALID_JSON, "The key \"%.*s\" appears twice.",
+              SPAN_ARGS(object->key));
+}
+
+static bool key_is_known(struct json *json, struct json_object *object) {
+    uint32_t count = json->keys.count - object->first_key;
+    if (count <= FEW_KEYS) {
+        for (uint32_t i = object->first_key; i < json->keys.count; i++) {
+            if (span_equal(json->keys.items[i], object->key)) {
+                return true;
+            }
+        }
+        return false;
+    }
+    const struct span *keys = json->keys.items + object->first_key;
+    for (uint32_t i = object->index.count; i < count; i++) {
+        table_insert(json->context, &object->index, span_hash(keys[i]), i + 1);
+    }
+    struct table_probe probe = table_probe(&object->index, span_hash(object->key));
+    for (uint32_t index; (index = table_next(&probe));) {
+        if (span_equal(keys[index - 1], object->key)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void remember_key(struct json *json, struct json_object *object) {
+    if (key_is_known(json, object)) {
+        fail_duplicate(json, object);
+    }
+    VECTOR_PUSH(json->context, &json->keys, object->key);
+}
+
+bool json_next_member(struct json *json, struct json_object *object) {
+    if (!next_key(json, object)) {
+        return false;
+    }
+    remember_key(json, object);
+    return true;
+}
+
+bool json_find(struct json *json, struct span key) {
+    for (struct json_object object = json_open_object(json); next_key(json, &object);) {
+        if (span_equal(object.key, key)) {
+            return true;
+        }
+        json_skip(json);
+    }
+    return false;
+}
+
+struct span json_skip(struct json *json) {
+    char first = json_peek(json);
+    const char *start = json->at;
+    if (first == '"') {
+        json_skip_string(json);
+    } else if (first == '{') {
+        for (struct json_object object = json_open_object(json); json_next_member(json, &object);) {
+            json_skip(json);
+        }
+    } else if (first == '[') {
+        for (bool more = json_first_item(json); more; more = json_next_item(json)) {
+            json_skip(json);
+        }
+    } else if (first == '-' || at_digit(json)) {
+        json_number(json);
+    } else if (!json_accept(json, SPAN("null")) && !json_accept(json, SPAN("true")) &&
+               !json_accept(json, SPAN("false"))) {
+        fail_syntax(json, "a value");
+    }
+    return json_since(json, start);
+}
+
+/* ---- Records ---- */
+
+void json_open_record(struct json *json, struct json_record *record,
+                      const struct json_field *fields, uint32_t count) {
+    record->object = json_open_object(json);
+    record->extra.items = NULL;
+    record->extra.count = record->extra.capacity = 0;
+    record->fields = fields;
+    record->count = count;
+    record->expected = record->seen = record->waiting = 0;
+    record->end = NULL;
+}
+
+static void keep_unknown_member(struct json *json, struct json_record *record) {
+    remember_key(json, &record->object);
+    json_skip(json);
+    struct span member = json_since(json, record->object.key_start);
+    VECTOR_PUSH(json->context, &record->extra, ',');
+    VECTOR_PUSH(json->context, &record->extra, ' ');
+    VECTOR_RESERVE(json->context, &record->extra, record->extra.count + member.size);
+    memcpy(record->extra.items + record->extra.count, member.data, member.size);
+    record->extra.count += (uint32_t)member.size;
+}
+
+/* Takes the key that Python would write next, without scanning it. */
+static inline bool accept_expected_key(struct json *json, struct json_record *record) {
+    if (record->expected == record->count || record->seen >> record->expected & 1) {
+        return false;
+    }
+    struct span spelling = record->fields[record->expected].spelling;
+    size_t comma = record->object.begun ? 0 : 2;
+    if (!json_accept(json, (struct span){spelling.data + comma, spelling.size - comma})) {
+        return false;
+    }
+    record->object.begun = true;
+    record->field = record->expected;
+    return true;
+}
+
+/* Reads on to the next key that is one of the fields. */
+static bool next_known_key(struct json *json, struct json_record *record) {
+    while (next_key(json, &record->object)) {
+        for (uint32_t i = 0; i < record->count; i++) {
+            if (span_equal(json_field_key(&record->fields[i]), record->object.key)) {
+                if (record->seen >> i & 1) {
+                    fail_duplicate(json, &record->object);
+                }
+                record->field = i;
+                return true;
+            }
+        }
+        keep_unknown_member(json, record);
+    }
+    return false;
+}
+
+static inline bool is_ready(const struct json_record *record, uint32_t field) {
+    return (record->fields[field].after & ~(record->seen & ~record->waiting)) == 0;
+}
+
+static void require_fields(struct json *json, const struct json_record *record) {
+    for (uint32_t i = 0; i < record->count; i++) {
+        if (record->fields[i].required && !(record->seen >> i & 1)) {
+            json_fail(json, record->object.start, ERROR_INVALID_PROGRAM,
+                      "The object lacks the key \"%.*s\".",
+                      SPAN_ARGS(json_field_key(&record->fields[i])));
+        }
+    }
+}
+
+/* Goes back to a field that was put off, or else on to the end of the record. */
+static bool resume_waiting(struct json *json, struct json_record *record) {
+    for (uint32_t i = 0; record->waiting >> i; i++) {
+        if (record->waiting >> i & 1 && is_ready(record, i)) {
+            record->waiting &= ~(1U << i);
+            record->field = i;
+            json->at = record->waiting_at[i];
+            return true;
+        }
+    }
+    json->at = record->end;
+    return false;
+}
+
+bool json_next_field(struct json *json, struct json_record *record) {
+    while (!record->end) {
+        if (!accept_expected_key(json, record) && !next_known_key(json, record)) {
+            require_fields(json, record);
+            record->end = json->at;
+            break;
+        }
+        record->seen |= 1U << record->field;
+        record->expected = record->field + 1;
+        if (is_ready(record, record->field)) {
+            return true;
+        }
+        record->waiting |= 1U << record->field;
+        record->waiting_at[record->field] = json_skip(json).data;
+    }
+    return resume_waiting(json, record);
+}
+
+/* ---- Unions ---- */
+
+struct span json_open_union(struct json *json) {
+    const char *start = json_here(json);
+    enter(json, '{');
+    if (json_peek(json) == '}') {
+        json_fail(json, start, ERROR_INVALID_PROGRAM,
+                  "The object is empty, but needs one key that tells its kind.");
+    }
+    return read_key(json);
+}
+
+void json_close_union(struct json *json) {
+    if (!leave(json, '}')) {
+        json_fail(json, json->at, ERROR_INVALID_PROGRAM,
+                  "Expected '}': the object may have only one key, which tells its kind.");
+    }
+}

@@ -1,0 +1,169 @@
+/* A strict JSON scanner (RFC 8259) that builds no tree: the caller asks for what its schema says
+ * comes next, and gets spans of the text. Duplicate keys and malformed UTF-8 are refused.
+ *
+ * Every error unwinds, with its offset and pointer. Text that is not JSON is ERROR_INVALID_JSON;
+ * something other than what was asked for is ERROR_INVALID_PROGRAM. */
+#ifndef DEALIAS_PROTO_JSON_H
+#define DEALIAS_PROTO_JSON_H
+
+#include "proto/rope.h"
+#include "proto/table.h"
+
+enum {
+    /* Each subgraph takes seven levels. This bounds all recursion over a program. */
+    JSON_MAX_DEPTH = 256,
+    JSON_MAX_FIELDS = 10,
+};
+
+struct json {
+    struct context *context;
+    const char *start;
+    const char *at;
+    const char *end;
+    uint32_t depth;
+    VECTOR(struct span) keys; /* of the open objects, outermost first, to find duplicates */
+};
+
+static inline struct json json_start(struct context *context, struct span text) {
+    const char *start = text.data ? text.data : "";
+    return (struct json){.context = context, .start = start, .at = start, .end = start + text.size};
+}
+
+/* Only white space may be left. */
+void json_finish(struct json *json);
+
+/* Fails the request, pointing to the value that starts at or encloses `at`. */
+_Noreturn void json_fail(const struct json *json, const char *at, enum error_code code,
+                         const char *format, ...) __attribute__((format(printf, 4, 5)));
+
+/* Fails because the next value is not `wanted`: "an integer". */
+_Noreturn void json_mismatch(struct json *json, const char *wanted);
+
+/* ---- Position ---- */
+
+void json_skip_space(struct json *json);
+
+/* Where the next token starts. */
+static inline const char *json_here(struct json *json) {
+    if (json->at == json->end || *json->at <= ' ') {
+        json_skip_space(json);
+    }
+    return json->at;
+}
+
+/* The next token's first byte, or NUL at the end. */
+static inline char json_peek(struct json *json) {
+    return json_here(json) == json->end ? '\0' : *json->at;
+}
+
+/* Moves past `text` if exactly that comes next. With a literal, this is a few instructions. */
+static inline bool json_accept(struct json *json, struct span text) {
+    if ((size_t)(json->end - json->at) < text.size || memcmp(json->at, text.data, text.size) != 0) {
+        return false;
+    }
+    json->at += text.size;
+    return true;
+}
+
+/* All that was read since `start`. */
+static inline struct span json_since(const struct json *json, const char *start) {
+    return (struct span){start, (size_t)(json->at - start)};
+}
+
+/* ---- Values ---- */
+
+/* Checks any value, and returns its text. */
+struct span json_skip(struct json *json);
+
+/* Reads `null` if that comes next. */
+bool json_null(struct json *json);
+bool json_bool(struct json *json);
+int64_t json_integer(struct json *json);
+
+/* The text of any number. */
+struct span json_number(struct json *json);
+
+/* Decoded: a span of the text, or of the arena if the string holds an escape. */
+struct span json_string(struct json *json);
+
+/* Checks a string without decoding it. */
+void json_skip_string(struct json *json);
+
+/* ---- Arrays: for (bool more = json_first_item(json); more; more = json_next_item(json)) ---- */
+
+bool json_first_item(struct json *json);
+bool json_next_item(struct json *json);
+
+/* ---- Objects with any keys. After each `json_next_member`, the caller reads the value. ---- */
+
+struct json_object {
+    struct span key; /* decoded */
+    const char *start;
+    const char *key_start;
+    uint32_t first_key; /* in the scanner's `keys` */
+    bool begun;
+    struct table index; /* of the keys, once they are many */
+};
+
+struct json_object json_open_object(struct json *json);
+bool json_next_member(struct json *json, struct json_object *object);
+
+/* Moves into the object that comes next, up to the value of `key`; or past it, returning false. */
+bool json_find(struct json *json, struct span key);
+
+/* ---- Objects with known keys ---- */
+
+struct json_field {
+    struct span spelling; /* as Python writes it after another member */
+    bool required;
+    uint32_t after; /* a bit for each required field that must be read first */
+};
+
+#define JSON_KEY(key)                                                                              \
+    { ", \"" key "\": ", sizeof(key) + 5 }
+
+static inline struct span json_field_key(const struct json_field *field) {
+    return (struct span){field->spelling.data + 3, field->spelling.size - 6};
+}
+
+struct json_record {
+    uint32_t field;     /* whose value the caller must read now */
+    VECTOR(char) extra; /* the unknown members so far, with ", " before each */
+    struct json_object object;
+    const struct json_field *fields;
+    uint32_t count;
+    uint32_t expected;
+    uint32_t seen;
+    uint32_t waiting; /* seen, but put off until the fields that they come after are read */
+    const char *end;  /* set once the closing brace was reached */
+    const char *waiting_at[JSON_MAX_FIELDS];
+};
+
+/* Keys may come in any order, but that of `fields` is the fastest. */
+void json_open_record(struct json *json, struct json_record *record,
+                      const struct json_field *fields, uint32_t count);
+bool json_next_field(struct json *json, struct json_record *record);
+
+#define JSON_OPEN_RECORD(json, record, fields)                                                     \
+    json_open_record(json, record, fields, sizeof(fields) / sizeof *(fields))
+
+static inline struct span json_extra(const struct json_record *record) {
+    return (struct span){record->extra.items, record->extra.count};
+}
+
+/* ---- Unions: objects with one member, whose key tells the kind of its value ---- */
+
+struct span json_open_union(struct json *json);
+void json_close_union(struct json *json);
+
+/* ---- Strings in bulk (json_string.c) ---- */
+
+/* Appends `text` as a JSON string. */
+void json_quote(struct context *context, struct rope *out, struct span text);
+
+/* The first byte that is a quote, a backslash, a control character or not ASCII; else `end`. The
+ * first uses vector instructions where the machine has them. */
+const char *json_plain_end(const char *at, const char *end);
+const char *json_plain_end_portable(const char *at, const char *end);
+
+#endif
