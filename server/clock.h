@@ -1,0 +1,18 @@
+/* Times and durations in the server are nanoseconds on `context_clock`. */
+#ifndef DEALIAS_SERVER_CLOCK_H
+#define DEALIAS_SERVER_CLOCK_H
+
+#include "proto/context.h"
+
+#define MILLISECOND UINT64_C(1000000)
+#define SECOND UINT64_C(1000000000)
+
+static inline double clock_seconds(uint64_t duration) {
+    return (double)duration / SECOND;
+}
+
+static inline double clock_milliseconds(uint64_t duration) {
+    return (double)duration / MILLISECOND;
+}
+
+#endif

@@ -1,0 +1,11 @@
+/* The commands of `dealias`. Each returns false on an error, which `main` reports. */
+#ifndef DEALIAS_SERVER_COMMANDS_H
+#define DEALIAS_SERVER_COMMANDS_H
+
+#include "server/settings.h"
+
+bool command_serve(const struct settings *settings, struct error *error);
+bool command_compile(const struct settings *settings, struct error *error);
+bool command_health(const struct settings *settings, struct error *error);
+
+#endif

@@ -1,0 +1,27 @@
+/* POST /v1/compile: a request's way through the queue and a worker, and back to the loop. */
+#ifndef DEALIAS_SERVER_DAEMON_JOB_H
+#define DEALIAS_SERVER_DAEMON_JOB_H
+
+#include "server/compilation.h"
+#include "server/daemon/service.h"
+
+/* The `state` of its request, to be freed with it. While it runs, the worker has the compilation
+ * and the request's workspace and error to itself. */
+struct job {
+    struct service *service;
+    struct http_request *request;
+    uv_work_t work;
+    struct context context;
+    struct compilation compilation;
+    atomic_bool abandoned;
+    bool cancelled;
+    bool gzip;
+    uint64_t queued_at;
+};
+
+/* Refuses on the headers alone what can be, to spare the upload. */
+bool job_admit(struct service *service, struct http_request *request);
+void job_start(struct service *service, struct http_request *request);
+void job_interrupt(struct job *job, enum http_interruption why);
+
+#endif

@@ -1,0 +1,188 @@
+/* Which request goes where, who may send it, and the routes that the loop answers by itself. */
+#include <stdlib.h>
+#include <strings.h>
+
+#include "passes/pipeline.h"
+#include "proto/encoding.h"
+#include "server/daemon/embedded.h"
+#include "server/daemon/job.h"
+#include "server/daemon/log.h"
+#include "server/problem.h"
+#include "server/version.h"
+
+/* A page may run its own inline code and call this server; it can load nothing from elsewhere. */
+static const char content_policy[] =
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
+    "img-src data: blob:; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'";
+
+static void serve_file(struct service *service, struct http_request *request) {
+    (void)service;
+    const struct embedded_file *file = embedded_find(request->path);
+    struct span bytes = {file->start, (size_t)(file->end - file->start)};
+    http_reply(request, file->content_type, &bytes, 1);
+    http_add_header(request, "Content-Security-Policy", content_policy);
+    http_add_header(request, "Cache-Control", "no-cache");
+}
+
+static void serve_health(struct service *service, struct http_request *request) {
+    (void)service;
+    cJSON *health = cJSON_CreateObject();
+    document_add_text(health, "status", "ok");
+    document_add_text(health, "version", DEALIAS_VERSION);
+    http_reply_text(request, "application/json", document_finish(health));
+}
+
+static void serve_readiness(struct service *service, struct http_request *request) {
+    if (service->state == SERVICE_READY) {
+        serve_health(service, request);
+        return;
+    }
+    error_set(&request->error, ERROR_DRAINING, "Send new work to another replica.");
+    http_refuse(request);
+}
+
+static cJSON *add_described(cJSON *list, const char *name, const char *description) {
+    cJSON *item = cJSON_CreateObject();
+    document_add_text(item, "name", name);
+    document_add_text(item, "description", description);
+    if (!cJSON_AddItemToArray(list, item)) {
+        cJSON_Delete(item);
+        return NULL;
+    }
+    return item;
+}
+
+static void serve_targets(struct service *service, struct http_request *request) {
+    (void)service;
+    cJSON *document = cJSON_CreateObject();
+    document_add_text(document, "default", compile_options_default().target->name);
+    cJSON *targets = cJSON_AddArrayToObject(document, "targets");
+    for (const struct target *const *target = pipeline_targets; *target; target++) {
+        cJSON *item = add_described(targets, (*target)->name, (*target)->description);
+        cJSON *passes = cJSON_AddArrayToObject(item, "passes");
+        for (const struct pass *const *pass = (*target)->passes; *pass; pass++) {
+            add_described(passes, (*pass)->name, (*pass)->description);
+        }
+    }
+    http_reply_text(request, "application/json", document_finish(document));
+}
+
+static void serve_metrics(struct service *service, struct http_request *request) {
+    size_t busy = service->busy_workers;
+    struct gauges gauges = {
+        .ready = service->state == SERVICE_READY,
+        .workers = service->workers,
+        .busy_workers = busy,
+        .queue_depth = service->jobs > service->workers ? service->jobs - service->workers : 0,
+        .queue_capacity = service->settings->queue,
+        .connections = http_connection_count(service->http),
+        .held_bytes = service->workspaces.held,
+        .held_bytes_limit = service->workspaces.total_limit,
+    };
+    http_reply_text(request, "text/plain; version=0.0.4; charset=utf-8",
+                    metrics_print(&service->metrics, &gauges));
+}
+
+struct route {
+    const char *path;
+    bool needs_token;
+    void (*serve)(struct service *service, struct http_request *request);
+    /* A route that has this takes POST, and all others GET and HEAD. */
+    bool (*admit_upload)(struct service *service, struct http_request *request);
+};
+
+static const struct route routes[] = {
+    {"/v1/compile", true, job_start, job_admit}, {"/v1/targets", true, serve_targets, NULL},
+    {"/metrics", true, serve_metrics, NULL},     {"/healthz", false, serve_health, NULL},
+    {"/readyz", false, serve_readiness, NULL},
+};
+
+/* The path is NULL if there is no such route. A browser that follows a link sends no token, and
+ * the embedded files are no secret. */
+static struct route find_route(const char *path) {
+    for (size_t i = 0; i < sizeof routes / sizeof *routes; i++) {
+        if (strcmp(routes[i].path, path) == 0) {
+            return routes[i];
+        }
+    }
+    const struct embedded_file *file = embedded_find(path);
+    return (struct route){file ? file->route : NULL, false, serve_file, NULL};
+}
+
+/* The time depends only on the length of what the client sent. */
+static bool same_token(struct span given, struct span token) {
+    volatile size_t difference = given.size ^ token.size;
+    for (size_t i = 0; i < given.size; i++) {
+        difference |= (unsigned char)(given.data[i] ^ token.data[i % token.size]);
+    }
+    return difference == 0;
+}
+
+static bool check_token(const struct service *service, struct http_request *request) {
+    static const char scheme[] = "Bearer ";
+    const char *header = http_header(request, "Authorization");
+    if (!header || strncasecmp(header, scheme, strlen(scheme)) != 0) {
+        return error_set(&request->error, ERROR_UNAUTHORIZED,
+                         "Send the header 'Authorization: Bearer TOKEN'.");
+    }
+    return same_token(encoding_trim(span_of(header + strlen(scheme))), service->token) ||
+           error_set(&request->error, ERROR_UNAUTHORIZED,
+                     "The token is not the one in the server's --token-file.");
+}
+
+static bool check_method(struct route route, struct http_request *request) {
+    const char *method = request->method;
+    request->allowed_methods = route.admit_upload ? "POST" : "GET, HEAD";
+    bool allowed = route.admit_upload ? strcmp(method, "POST") == 0
+                                      : strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0;
+    return allowed || error_set(&request->error, ERROR_METHOD_NOT_ALLOWED, "%s takes %s.",
+                                route.path, request->allowed_methods);
+}
+
+static bool admit(void *data, struct http_request *request) {
+    struct service *service = data;
+    struct route route = find_route(request->path);
+    if (!route.path) {
+        return error_set(&request->error, ERROR_NOT_FOUND,
+                         "Programs go to POST /v1/compile, and /openapi.yaml lists all routes.");
+    }
+    if (!check_method(route, request) ||
+        (route.needs_token && service->token.size && !check_token(service, request))) {
+        return false;
+    }
+    if (route.admit_upload) {
+        return route.admit_upload(service, request);
+    }
+    return !request->has_body ||
+           error_set(&request->error, ERROR_INVALID_REQUEST, "%s takes no body.", route.path);
+}
+
+static void handle(void *service, struct http_request *request) {
+    find_route(request->path).serve(service, request);
+}
+
+static void interrupt(void *service, struct http_request *request, enum http_interruption why) {
+    (void)service;
+    job_interrupt(request->state, why);
+}
+
+static void finish(void *data, struct http_request *request) {
+    struct service *service = data;
+    struct job *job = request->state;
+    uint64_t duration = context_clock() - request->started;
+    const char *route = find_route(request->path).path;
+    const char *target = job ? job->compilation.options.target->name : NULL;
+    struct request_labels labels = {route ? route : "other", target ? target : "none",
+                                    request->status};
+    metrics_count_request(&service->metrics, labels, request->bytes_received, request->bytes_sent);
+    if (job) {
+        metrics_time_compilation(&service->metrics, &job->compilation, duration);
+    }
+    log_request(service->settings->log_format, request, target, duration);
+    free(job);
+}
+
+struct http_handler routes_handler(struct service *service) {
+    return (struct http_handler){service, admit, handle, interrupt, finish};
+}

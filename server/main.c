@@ -1,0 +1,91 @@
+#include <signal.h>
+
+#include "server/cli/report.h"
+#include "server/commands.h"
+#include "server/version.h"
+
+enum exit_status {
+    EXIT_DONE,
+    EXIT_REFUSED,
+    EXIT_USAGE_OR_IO,
+    EXIT_INTERNAL,
+};
+
+static const struct command_entry {
+    const char *name;
+    enum command command;
+    bool (*run)(const struct settings *settings, struct error *error);
+    const char *arguments;
+    const char *summary;
+    const char *notes;
+} commands[] = {
+    {"serve", COMMAND_SERVE, command_serve, "[FLAGS]", "Runs the daemon.",
+     "A flag wins over its environment variable. Sizes may end in K, M or G."},
+    {"compile", COMMAND_COMPILE, command_compile, "IN [-o OUT] [FLAGS]",
+     "Compiles a .pt2 archive or its JSON, with no daemon.",
+     "IN may be -. Unless --output says otherwise, OUT is the bare program in the form of IN.\n"
+     "Exit status: 0 done, 1 the program was refused, 2 wrong usage or I/O, 3 internal error."},
+    {"health", COMMAND_HEALTH, command_health, "[FLAGS]", "Asks a daemon whether it is alive.",
+     "Exit status: 0 it is, 1 it is not. Of a daemon with TLS, only the port is tried."},
+    {0},
+};
+
+static void print_usage(FILE *stream) {
+    (void)fputs("dealias removes in-place writes and view aliasing from torch.export programs.\n\n",
+                stream);
+    for (const struct command_entry *entry = commands; entry->name; entry++) {
+        (void)fprintf(stream, "  dealias %-7s %-20s %s\n", entry->name, entry->arguments,
+                      entry->summary);
+    }
+    (void)fputs("  dealias COMMAND --help\n  dealias --version\n", stream);
+}
+
+static enum exit_status exit_status_of(enum error_code code) {
+    switch (code) {
+    case ERROR_USAGE:
+    case ERROR_IO:
+    case ERROR_INVALID_OPTION:
+        return EXIT_USAGE_OR_IO;
+    default:
+        return error_status(code) == 500 ? EXIT_INTERNAL : EXIT_REFUSED;
+    }
+}
+
+static enum exit_status run(const struct command_entry *entry, char **arguments) {
+    struct settings settings;
+    struct error error = {0};
+    bool understood = settings_read(&settings, entry->command, arguments, &error);
+    if (understood && settings.help) {
+        printf("Usage: dealias %s %s\n\n%s\n%s\n\n", entry->name, entry->arguments, entry->summary,
+               entry->notes);
+        settings_print_help(entry->command, stdout);
+    } else if (!understood || !entry->run(&settings, &error)) {
+        enum exit_status status = exit_status_of(error.code);
+        report_error(&error, status == EXIT_USAGE_OR_IO ? NULL : settings.input);
+        return status;
+    }
+    return EXIT_DONE;
+}
+
+int main(int count, char **arguments) {
+    (void)signal(SIGPIPE, SIG_IGN);
+    const char *word = count > 1 ? arguments[1] : "";
+    for (const struct command_entry *entry = commands; entry->name; entry++) {
+        if (strcmp(word, entry->name) == 0) {
+            return run(entry, arguments + 2);
+        }
+    }
+    if (strcmp(word, "--version") == 0) {
+        puts("dealias " DEALIAS_VERSION);
+        return EXIT_DONE;
+    }
+    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
+        print_usage(stdout);
+        return EXIT_DONE;
+    }
+    if (*word) {
+        (void)fprintf(stderr, "dealias: error: There is no command '%s'.\n\n", word);
+    }
+    print_usage(stderr);
+    return EXIT_USAGE_OR_IO;
+}

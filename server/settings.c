@@ -1,0 +1,234 @@
+#include "server/settings_table.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "server/clock.h"
+
+enum {
+    NAME_SIZE = 64
+};
+
+/* Copies `text` with `from` replaced by `to`. */
+static void respell(char name[NAME_SIZE], const char *prefix, const char *text, char from,
+                    char to) {
+    (void)snprintf(name, NAME_SIZE, "%s%s", prefix, text);
+    for (char *at = name; (at = strchr(at, from));) {
+        *at = to;
+    }
+}
+
+/* Only the daemon's settings have one: what `compile` writes depends on its arguments alone. */
+static bool variable_name(const struct setting *setting, char name[NAME_SIZE]) {
+    if (!(setting->commands & COMMAND_SERVE) || setting->kind == SETTING_SWITCH) {
+        return false;
+    }
+    respell(name, "DEALIAS_", setting->flag + strlen("--"), '-', '_');
+    for (char *at = name; *at; at++) {
+        *at = (char)toupper((unsigned char)*at);
+    }
+    return true;
+}
+
+/* K, M and G are powers of 1024, with or without B or iB. Returns 0 for anything else. */
+static double byte_unit(const char *suffix) {
+    static const char prefixes[] = "KMGT";
+    double unit = 1;
+    const char *prefix = *suffix ? strchr(prefixes, toupper((unsigned char)*suffix)) : NULL;
+    if (prefix) {
+        unit = (double)(UINT64_C(1024) << 10 * (prefix - prefixes));
+        suffix += suffix[1] == 'i' ? 2 : 1;
+    }
+    return !*suffix || strcasecmp(suffix, "B") == 0 ? unit : 0;
+}
+
+static bool parse_number(const struct setting *setting, const char *text, uint64_t *field) {
+    char *end;
+    double number = strtod(text, &end);
+    double unit = !*end;
+    if (setting->kind == SETTING_BYTES) {
+        unit = byte_unit(end);
+    } else if (setting->kind == SETTING_SECONDS) {
+        unit = !*end || strcmp(end, "s") == 0;
+    }
+    number *= unit;
+    if (end == text || unit == 0 || !(number >= setting->least && number <= setting->most)) {
+        return false;
+    }
+    *field = (uint64_t)(setting->kind == SETTING_SECONDS ? number * SECOND : number);
+    return setting->kind != SETTING_COUNT || (double)*field == number;
+}
+
+static bool parse_choice(const char *choices, const char *text, uint64_t *field) {
+    for (*field = 0; *choices; ++*field) {
+        size_t length = strcspn(choices, "|");
+        if (span_equal((struct span){choices, length}, span_of(text))) {
+            return true;
+        }
+        choices += length + (choices[length] == '|');
+    }
+    return false;
+}
+
+/* `origin` is the flag or the variable that gave `text`. */
+static bool apply(struct settings *settings, const struct setting *setting, const char *origin,
+                  const char *text, struct error *error) {
+    static const char *const wanted[] = {
+        [SETTING_COUNT] = "a whole number",
+        [SETTING_BYTES] = "a size in bytes (or with K, M or G)",
+        [SETTING_SECONDS] = "a number of seconds",
+    };
+    void *field = (char *)settings + setting->offset;
+    struct text_list *list = field;
+    switch (setting->kind) {
+    case SETTING_TEXT:
+        *(const char **)field = text;
+        return true;
+    case SETTING_LIST:
+        if (list->count == MAX_REPEATS) {
+            return error_set(error, ERROR_USAGE, "%s may come %d times.", origin, MAX_REPEATS);
+        }
+        list->items[list->count++] = text;
+        return true;
+    case SETTING_SWITCH:
+        *(bool *)field = true;
+        return !text || error_set(error, ERROR_USAGE, "%s takes no value.", origin);
+    case SETTING_CHOICE:
+        return parse_choice(setting->placeholder, text, field) ||
+               error_set(error, ERROR_USAGE, "%s takes %s, not '%s'.", origin, setting->placeholder,
+                         text);
+    default:
+        return parse_number(setting, text, field) ||
+               error_set(error, ERROR_USAGE, "%s takes %s from %.15g to %.15g, not '%s'.", origin,
+                         wanted[setting->kind], setting->least, setting->most, text);
+    }
+}
+
+/* The arguments that are left, with `--flag=value` taken apart. */
+struct argument_reader {
+    char **next;
+    char flag[NAME_SIZE];
+    const char *value; /* NULL if none has been read for the flag */
+    uint64_t given;    /* a bit for each row of the table */
+};
+
+static bool take_value(struct argument_reader *reader, struct error *error) {
+    if (!reader->value && *reader->next) {
+        reader->value = *reader->next++;
+    }
+    return reader->value || error_set(error, ERROR_USAGE, "%s needs a value.", reader->flag);
+}
+
+static bool is_boolean(const struct option_description *option) {
+    return strstr(option->values, "true") != NULL;
+}
+
+/* `--verify` alone means `--verify true`. */
+static bool read_compile_option(struct settings *settings, const struct option_description *option,
+                                struct argument_reader *reader, struct error *error) {
+    const char *next = *reader->next ? *reader->next : "";
+    if (is_boolean(option) && !reader->value && strcmp(next, "true") != 0 &&
+        strcmp(next, "false") != 0) {
+        reader->value = "true";
+    }
+    return take_value(reader, error) &&
+           compile_options_set(&settings->options, span_of(option->name), span_of(reader->value),
+                               error);
+}
+
+static bool read_flag(struct settings *settings, enum command command,
+                      struct argument_reader *reader, struct error *error) {
+    for (const struct setting *setting = setting_table; setting->flag; setting++) {
+        if (setting->commands & command && strcmp(setting->flag, reader->flag) == 0) {
+            reader->given |= UINT64_C(1) << (setting - setting_table);
+            return (setting->kind == SETTING_SWITCH || take_value(reader, error)) &&
+                   apply(settings, setting, setting->flag, reader->value, error);
+        }
+    }
+    const struct option_description *option;
+    for (size_t i = 0; command == COMMAND_COMPILE && (option = compile_options_describe(i)); i++) {
+        char flag[NAME_SIZE];
+        respell(flag, "--", option->name, '_', '-');
+        if (strcmp(flag, reader->flag) == 0) {
+            return read_compile_option(settings, option, reader, error);
+        }
+    }
+    return error_set(error, ERROR_USAGE, "There is no flag %s; --help lists them.", reader->flag);
+}
+
+static bool read_argument(struct settings *settings, enum command command,
+                          struct argument_reader *reader, struct error *error) {
+    const char *argument = *reader->next++;
+    if (argument[0] == '-' && argument[1]) {
+        argument = strcmp(argument, "-h") == 0 ? "--help" : argument;
+        size_t length = strcspn(argument, "=");
+        (void)snprintf(reader->flag, sizeof reader->flag, "%.*s", (int)length, argument);
+        reader->value = argument[length] ? argument + length + 1 : NULL;
+        return read_flag(settings, command, reader, error);
+    }
+    if (command != COMMAND_COMPILE || settings->input) {
+        return error_set(error, ERROR_USAGE, "'%s' is one argument too many; see --help.",
+                         argument);
+    }
+    settings->input = argument;
+    return true;
+}
+
+static bool apply_default(struct settings *settings, const struct setting *setting,
+                          struct error *error) {
+    char variable[NAME_SIZE];
+    const char *text = variable_name(setting, variable) ? getenv(variable) : NULL;
+    if (text && *text) {
+        return apply(settings, setting, variable, text, error);
+    }
+    return !setting->fallback || apply(settings, setting, setting->flag, setting->fallback, error);
+}
+
+bool settings_read(struct settings *settings, enum command command, char **arguments,
+                   struct error *error) {
+    *settings = (struct settings){.options = compile_options_default()};
+    struct argument_reader reader = {.next = arguments};
+    while (*reader.next) {
+        if (!read_argument(settings, command, &reader, error)) {
+            return false;
+        }
+    }
+    for (size_t i = 0; setting_table[i].flag && !settings->help; i++) {
+        if (setting_table[i].commands & command && !(reader.given >> i & 1) &&
+            !apply_default(settings, &setting_table[i], error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void print_setting(const struct setting *setting, FILE *stream) {
+    char variable[NAME_SIZE];
+    (void)fprintf(stream, "  %s", setting->flag);
+    if (setting->placeholder) {
+        (void)fprintf(stream, " %s", setting->placeholder);
+    }
+    if (setting->fallback) {
+        (void)fprintf(stream, "  (default %s)", setting->fallback);
+    }
+    if (variable_name(setting, variable)) {
+        (void)fprintf(stream, "  [%s]", variable);
+    }
+    (void)fprintf(stream, "\n        %s\n", setting->help);
+}
+
+void settings_print_help(enum command command, FILE *stream) {
+    const struct option_description *option;
+    for (size_t i = 0; command == COMMAND_COMPILE && (option = compile_options_describe(i)); i++) {
+        char flag[NAME_SIZE];
+        respell(flag, "--", option->name, '_', '-');
+        (void)fprintf(stream, "  %s %s\n        %s\n", flag,
+                      is_boolean(option) ? "[true|false]" : option->values, option->help);
+    }
+    for (const struct setting *setting = setting_table; setting->flag; setting++) {
+        if (setting->commands & command) {
+            print_setting(setting, stream);
+        }
+    }
+}
