@@ -29,6 +29,7 @@ struct value {
     enum value_kind kind;
     bool held_as_scalar; /* a tensor that is in `sym_int_values` too, as under `vulkan` */
     bool overwritten;    /* its storage was written, so its name meant several contents */
+    value_id stands_for; /* the value of the request whose name it took over, if any */
     const struct tensor_type *type; /* of a tensor */
     sym scalar;                     /* of a symbolic integer, or a tensor held as one */
     struct span text;               /* its record in a table other than `tensor_values` */
@@ -126,6 +127,7 @@ struct node {
     struct span extra;
     struct span text;
     enum single_return single_return; /* `is_hop_single_tensor_return` */
+    const struct step *step;          /* of a view or scatter that the passes emitted */
     const struct autocast *autocast;  /* the region it runs in, while the passes have it inlined */
 };
 

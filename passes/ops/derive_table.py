@@ -99,31 +99,35 @@ def copy_twin(view: Schema, by_name: dict[str, list[Schema]]) -> Schema | None:
 # ---- The dtypes of results, found by calling operators on small tensors ----
 
 
-def made_up(argument: torch.Argument, dtype: torch.dtype, rank: int, number: int) -> Any:
+def made_up(argument: torch.Argument, tensors: Iterator[torch.Tensor], number: int) -> Any:
     kind = str(argument.real_type).replace("Optional[", "").replace("]", "")
-    if argument.name in SELECTORS:
-        tensor = torch.zeros([2] * rank, dtype=SELECTORS[argument.name])
-    else:
-        tensor = (torch.eye(2) + 1 if rank == 2 else torch.ones([2] * rank)).to(dtype)
-    values = {"Tensor": tensor, "int": number, "number": 1, "float": 0.5, "bool": False}
+    if kind.endswith("Tensor"):
+        return [next(tensors), next(tensors)] if kind.startswith("List[") else next(tensors)
+    if argument.name == "rounding_mode":
+        return "floor"
+    values = {"int": number, "number": 1, "float": 0.5, "bool": False}
     if kind.startswith("List["):
         return [values[kind[5:]]] * (1 if kind == "List[int" else 2)
     return values[kind]
 
 
+def small_tensor(rank: int, dtype: torch.dtype) -> torch.Tensor:
+    return (torch.eye(2) + 1 if rank == 2 else torch.ones([2] * rank)).to(dtype)
+
+
 def call(schema: Schema, first: torch.dtype, others: torch.dtype) -> list[torch.dtype] | None:
     """The dtypes of the results of the first made-up call that PyTorch accepts."""
     for first_rank, rank, number in itertools.product((2, 1, 3), (2, 1, 3), (0, 1)):
-        dtypes = itertools.chain([first], itertools.repeat(others))
-        ranks = itertools.chain([first_rank], itertools.repeat(rank))
+        rest = itertools.repeat(small_tensor(rank, others))
+        data = itertools.chain([small_tensor(first_rank, first)], rest)
         try:
             arguments = {}
             for a in schema.arguments:
-                is_data = "Tensor" in str(a.type) and a.name not in SELECTORS
-                if is_data and (not a.has_default_value() or a.name in ("min", "max")):
-                    arguments[a.name] = made_up(a, next(dtypes), next(ranks), number)
+                if a.name in SELECTORS:
+                    selector = torch.zeros([2] * rank, dtype=SELECTORS[a.name])
+                    arguments[a.name] = made_up(a, itertools.repeat(selector), number)
                 elif not a.has_default_value() or a.name == "min":
-                    arguments[a.name] = made_up(a, first, rank, number)
+                    arguments[a.name] = made_up(a, data, number)
             results = overload(schema)(**arguments)
         except (IndexError, KeyError, RuntimeError, TypeError, ValueError):
             continue
@@ -154,10 +158,12 @@ def dtype_facts(schema: Schema) -> Iterator[str]:
     seen = [call(schema, dtype, dtype) for dtype in PROBED_DTYPES]
     if not any(seen):
         return
-    rules = (
+    rules = [
         "".join(dtype_letter(d, s[i]) if s else "?" for d, s in zip(PROBED_DTYPES, seen))
         for i in range(len(schema.returns))
-    )
+    ]
+    if rules[0][0] == "b" and call(schema, torch.uint8, torch.uint8) == [torch.uint8]:
+        rules[0] = "u" + rules[0][1:]
     yield f"dtype={','.join(rules)}"
     for narrow, wide in ((torch.float32, torch.float64), (torch.int16, torch.int32)):
         mixed = call(schema, narrow, wide)

@@ -3,7 +3,7 @@
  *
  *   =  the operand's dtype      b, i, l, d, z  bool, int32, int64, float64, complex128
  *   r  its real kind            c  its complex kind; for an integer, both go through float32
- *   ?  not known
+ *   ?  not known                u  bool, but uint8 for a uint8 operand
  */
 #include "passes/ops/result_dtype.h"
 
@@ -114,6 +114,10 @@ enum dtype node_operand_dtype(const struct program *program, const struct node *
             add_operand(program, &promotion, &argument->items[j]);
         }
     }
+    const struct argument *rounding = node_argument(node, SPAN("rounding_mode"));
+    if (rounding && rounding->kind == ARGUMENT_NONE) {
+        promotion.number = promote(promotion.number, DTYPE_FLOAT32); /* a true division */
+    }
     if (!promotion.promotes || !promotion.first) {
         return promotion.first;
     }
@@ -132,6 +136,8 @@ enum dtype op_result_dtype(const struct op *op, uint32_t index, enum dtype opera
         return operand;
     case 'b':
         return DTYPE_BOOL;
+    case 'u':
+        return operand == DTYPE_UINT8 ? operand : DTYPE_BOOL;
     case 'i':
         return DTYPE_INT32;
     case 'l':

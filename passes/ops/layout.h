@@ -1,0 +1,64 @@
+/* Where a tensor's elements lie in memory: a `tensor_type` whose strides and offset are meant. */
+#ifndef DEALIAS_PASSES_OPS_LAYOUT_H
+#define DEALIAS_PASSES_OPS_LAYOUT_H
+
+#include "proto/graph.h"
+
+enum answer {
+    ANSWER_NO,
+    ANSWER_YES,
+    ANSWER_UNSURE,
+};
+
+/* Whether two sizes were equal in the traced example. Use it only for what the trace itself
+ * decided that way, such as whether a `reshape` aliased. */
+enum answer equal_as_traced(struct sym_table *syms, sym a, sym b);
+
+/* A contiguous type with these sizes, and all else from `like`. Keeps a copy of `sizes`. */
+struct tensor_type *layout_contiguous(const struct program *program, const struct tensor_type *like,
+                                      const sym *sizes, uint32_t rank);
+
+/* `type` made dense in this format: `type` itself if it is that already, stride for stride. */
+const struct tensor_type *layout_in_format(const struct program *program,
+                                           const struct tensor_type *type,
+                                           enum memory_format format);
+
+/* A copy whose sizes and strides the caller may change, with room for one more dimension. */
+struct layout_draft {
+    struct tensor_type *type;
+    sym *sizes;
+    sym *strides;
+};
+struct layout_draft layout_draft(const struct program *program, const struct tensor_type *from);
+void layout_draft_remove(struct layout_draft draft, uint32_t dim);
+void layout_draft_append(const struct program *program, struct layout_draft draft, sym size,
+                         sym stride);
+
+/* PyTorch's `is_contiguous(format)`, as traced. */
+enum answer layout_has_format(struct sym_table *syms, const struct tensor_type *layout,
+                              enum memory_format format);
+
+/* The same, but true only if it holds at every size. */
+bool layout_proves_format(struct sym_table *syms, const struct tensor_type *layout,
+                          enum memory_format format);
+
+/* PyTorch's `suggest_memory_format()`, as traced. */
+enum memory_format layout_suggested_format(struct sym_table *syms,
+                                           const struct tensor_type *layout);
+
+/* The dimensions from the largest stride to the smallest, as traced. Those of size 1 or stride 0
+ * stay where they are. Returns whether that is their own order. */
+bool layout_memory_order(struct sym_table *syms, const struct tensor_type *layout,
+                         uint8_t order[MAX_RANK]);
+
+/* Whether the elements fill a range of memory with no gap and no overlap, as traced. */
+bool layout_is_dense(struct sym_table *syms, const struct tensor_type *layout);
+
+/* A recorded layout with the `Max(1, size)` in the strides of a dense tensor reduced to `size`,
+ * which differs only when there is no element. */
+const struct tensor_type *layout_simplified(const struct program *program,
+                                            const struct tensor_type *layout);
+
+bool layout_is_empty(const struct tensor_type *layout);
+
+#endif

@@ -1,0 +1,156 @@
+#include "passes/ops/view.h"
+
+static void opaque_view(struct view_call *call, const struct node *node) {
+    (void)node;
+    call->sharing = SHARING_OPAQUE;
+}
+BOXED_KERNEL(view_call, opaque_view);
+
+void view_register_kernels(struct context *context, struct registry *registry) {
+    registry->fallbacks[KEY_VIEW] = &opaque_view_kernel;
+    dispatch_register(context, registry, KEY_VIEW, view_shape_kernels);
+    dispatch_register(context, registry, KEY_VIEW, view_part_kernels);
+    dispatch_register(context, registry, KEY_VIEW, view_element_kernels);
+    dispatch_register(context, registry, KEY_VIEW, view_einsum_kernels);
+}
+
+value_id view_operand(const struct node *node, uint32_t index) {
+    for (uint32_t i = 0; i < node->argument_count; i++) {
+        if (node->op->schema.parameters[i].type != TYPE_TENSOR) {
+            continue;
+        }
+        const struct argument *operand = &node->arguments[i];
+        if (operand->kind == ARGUMENT_LIST && index < operand->count) {
+            operand = &operand->items[index];
+        }
+        return operand->kind == ARGUMENT_TENSOR ? operand->value : NO_VALUE;
+    }
+    return NO_VALUE;
+}
+
+void view_call_start(struct view_call *call, const struct program *program,
+                     const struct node *node) {
+    call->program = program;
+    call->node = node;
+    call->conjugated = call->negated = false;
+    call->index = 0;
+    call->recorded = NULL;
+    call->position = 0;
+}
+
+void view_call_reset(struct view_call *call, const struct tensor_type *layout) {
+    call->layout = call->type = layout;
+    call->sharing = SHARING_ALIASES;
+    call->format = 0;
+    call->step_count = 0;
+}
+
+/* A record may spell a symbolic size in another way than we do, so only constants can clash. */
+static bool agrees(const struct tensor_type *computed, const struct tensor_type *recorded) {
+    if (computed->rank != recorded->rank || computed->dtype != recorded->dtype) {
+        return false;
+    }
+    for (uint32_t d = 0; d < computed->rank; d++) {
+        sym a = computed->sizes[d];
+        sym b = recorded->sizes[d];
+        if (a != b && sym_is_constant(a) && sym_is_constant(b)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void view_describe(struct view_call *call, const struct registry *registry,
+                   const struct tensor_type *layout, const struct tensor_type *recorded) {
+    view_call_reset(call, layout);
+    call->recorded = recorded;
+    dispatch_boxed(registry, KEY_VIEW, call, call->program, call->node);
+    call->index++;
+    if (call->sharing >= SHARING_CONVERTS) {
+        return;
+    }
+    if (op_has(call->node->op, OP_IS_VIEW_COPY)) {
+        call->sharing = SHARING_COPIES;
+        call->format = MEMORY_CONTIGUOUS;
+    }
+    view_require(call, agrees(call->type, recorded),
+                 "its result is recorded with another dtype or size than it has");
+    if (call->step_count) {
+        call->type = call->steps[call->step_count - 1].type = recorded;
+    }
+}
+
+/* ---- For kernels ---- */
+
+void view_add(struct view_call *call, struct step step) {
+    view_require(call, call->step_count < MAX_STEPS, "it has too many steps");
+    call->steps[call->step_count++] = step;
+    call->type = step.type;
+}
+
+void view_require(const struct view_call *call, bool condition, const char *what_is_wrong) {
+    if (!condition) {
+        /* With no record to describe, the arguments are a pass's own. */
+        node_fail(call->program, call->node,
+                  call->recorded ? ERROR_INVALID_PROGRAM : ERROR_INTERNAL,
+                  "This view cannot be taken: %s.", what_is_wrong);
+    }
+}
+
+uint32_t view_dim(const struct view_call *call, int64_t dim, uint32_t rank) {
+    int64_t count = rank ? rank : 1;
+    view_require(call, dim >= -count && dim < count, "a dimension is out of range");
+    return (uint32_t)(dim < 0 ? dim + count : dim);
+}
+
+static bool has_sizes(const struct tensor_type *type, const sym *sizes, uint32_t rank) {
+    return tensor_type_same_sizes(type, &(struct tensor_type){.sizes = sizes, .rank = rank});
+}
+
+void view_reshape(struct view_call *call, const sym *sizes, uint32_t rank) {
+    if (has_sizes(call->type, sizes, rank)) {
+        return;
+    }
+    sym before = tensor_type_count(call->program->syms, call->type);
+    sym after = sym_product(call->program->syms, sizes, rank);
+    view_require(call, before == after || !sym_is_constant(before) || !sym_is_constant(after),
+                 "it changes the number of elements");
+    view_add(call, step_to_sizes(call->program, STEP_RESHAPE, call->type, sizes, rank));
+}
+
+void view_expand(struct view_call *call, const sym *sizes, uint32_t rank) {
+    const struct tensor_type *from = call->type;
+    view_require(call, rank >= from->rank, "it has fewer dimensions than its operand");
+    bool repeats = false;
+    for (uint32_t d = 0; d < rank; d++) {
+        sym old = d < rank - from->rank ? 1 : from->sizes[d - (rank - from->rank)];
+        view_require(call,
+                     old == sizes[d] || old == 1 || !sym_is_constant(old) ||
+                         !sym_is_constant(sizes[d]),
+                     "only a dimension of size 1 can be expanded");
+        repeats |= old != sizes[d];
+    }
+    if (repeats) {
+        view_add(call, step_to_sizes(call->program, STEP_EXPAND, from, sizes, rank));
+    } else {
+        view_reshape(call, sizes, rank);
+    }
+}
+
+void view_permute(struct view_call *call, const uint8_t *order) {
+    for (uint32_t d = 0; d < call->type->rank; d++) {
+        if (order[d] != d) {
+            view_add(call, step_permute(call->program, call->type, order));
+            return;
+        }
+    }
+}
+
+void view_slice(struct view_call *call, uint32_t dim, sym start, sym end, sym stride) {
+    view_require(call, call->type->rank > 0, "its operand has no dimension");
+    view_require(call, !sym_is_constant(stride) || stride > 0, "its step is not positive");
+    struct step step = step_slice(call->program, call->type, dim, start, end, stride);
+    if (step.stride != 1 || step_length(&step) != call->type->sizes[dim]) {
+        view_add(call, step);
+    }
+}
