@@ -1,0 +1,46 @@
+"""What can go wrong, in words for the author of the model."""
+
+import json
+import re
+from typing import Any
+
+
+class Error(Exception):
+    """The base of all errors of this package."""
+
+
+class Unavailable(Error):
+    """No daemon answered, or it stayed busy. The program itself may be fine."""
+
+
+class CompileError(Error):
+    """The daemon rejected the request. `problem` is its whole answer (RFC 9457)."""
+
+    def __init__(self, status: int, problem: dict[str, Any], statement: str | None = None) -> None:
+        super().__init__(status, problem, statement)
+        self.status = status
+        self.problem = problem
+        self.code: str = problem["code"]
+        self.detail: str = problem.get("detail", "")
+        self.node: str | None = problem.get("node")
+        self.source: str | None = problem.get("source")
+        self.statement = statement
+
+    def __str__(self) -> str:
+        place = f"{self.source}: " if self.source else ""
+        node = f", node {self.node}" if self.node else ""
+        quote = f"\n    {self.statement}" if self.statement else ""
+        return f"{place}error: {self.detail} [{self.code}{node}]{quote}"
+
+
+def quoted_statement(program: bytes, source: str | None) -> str | None:
+    """The code at `source` ("model.py:41"), as a stack trace in the program's JSON quotes it.
+
+    The file itself may have changed since the export, or be on another machine.
+    """
+    file, _, line = (source or "").rpartition(":")
+    if not file:
+        return None
+    frame = rf'(?:/|\\\\|\\"){re.escape(file)}\\", line {re.escape(line)}, in [^\\]*\\n {{4}}'
+    found = re.search(frame + r'((?:[^"\\]|\\[^n])+)', program.decode(errors="replace"))
+    return json.loads(f'"{found[1]}"').strip() if found else None
