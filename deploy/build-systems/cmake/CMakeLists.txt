@@ -1,0 +1,9 @@
+# Put a model.pt2 from torch.export.save beside this file, and run
+#   cmake -B build && cmake --build build
+
+cmake_minimum_required(VERSION 3.20)
+project(example LANGUAGES NONE)
+
+include(Dealias.cmake)
+
+dealias_compile(model INPUT model.pt2 OUTPUT model.opaque.pt2 TARGET opaque)

@@ -1,0 +1,6 @@
+# Put a model.pt2 from torch.export.save beside this file, and run `make`.
+
+include dealias.mk
+
+.PHONY: all
+all: model.opaque.pt2
