@@ -1,0 +1,8 @@
+# The comparison with real PyTorch. ARGS goes to pytest: `make test-pytorch ARGS='-k unfold'`.
+
+PYTEST = DEALIAS_BINARY=$(abspath $(BUILD)/dealias) OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE=1 \
+    $(1)/bin/python -m pytest -q
+
+.PHONY: test-pytorch
+test-pytorch: $(BUILD)/dealias pytorch-env ## Compare with real PyTorch, which it installs
+	$(call PYTEST,$(PYTORCH_ENV)) -n auto --maxprocesses 4 --dist worksteal tests/pytorch $(ARGS)

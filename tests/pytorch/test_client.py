@@ -1,0 +1,105 @@
+"""The ways in which a program gets from PyTorch to dealias and back."""
+
+import json
+import subprocess
+
+import pytest
+import torch
+from catalog import program
+from comparison import TARGETS, assert_keeps_promise, post
+from execution import trace
+from programs import dynamic, models, regions
+
+import dealias
+from dealias._program import Request
+
+SAMPLES = {
+    "tied_weights": models.Decoder,
+    "dynamic": dynamic.computed_bounds,
+    "subgraphs": regions.nested_branches,
+    "custom_operator": regions.custom_write_through_a_view,
+}
+
+
+def assert_same_meaning(compiled, original, target="opaque"):
+    assert_keeps_promise(compiled, target)
+    arguments = original.example_inputs[0]
+    trace(compiled, arguments).assert_matches(trace(original, arguments))
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_compile_gives_a_program_that_can_be_saved(url, tmp_path, name):
+    original = SAMPLES[name].export()
+    listing = str(original)
+    result = dealias.compile(original, url=url)
+    assert str(original) == listing
+    assert result.diagnostics["after"]["writes"] == 0
+    torch.export.save(result.program, tmp_path / "compiled.pt2")
+    assert_same_meaning(torch.export.load(tmp_path / "compiled.pt2"), original)
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_pytorch_loads_compiled_archives(url, binary, tmp_path, name):
+    original = SAMPLES[name].export()
+    source, remote, local = (tmp_path / f"{stem}.pt2" for stem in ("source", "remote", "local"))
+    schemas = Request(original).op_schemas
+    torch.export.save(original, source, extra_files={"op_schemas.json": json.dumps(schemas)})
+    dealias.compile_file(source, remote, url=url)
+    subprocess.run([binary, "compile", source, "-o", local], check=True)
+    for archive in (remote, local):
+        assert_same_meaning(torch.export.load(archive), original)
+
+
+def test_weights_are_neither_sent_nor_copied(url):
+    original = torch.export.export(torch.nn.Linear(1000, 1000), (torch.ones(1000),))
+    assert len(Request(original).text) < 10_000
+    compiled = dealias.compile(original, url=url).program
+    assert compiled.state_dict["weight"] is original.state_dict["weight"]
+
+
+def test_nodes_keep_their_metadata(url):
+    original = models.Decoder.export()
+    for node in original.graph.nodes:
+        node.meta["custom"] = {"origin": node.name}
+    origins = {node.name: node.meta for node in original.graph.nodes}
+    for node in dealias.compile(original, url=url).program.graph.nodes:
+        if node.op == "call_function":
+            origin = origins[node.meta["custom"]["origin"]]
+            for key in ("stack_trace", "nn_module_stack", "torch_fn"):
+                assert node.meta.get(key) == origin.get(key)
+
+
+def test_guards_on_sizes_stay(url):
+    original = program(("dynamic",))(lambda x: x.view(2, -1)[0].neg_() * 1).export()
+    with pytest.raises(AssertionError, match="Guard failed"):
+        dealias.compile(original, url=url).program.module()(torch.ones(7))
+
+
+def test_refusal_quotes_the_users_line(url):
+    class Tied(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("whole", torch.zeros(4))
+            self.register_buffer("part", self.whole[:2])
+
+        def forward(self, x):
+            self.part.add_(x)
+            return self.whole * 2
+
+    line = Tied.forward.__code__.co_firstlineno + 1
+    with pytest.raises(dealias.CompileError) as raised:
+        dealias.compile(torch.export.export(Tied(), (torch.ones(2),)), url=url)
+    assert raised.value.code == "shared_state_written"
+    assert f"test_client.py:{line}: error: " in str(raised.value)
+    assert str(raised.value).endswith("\n    self.part.add_(x)")
+
+
+@pytest.mark.parametrize("version", ["2.8", "2.9"])
+def test_export_of_an_older_pytorch(url, fixtures, version):
+    """These are the example too, so they take the weights of its archive."""
+    original = torch.export.load(fixtures / "example.pt2")
+    text = (fixtures / f"pytorch-{version}.json").read_bytes()
+    assert json.loads(text)["torch_version"].startswith(version)
+    for target in TARGETS:
+        answer = json.loads(post(url, text, [], f"target={target}&output=program"))
+        assert_same_meaning(Request(original).load(answer), original, target)
