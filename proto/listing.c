@@ -180,15 +180,18 @@ static void put_device(struct lister *lister, const struct device *device) {
     }
 }
 
-static bool has_plain_strides(struct sym_table *syms, const struct tensor_type *type) {
+void listing_plain_strides(struct sym_table *syms, const struct tensor_type *type, sym *strides) {
     sym stride = 1;
     for (uint32_t d = type->rank; d-- > 0;) {
-        if (type->strides[d] != stride) {
-            return false;
-        }
+        strides[d] = stride;
         stride = type->sizes[d] == 0 ? stride : sym_mul(syms, stride, type->sizes[d]);
     }
-    return true;
+}
+
+static bool has_plain_strides(struct sym_table *syms, const struct tensor_type *type) {
+    sym plain[MAX_RANK];
+    listing_plain_strides(syms, type, plain);
+    return type->rank == 0 || memcmp(plain, type->strides, type->rank * sizeof *plain) == 0;
 }
 
 static void put_tensor_type(struct lister *lister, const struct tensor_type *type) {

@@ -20,4 +20,7 @@ const char *listing_enumerator(enum argument_kind kind, int64_t number);
 /* Whether a target is a Python function, which the listing spells in full: `_operator.mul`. */
 bool listing_is_function(struct span target);
 
+/* The strides that a listing leaves unsaid: those of a contiguous tensor. */
+void listing_plain_strides(struct sym_table *syms, const struct tensor_type *type, sym *strides);
+
 #endif

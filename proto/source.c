@@ -45,8 +45,8 @@ static bool parse_frame(struct span text, struct frame *frame) {
 
 /* `<eval_with_key>` is code that torch.fx generated. */
 static bool is_in_pytorch(struct span path) {
-    return find(path, "/torch/") || find(path, "\\torch\\") ||
-           span_starts_with(path, SPAN("<eval_with_key>"));
+    return find(path, "/torch/") || span_starts_with(path, SPAN("torch/")) ||
+           find(path, "\\torch\\") || span_starts_with(path, SPAN("<eval_with_key>"));
 }
 
 static struct span file_name(struct span path) {
