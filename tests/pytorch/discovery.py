@@ -10,7 +10,6 @@ import collections
 import contextlib
 import gc
 import itertools
-import json
 import os
 import random
 import resource
@@ -26,6 +25,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 SAMPLES_PER_OPINFO = 12
 CALLS_PER_OVERLOAD = 4
 INVENTED_CALLS = 51
+OVERLOADS_PER_PROCESS = 25
 # These reach outside their operands: files, the terminal, autograd's state.
 NOT_RUN = {"from_file", "_print", "_backward", "retain_grad", "requires_grad_"}
 
@@ -208,8 +208,8 @@ def describe(call):
     return ", ".join(f"{k}={pytree.tree_map_only(torch.Tensor, show, v)}" for k, v in call.items())
 
 
-def examine(operator, recorded, report):
-    """Reports each kind of finding once, with the call that showed it."""
+def examine(operator, recorded, rows):
+    """Prints each kind of finding once, with the call that showed it."""
     torch.manual_seed(0)
     seen = set()
 
@@ -217,7 +217,8 @@ def examine(operator, recorded, report):
         found = observe(operator, call)
         for finding in set() if found is None else {("runs", ""), *found} - seen:
             seen.add(finding)
-            report(str(operator).removeprefix("aten."), *finding, describe(call))
+            name = str(operator).removeprefix("aten.").removesuffix(".default")
+            print(name, *finding, describe(call), sep="\t", file=rows)
         return found is not None
 
     sampled = [call for call in spread(recorded, CALLS_PER_OVERLOAD) if attempt(call)]
@@ -227,25 +228,27 @@ def examine(operator, recorded, report):
             attempt(varied)
 
 
-def examine_apart(operator, recorded):
-    """Operators trust their arguments and may crash on ours, so each gets its own process."""
+def examine_apart(operators, recorded):
+    """Returns how many were begun. Operators trust their arguments and may crash on ours, so they
+    run in a child process."""
     reading, writing = os.pipe()
     if (child := os.fork()) == 0:
         try:
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            rows = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
             for stream in (sys.stdout, sys.stderr):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-            signal.alarm(20)
-            examine(
-                operator, recorded, lambda *row: os.write(writing, f"{json.dumps(row)}\n".encode())
-            )
+            for operator in operators:
+                os.write(writing, b".")
+                signal.alarm(20)
+                examine(operator, recorded[operator], rows)
         finally:
             os._exit(0)
     os.close(writing)
-    with os.fdopen(reading) as rows:
-        found = [json.loads(row) for row in rows]
+    with os.fdopen(reading) as progress:
+        begun = len(progress.read())
     os.waitpid(child, 0)
-    return found
+    return begun
 
 
 def worth_examining(operator):
@@ -260,9 +263,9 @@ def main():
     torch.manual_seed(0)
     recorded = opinfo_calls()
     gc.freeze()
-    for operator in filter(worth_examining, all_overloads()):
-        for row in examine_apart(operator, recorded[operator]):
-            print(*row, sep="\t", flush=True)
+    operators = list(filter(worth_examining, all_overloads()))
+    while operators:
+        del operators[: examine_apart(operators[:OVERLOADS_PER_PROCESS], recorded)]
 
 
 if __name__ == "__main__":

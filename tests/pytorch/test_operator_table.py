@@ -33,7 +33,7 @@ def is_covered(facts, finding, argument):
 
 def test_hidden_writes_and_aliases_are_all_corrected():
     rows = [line.split("\t") for line in output_of(HERE / "discovery.py").splitlines()]
-    found = {(name.removesuffix(".default"), *rest[:2]): rest[2] for name, *rest in rows}
+    found = {(name, finding, argument): call for name, finding, argument, call in rows}
 
     # A search that has gone blind would find nothing missing.
     assert sum(finding == "runs" for _, finding, _ in found) > 1400
