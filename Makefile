@@ -36,7 +36,7 @@ run: $(BUILD)/dealias ## Serve on 127.0.0.1:8080; ARGS holds further flags
 
 demo: $(BUILD)/dealias ## Post a small export to a daemon; show it before and after
 	@$(NEED) curl:curl jq:jq
-	@deploy/tools/demo $< tests/fixtures/example.json
+	@deploy/tools/with-daemon $< deploy/tools/demo tests/fixtures/example.json
 
 clean: ## Remove build/
 	rm -rf $(BUILD)

@@ -14,7 +14,7 @@ EXAMPLES = Path(__file__).parent.parent.parent / "deploy/build-systems"
 # The rule needs no module from the registry, so Bazel is kept off the network.
 BAZEL = (
     'touch WORKSPACE && JAVA_HOME="$BAZEL_PREFIX/lib/jvm" "$BAZEL_PREFIX/bin/bazel" '
-    '--output_user_root="$PWD/../bazel-root" build --noenable_bzlmod '
+    '--batch --output_base="$PWD/../bazel-base" build --noenable_bzlmod '
     "--experimental_repository_disable_download //..."
 )
 BUILDS = {

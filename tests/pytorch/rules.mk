@@ -6,3 +6,8 @@ PYTEST = DEALIAS_BINARY=$(abspath $(BUILD)/dealias) OMP_NUM_THREADS=1 PYTHONDONT
 .PHONY: test-pytorch
 test-pytorch: $(BUILD)/dealias pytorch-env ## Compare with real PyTorch, which it installs
 	$(call PYTEST,$(PYTORCH_ENV)) -n auto --maxprocesses 4 --dist worksteal tests/pytorch $(ARGS)
+
+.PHONY: bench-client
+bench-client: $(BUILD)/dealias pytorch-env ## Time the Python client beside run_decompositions({})
+	@PYTHONPATH=deploy/python OMP_NUM_THREADS=1 deploy/tools/with-daemon $< \
+	    $(PYTORCH_ENV)/bin/python tests/pytorch/client_time.py

@@ -1,0 +1,55 @@
+"""The whole time of `dealias.compile` beside `run_decompositions({})`: `make bench-client`.
+
+The daemon is at $DEALIAS_URL. Times are CPU time of this process, with the wait for the daemon
+added at its full length. Each is the least of three runs.
+"""
+
+import io
+import time
+
+import torch
+from programs import models
+
+import dealias
+from dealias._daemon import Daemon
+from dealias._program import Request
+
+
+def decoder(layers):
+    model = models.Decoder.definition()
+    model.layers = torch.nn.ModuleList(models.CachedAttention() for _ in range(layers))
+    return torch.export.export(model, models.Decoder.arguments(None))
+
+
+def seconds(action, clock=time.process_time):
+    def once():
+        start = clock()
+        action()
+        return clock() - start
+
+    return min(once() for _ in range(3))
+
+
+def save_and_load(program):
+    torch.export.save(program, buffer := io.BytesIO())
+    torch.export.load(io.BytesIO(buffer.getvalue()))
+
+
+def measure(layers):
+    program = decoder(layers)
+    text, daemon = Request(program).text, Daemon(None, None, 60)
+    waiting = seconds(lambda: daemon.post("/v1/compile", text), time.perf_counter)
+    ours = seconds(lambda: dealias.compile(program)) + waiting
+    theirs = seconds(lambda: program.run_decompositions({}))
+    plain = seconds(lambda: save_and_load(program))
+    nodes = sum(node.op == "call_function" for node in program.graph.nodes)
+    print(
+        f"{nodes} nodes: dealias.compile {ours:.2f} s (daemon {waiting * 1000:.1f} ms), "
+        f"run_decompositions {theirs:.2f} s ({theirs / ours:.1f}x), "
+        f"save and load alone {plain:.2f} s ({plain / ours:.1f}x)"
+    )
+
+
+if __name__ == "__main__":
+    for layers in (2, 12, 48):
+        measure(layers)
