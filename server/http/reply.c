@@ -4,8 +4,11 @@
 #include "server/http/connection.h"
 #include "server/problem.h"
 
+/* Pieces are gathered into a block that stays in the cache. That is nearly as fast as
+ * MHD_create_response_from_iovec, which in 0.9.75 stalls on more than IOV_MAX pieces. The block is
+ * just under two segments of the loopback device; just over, each send would add a tiny third. */
 enum {
-    GATHER_BYTES = 128 * 1024
+    GATHER_BYTES = 127 * 1024
 };
 
 static void set_reply(struct http_request *request, int status, const char *content_type,

@@ -66,7 +66,8 @@ static enum MHD_Result note_framing(void *data, enum MHD_ValueKind kind, const c
         framing->ambiguous |= framing->length && strcmp(framing->length, value) != 0;
         framing->length = value;
     } else if (strcasecmp(name, MHD_HTTP_HEADER_TRANSFER_ENCODING) == 0) {
-        framing->ambiguous |= framing->chunked || framing->length || strcasecmp(value, "chunked");
+        framing->ambiguous |= framing->chunked || framing->length;
+        framing->ambiguous |= strcasecmp(value, "chunked") != 0;
         framing->chunked = true;
     }
     return MHD_YES;
