@@ -13,15 +13,24 @@ static inline bool is_plain(char byte) {
     return (signed char)byte >= ' ' && byte != '"' && byte != '\\';
 }
 
-const char *json_plain_end_portable(const char *at, const char *end) {
+enum {
+    WORD = sizeof(uint64_t)
+};
+
+/* Among ASCII bytes, a subtraction sets a top bit only if some byte is too small for it. */
+static inline bool is_plain_word(const char *at) {
     const uint64_t ones = 0x0101010101010101U;
-    for (uint64_t word; end - at >= (ptrdiff_t)sizeof word; at += sizeof word) {
-        memcpy(&word, at, sizeof word);
-        /* Among ASCII bytes, a subtraction sets a top bit only if some byte is too small for it. */
-        uint64_t tops = word | (word - ones * ' ') | ((word ^ ones * '"') - ones) |
-                        ((word ^ ones * '\\') - ones);
-        if (tops & ones * 0x80) {
-            break;
+    uint64_t word;
+    memcpy(&word, at, WORD);
+    uint64_t tops =
+        word | (word - ones * ' ') | ((word ^ ones * '"') - ones) | ((word ^ ones * '\\') - ones);
+    return (tops & ones * 0x80) == 0;
+}
+
+const char *json_plain_end_portable(const char *at, const char *end) {
+    for (; end - at >= WORD && is_plain_word(at); at += WORD) {
+        if (end - at <= 2 * WORD && is_plain_word(end - WORD)) {
+            return end;
         }
     }
     while (at < end && is_plain(*at)) {

@@ -4,6 +4,10 @@
 
 #include "proto/format/format.h"
 
+enum {
+    REMEMBERED_METADATA = 4
+};
+
 /* The names of one graph. A subgraph sees none of its parent's. */
 struct scope {
     struct table names; /* to value ids */
@@ -30,6 +34,7 @@ struct reader {
     VECTOR(const struct tensor_type *) types;
     struct table type_index; /* by text, to one more than the index in `types` */
     const struct device *last_device;
+    struct span last_metadata[REMEMBERED_METADATA]; /* the previous node's values, by position */
     uint32_t list_depth;
     bool saw_node_name;
 };

@@ -1,12 +1,19 @@
 /* Graphs and their nodes. */
 #include "proto/format/read.h"
 
+/* Neighbouring nodes often have the same stack trace, and comparing is faster than checking. */
 struct span read_metadata(struct reader *reader) {
-    struct json_object object = json_open_object(&reader->json);
-    while (json_next_member(&reader->json, &object)) {
-        json_skip_string(&reader->json);
+    struct json *json = &reader->json;
+    struct json_object object = json_open_object(json);
+    for (uint32_t i = 0; json_next_member(json, &object); i++) {
+        struct span *last = &reader->last_metadata[i % REMEMBERED_METADATA];
+        const char *start = json_here(json);
+        if (!last->size || !json_accept(json, *last)) {
+            json_skip_string(json);
+        }
+        *last = json_since(json, start);
     }
-    return json_since(&reader->json, object.start);
+    return json_since(json, object.start);
 }
 
 /* ---- Nodes ---- */
