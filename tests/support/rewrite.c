@@ -1,0 +1,30 @@
+#include "tests/support/rewrite.h"
+
+#include "proto/reader.h"
+#include "proto/writer.h"
+
+static void forget_text(struct graph *graph) {
+    graph->rewritten = true;
+    for (uint32_t n = 0; n < graph->nodes.count; n++) {
+        struct node *node = graph->nodes.items[n];
+        node->text = SPAN("");
+        for (uint32_t i = 0; i < node->argument_count; i++) {
+            if (node->arguments[i].kind == ARGUMENT_GRAPH) {
+                forget_text(node->arguments[i].graph);
+            }
+        }
+    }
+}
+
+struct span rewrite_program(struct program *program, enum rewrite_way way) {
+    if (way == REWRITE_ANEW) {
+        forget_text(program->graph);
+    }
+    struct rope json = {0};
+    program_write(program, way == REWRITE_STRIPPED, &json);
+    return rope_flatten(program->context, &json);
+}
+
+struct span rewrite_request(struct context *context, struct span body, enum rewrite_way way) {
+    return rewrite_program(request_read(context, body).program, way);
+}

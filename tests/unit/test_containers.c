@@ -1,0 +1,112 @@
+/* The arena, and what lives in it: vectors, tables and ropes. */
+#include "proto/rope.h"
+#include "proto/table.h"
+#include "tests/support/sandbox.h"
+
+static void allocations_are_aligned_and_apart(struct context *context) {
+    enum {
+        COUNT = 200
+    };
+    unsigned char *blocks[COUNT];
+    for (size_t i = 0; i < COUNT; i++) {
+        blocks[i] = memset(arena_alloc(context->arena, 7 * i * i + 1), (int)i, 7 * i * i + 1);
+        assert_int_equal((uintptr_t)blocks[i] % 8, 0);
+    }
+    for (size_t i = 0; i < COUNT; i++) {
+        assert_true(blocks[i][0] == i && blocks[i][7 * i * i] == i);
+    }
+    assert_non_null(arena_alloc(context->arena, 0));
+}
+
+static void the_arena_keeps_to_its_limit_until_reset(void **state) {
+    (void)state;
+    struct arena *arena = arena_create(1000);
+    assert_null(arena_alloc(arena, SIZE_MAX));
+    void *first = arena_alloc(arena, 600);
+    assert_non_null(first);
+    assert_null(arena_alloc(arena, 600));
+    assert_in_range(arena_used(arena), 600, 1000);
+    arena_reset(arena, SIZE_MAX);
+    assert_ptr_equal(arena_alloc(arena, 600), first);
+    arena_fail_after(arena, 1);
+    assert_non_null(arena_alloc(arena, 1));
+    assert_null(arena_alloc(arena, 1));
+    arena_destroy(arena);
+}
+
+static void allocate_too_much(void *context) {
+    context_alloc(context, SIZE_MAX / 2 + 2, 2);
+}
+
+static void a_size_that_overflows_is_refused(struct context *context) {
+    assert_int_equal(sandbox_expect_failure(context, allocate_too_much, context).code,
+                     ERROR_MEMORY_LIMIT);
+}
+
+static void a_vector_grows_with_zeros(struct context *context) {
+    VECTOR(int) numbers = {0};
+    for (int i = 0; i < 100; i++) {
+        VECTOR_PUSH(context, &numbers, i);
+    }
+    assert_int_equal(*VECTOR_AT(context, &numbers, 5000), 0);
+    assert_int_equal(numbers.count, 100);
+    assert_int_equal(numbers.items[99], 99);
+}
+
+/* Ten indexes share each hash, and all hashes share their low bits. */
+static void a_table_finds_all_that_share_a_hash(struct context *context) {
+    struct table table = {0};
+    struct table_probe probe = table_probe(&table, 0);
+    assert_int_equal(table_next(&probe), 0);
+    for (uint32_t index = 1; index <= 500; index++) {
+        table_insert(context, &table, index % 50 << 16, index);
+    }
+    for (uint32_t key = 0; key <= 50; key++) {
+        uint32_t found = 0;
+        probe = table_probe(&table, key << 16);
+        for (uint32_t index; (index = table_next(&probe)); found++) {
+            assert_int_equal(index % 50, key);
+        }
+        assert_int_equal(found, key < 50 ? 10 : 0);
+    }
+}
+
+static void a_rope_refers_to_long_spans(struct context *context) {
+    struct span text = context_format(context, "%2000d", 7);
+    struct rope rope = {0};
+    rope_append_integer(context, &rope, INT64_MIN);
+    rope_splice(context, &rope, (struct span){text.data, 1000});
+    rope_splice(context, &rope, (struct span){text.data + 1000, 1000});
+    rope_splice(context, &rope, SPAN("!"));
+    rope_append_integer(context, &rope, 0);
+    assert_span_equal(context, rope_flatten(context, &rope),
+                      context_format(context, "-9223372036854775808%s!0", text.data).data);
+    assert_int_equal(rope.pieces.count, 3);
+    assert_ptr_equal(rope.pieces.items[1].data, text.data);
+}
+
+static void a_rope_grows_past_its_chunks(struct context *context) {
+    struct rope rope = {0};
+    assert_span_equal(context, rope_flatten(context, &rope), "");
+    for (int i = 0; i < 100000; i++) {
+        rope_append(context, &rope, SPAN("0123456"));
+    }
+    struct span text = rope_flatten(context, &rope);
+    assert_int_equal(text.size, 700000);
+    for (size_t i = 0; i < text.size; i++) {
+        assert_int_equal(text.data[i], '0' + i % 7);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SANDBOX_TEST(allocations_are_aligned_and_apart),
+        cmocka_unit_test(the_arena_keeps_to_its_limit_until_reset),
+        SANDBOX_TEST(a_size_that_overflows_is_refused),
+        SANDBOX_TEST(a_vector_grows_with_zeros),
+        SANDBOX_TEST(a_table_finds_all_that_share_a_hash),
+        SANDBOX_TEST(a_rope_refers_to_long_spans),
+        SANDBOX_TEST(a_rope_grows_past_its_chunks),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

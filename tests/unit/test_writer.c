@@ -1,0 +1,141 @@
+#include "proto/reader.h"
+#include "tests/support/rewrite.h"
+#include "tests/support/sandbox.h"
+#include "tests/support/text.h"
+
+static struct span fixture(struct context *context, const char *name) {
+    struct span body =
+        sandbox_read_file(context, context_format(context, "tests/fixtures/%s", name).data);
+    body.size -= body.data[body.size - 1] == '\n';
+    return span_of(sandbox_string(context, body));
+}
+
+static const char *const exports[] = {"example.json",     "dynamic.json",     "control_flow.json",
+                                      "scalar_read.json", "pytorch-2.8.json", "pytorch-2.9.json"};
+
+static void assert_comes_back(struct context *context, struct span body) {
+    assert_string_equal(rewrite_request(context, body, REWRITE_SPLICED).data, body.data);
+    assert_string_equal(rewrite_request(context, body, REWRITE_ANEW).data, body.data);
+}
+
+static void writes_the_bytes_that_pytorch_does(struct context *context) {
+    for (size_t i = 0; i < sizeof exports / sizeof *exports; i++) {
+        assert_comes_back(context, fixture(context, exports[i]));
+    }
+}
+
+static void writes_every_kind_of_thing(struct context *context) {
+    assert_comes_back(context, text_to_json(context, fixture(context, "every_kind.txt")));
+}
+
+static void writes_records_from_their_types(struct context *context) {
+    struct span body = fixture(context, "dynamic.json");
+    struct program *program = request_read(context, body).program;
+    for (value_id id = 1; id < program->values.count; id++) {
+        struct value *value = program_value(program, id);
+        value->text = SPAN("");
+        if (value->type) {
+            struct tensor_type *type = COPY_ARRAY(context, struct tensor_type, value->type, 1);
+            type->text = SPAN("");
+            value->type = type;
+        }
+    }
+    assert_string_equal(rewrite_program(program, REWRITE_ANEW).data, body.data);
+}
+
+static void keeps_unknown_fields_and_exact_numbers(struct context *context) {
+    static const char *const edits[][2] = {
+        {"\"name\": \"clone\"}, {\"target\"", "\"name\": \"clone\", \"new\": 2.0}, {\"target\""},
+        {"\"layout\": 7}", "\"layout\": 7, \"new\": 0.30000000000000004}"},
+        {"\"sym_float_values\": {}", "\"sym_float_values\": {}, \"new\": 18446744073709551616"},
+        {"}}}]}, \"module_call", "}, \"new\": 1}}], \"new\": \"\\u0000\"}, \"module_call"},
+        {"}, \"opset_version\"", ", \"new\": {\"a\":[]}}, \"opset_version\""},
+        {"\"guards_code\": []", "\"guards_code\": [], \"new\": null, \"newer\": -0"},
+    };
+    struct span body = fixture(context, "dynamic.json");
+    for (size_t i = 0; i < sizeof edits / sizeof *edits; i++) {
+        body = sandbox_replace(context, body, edits[i][0], edits[i][1]);
+    }
+    assert_comes_back(context, body);
+}
+
+static void gives_no_names_to_a_pytorch_that_has_none(struct context *context) {
+    struct span body = text_to_json(context, SPAN("graph(x: f32[]):\n y = neg(x)\n return y"));
+    assert_comes_back(context, sandbox_replace(context, body, "null, \"name\": \"y\"", "null"));
+}
+
+static void follows_a_rewrite(struct context *context) {
+    struct span body = text_to_json(context, SPAN("graph(x: f32[2]):\n"
+                                                  "  a = neg(x)\n"
+                                                  "  dead = neg(x)\n"
+                                                  "  b = add.Tensor(a, x, alpha=1)\n"
+                                                  "  return b\n"));
+    struct program *program = request_read(context, body).program;
+    struct graph *graph = program->graph;
+    struct node *add = graph->nodes.items[1] = graph->nodes.items[--graph->nodes.count];
+    add->arguments[2].passing = PASSED_NOT;
+    add->text = SPAN("");
+    program_value(program, node_only_result(add))->name = SPAN("x_1");
+    program->output_specs.items[0] =
+        (struct output_spec){OUTPUT_USER_INPUT_MUTATION, SPAN("x"), .input = 0};
+    program->functional = graph->rewritten = true;
+
+    struct span written = rewrite_program(program, REWRITE_SPLICED);
+    assert_string_equal(text_from_json(context, written).data, "graph(x: f32[2]):\n"
+                                                               "  a: f32[2] = neg(x)\n"
+                                                               "  x_1: f32[2] = add.Tensor(a, x)\n"
+                                                               "  return mutates x = x_1\n");
+    assert_null(strstr(written.data, "dead"));
+    assert_non_null(strstr(written.data, "null, \"name\": \"x_1\"}"));
+    assert_non_null(strstr(written.data, "\"verifiers\": [\"ATEN\"]"));
+}
+
+static struct span with_module_call(struct context *context, const char *name) {
+    struct span entry = context_format(
+        context,
+        "\"module_call_graph\": [{\"fqn\": \"part\", \"signature\": {\"inputs\": [{\"as_tensor\": "
+        "{\"name\": \"%s\"}}], \"outputs\": [], \"in_spec\": \"\", \"out_spec\": \"\"}, \"new\": 1}]",
+        name);
+    return sandbox_replace(context, text_to_json(context, SPAN("graph(x: f32[]):\n return x")),
+                           "\"module_call_graph\": []", entry.data);
+}
+
+static void drops_a_module_signature(struct context *context) {
+    const char *dropped = "[{\"fqn\": \"part\", \"signature\": null, \"new\": 1}]";
+    assert_comes_back(context, with_module_call(context, "x"));
+    struct program *program = request_read(context, with_module_call(context, "x")).program;
+    assert_int_equal(program->module_calls.items[0].values.items[0],
+                     program->graph->inputs.items[0].value);
+    program->module_calls.items[0].signature_dropped = true;
+    assert_non_null(strstr(rewrite_program(program, REWRITE_ANEW).data, dropped));
+
+    struct span stale = with_module_call(context, "gone");
+    assert_string_equal(rewrite_request(context, stale, REWRITE_SPLICED).data, stale.data);
+    assert_non_null(strstr(rewrite_request(context, stale, REWRITE_ANEW).data, dropped));
+}
+
+static void strips_paths_from_all_graphs(struct context *context) {
+    struct span body = fixture(context, "control_flow.json");
+    body = sandbox_replace(context, body, "\"stack_trace\"",
+                           "\"custom\": \"model.py\", \"stack_trace\"");
+    body = sandbox_replace(context, body, "\"metadata\": {}, \"treespec",
+                           "\"metadata\": {\"custom\": \"model.py\"}, \"treespec");
+    struct span stripped = rewrite_request(context, body, REWRITE_STRIPPED);
+    assert_null(strstr(stripped.data, "model.py"));
+    assert_non_null(strstr(stripped.data, "nn_module_stack"));
+    assert_string_equal(text_from_json(context, stripped).data, text_from_json(context, body).data);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SANDBOX_TEST(writes_the_bytes_that_pytorch_does),
+        SANDBOX_TEST(writes_every_kind_of_thing),
+        SANDBOX_TEST(writes_records_from_their_types),
+        SANDBOX_TEST(keeps_unknown_fields_and_exact_numbers),
+        SANDBOX_TEST(gives_no_names_to_a_pytorch_that_has_none),
+        SANDBOX_TEST(follows_a_rewrite),
+        SANDBOX_TEST(drops_a_module_signature),
+        SANDBOX_TEST(strips_paths_from_all_graphs),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
