@@ -33,9 +33,8 @@ double argument_to_double(const struct argument *argument) {
     if (argument->kind != ARGUMENT_FLOAT) {
         return (double)argument->integer;
     }
-    /* `strtod` reads the three words too. It needs an end, and a number too long for the copy is
-     * unknown rather than wrong; Python writes at most 24 characters. */
-    char copy[128];
+    /* `strtod` reads the three words too, but needs a NUL at the end. */
+    char copy[MAX_FLOAT_TEXT + 1];
     size_t quote = argument->count && argument->text[0] == '"';
     if (argument->count >= sizeof copy) {
         return NAN;

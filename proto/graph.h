@@ -282,6 +282,11 @@ struct argument argument_new_list(struct context *context, enum list_kind list, 
 /* Copies nested lists too, so that operands can be replaced in the copy alone. */
 struct argument argument_copy(struct context *context, const struct argument *argument);
 
+/* The reader refuses a longer float. Python writes at most 24 characters. */
+enum {
+    MAX_FLOAT_TEXT = 127
+};
+
 /* The number in an int, bool or float argument. */
 double argument_to_double(const struct argument *argument);
 

@@ -53,7 +53,10 @@ static inline const char *json_here(struct json *json) {
 
 /* The next token's first byte, or NUL at the end. */
 static inline char json_peek(struct json *json) {
-    return json_here(json) == json->end ? '\0' : *json->at;
+    if (json_here(json) == json->end) {
+        return '\0';
+    }
+    return *json->at;
 }
 
 /* Moves past `text` if exactly that comes next. With a literal, this is a few instructions. */

@@ -184,8 +184,10 @@ static const char *quote_character(struct context *context, struct rope *out, co
         rope_append(context, out, length ? (struct span){at, length} : SPAN("\\ufffd"));
         return at + (length ? length : 1);
     }
-    char escape[8] = {'\\', *at == '\n' ? 'n' : *at};
-    if (escape[1] < ' ') {
+    char escape[8] = {'\\', *at};
+    if (*at == '\n') {
+        escape[1] = 'n';
+    } else if (*at < ' ') {
         (void)snprintf(escape, sizeof escape, "\\u%04x", (unsigned)(unsigned char)*at);
     }
     rope_append(context, out, span_of(escape));

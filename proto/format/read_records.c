@@ -17,10 +17,14 @@ int64_t read_enumerator(struct reader *reader) {
 
 struct span read_float(struct reader *reader) {
     static const char *const words[] = {"\"Infinity\"", "\"-Infinity\"", "\"NaN\""};
+    const char *at = json_here(&reader->json);
     if (json_peek(&reader->json) != '"') {
-        return json_number(&reader->json);
+        struct span number = json_number(&reader->json);
+        if (number.size > MAX_FLOAT_TEXT) {
+            READER_FAIL(reader, at, "A float may have at most %d characters.", MAX_FLOAT_TEXT);
+        }
+        return number;
     }
-    const char *at = reader->json.at;
     struct span word = json_string(&reader->json);
     for (size_t i = 0; i < sizeof words / sizeof *words; i++) {
         if (span_equal(word, (struct span){words[i] + 1, strlen(words[i]) - 2})) {

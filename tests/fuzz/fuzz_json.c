@@ -131,7 +131,7 @@ void fuzz_one(struct context *context, struct span input) {
         fuzz_must_succeed(context, compare_document,
                           &(struct comparison){json_start(context, input), tree});
     } else if (tree) {
-        struct span rest = {input.data + error->offset, input.size - error->offset};
+        struct span rest = {json.start + error->offset, input.size - error->offset};
         FUZZ_REQUIRE(is_liberty(input, rest, tree));
     }
     cJSON_Delete(tree);

@@ -8,7 +8,7 @@
 
 /* The program as PyTorch would write it, but that positional arguments have no names. Each node's
  * stack trace names its line, as in "listing.py:3". */
-struct span text_to_json(struct context *context, struct span text);
+struct span text_to_json(struct context *context, struct span source);
 
 /* The listing of a request. */
 struct span text_from_json(struct context *context, struct span json);
