@@ -4,9 +4,10 @@
 #include <stdlib.h>
 
 enum {
-    /* What a spare keeps, of its body and again of its arena: enough for the largest real graphs.
-     */
+    /* What a spare keeps of its body, and again of its arena: enough for the largest graphs. */
     KEPT_BYTES = 32 << 20,
+    /* Without this, each of many small requests could sit on the buffers of a large one. */
+    KEPT_BYTES_IN_ALL = 256 << 20,
 };
 
 static bool refuse(struct error *error) {
@@ -30,6 +31,7 @@ static bool hold(struct workspace *workspace, size_t bytes, struct error *error)
 }
 
 static void destroy(struct workspace *workspace) {
+    workspace->pool->kept -= workspace->kept;
     arena_destroy(workspace->arena);
     free(workspace->body);
     free(workspace);
@@ -75,10 +77,23 @@ struct workspace *workspace_take(struct workspace_pool *pool, size_t expected,
     return NULL;
 }
 
+static bool keep(struct workspace *workspace) {
+    struct workspace_pool *pool = workspace->pool;
+    size_t used = arena_used(workspace->arena);
+    if (used > workspace->largest_arena) {
+        workspace->largest_arena = used < KEPT_BYTES ? used : KEPT_BYTES;
+    }
+    pool->kept -= workspace->kept;
+    workspace->kept = workspace->body_capacity + workspace->largest_arena;
+    pool->kept += workspace->kept;
+    return pool->spare_count < pool->spare_limit && workspace->body_capacity <= KEPT_BYTES &&
+           pool->kept <= KEPT_BYTES_IN_ALL;
+}
+
 void workspace_release(struct workspace *workspace) {
     struct workspace_pool *pool = workspace->pool;
     pool->held -= workspace->held;
-    if (pool->spare_count == pool->spare_limit || workspace->body_capacity > KEPT_BYTES) {
+    if (!keep(workspace)) {
         destroy(workspace);
         return;
     }

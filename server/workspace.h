@@ -14,6 +14,7 @@ struct workspace_pool {
     size_t total_limit;   /* of all bodies and finished answers */
     size_t spare_limit;   /* how many idle workspaces to keep */
     size_t held;
+    size_t kept; /* left over from earlier requests, in spares and in workspaces in use again */
     size_t spare_count;
     struct workspace *spares; /* the most recently used first */
 };
@@ -24,7 +25,9 @@ struct workspace {
     char *body;
     size_t body_size;
     size_t body_capacity;
-    size_t held; /* its share of the pool's */
+    size_t held; /* these two are its shares of the pool's */
+    size_t kept;
+    size_t largest_arena;
     uint64_t idle_since;
     struct workspace *next;
 };
