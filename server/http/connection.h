@@ -10,6 +10,7 @@
 enum phase {
     PHASE_IDLE, /* until the headers of a request are complete */
     PHASE_RECEIVING,
+    PHASE_RECEIVED,
     PHASE_SUSPENDED,
     PHASE_SENDING,
 };

@@ -1,6 +1,5 @@
-/* A request from its headers to its end. libmicrohttpd calls `request_advance` once for the
- * headers, once for each part of the body, once when the body is complete, and again on resuming.
- */
+/* A request from its headers to its end. libmicrohttpd calls `request_advance` for the headers,
+ * for each part of the body, and then until it has a reply, except while it is suspended. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -162,7 +161,13 @@ enum MHD_Result request_advance(void *data, struct MHD_Connection *handle, const
         *upload_size = 0;
         return MHD_YES;
     }
+    /* Suspended in this call, the connection would be read once more on resuming, and closed if
+     * the client has ended its sending half. By the next call, which follows at once, it is not. */
     if (connection->phase == PHASE_RECEIVING) {
+        connection->phase = PHASE_RECEIVED;
+        return MHD_YES;
+    }
+    if (connection->phase == PHASE_RECEIVED) {
         if (connection->request.error.code) {
             http_refuse(&connection->request);
         } else {
