@@ -83,9 +83,14 @@ void node_check_schema(const struct program *program, const struct node *node,
     const struct op *op = node->op;
     if (op_has(op, OP_IS_SCALAR)) {
         FOR_EACH_OPERAND (operand, node) {
-            if (operand->kind == ARGUMENT_TENSOR) {
+            if (operand->kind == ARGUMENT_TENSOR || operand->kind == ARGUMENT_CUSTOM_OBJECT) {
                 node_fail(program, node, code, "%.*s takes scalars, and is given a tensor.",
                           SPAN_ARGS(op->name));
+            }
+        }
+        for (uint32_t i = 0; i < node->argument_count; i++) {
+            if (node->arguments[i].kind == ARGUMENT_GRAPH) {
+                node_fail(program, node, code, "%.*s takes no subgraph.", SPAN_ARGS(op->name));
             }
         }
         if (!node_only_result(node) || node->results[0].kind == ARGUMENT_TENSOR) {

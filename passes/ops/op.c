@@ -48,11 +48,9 @@ bool node_must_run(const struct node *node) {
     if (op_has(node->op, OP_HAS_EFFECT | OP_IS_CUSTOM) || node_draws(node)) {
         return true;
     }
-    for (uint32_t i = 0; op_has(node->op, OP_IS_HIGHER_ORDER) && i < node->argument_count; i++) {
-        const struct argument *argument = &node->arguments[i];
-        for (uint32_t j = 0; argument->kind == ARGUMENT_GRAPH && j < argument->graph->nodes.count;
-             j++) {
-            if (node_must_run(argument->graph->nodes.items[j])) {
+    FOR_EACH_BODY (body, node) {
+        for (uint32_t i = 0; i < body->nodes.count; i++) {
+            if (node_must_run(body->nodes.items[i])) {
                 return true;
             }
         }

@@ -67,6 +67,25 @@ static inline bool op_has_schema(const struct op *op) {
 
 /* ---- Questions about a bound node ---- */
 
+/* The first subgraph among the arguments from `*index` on, which is moved past it; or NULL. */
+static inline struct graph *node_next_body(const struct node *node, uint32_t *index) {
+    bool may_have_any = !node->op || op_has(node->op, OP_IS_HIGHER_ORDER);
+    while (may_have_any && *index < node->argument_count) {
+        const struct argument *argument = &node->arguments[(*index)++];
+        if (argument->kind == ARGUMENT_GRAPH) {
+            return argument->graph;
+        }
+    }
+    return NULL;
+}
+
+/* Declares `struct graph *body` for each subgraph. */
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define FOR_EACH_BODY(body, node)                                                                  \
+    for (uint32_t body##_next = 0, body##_once = 1; body##_once; body##_once = 0)                  \
+        for (struct graph *body; (body = node_next_body(node, &body##_next));)
+// NOLINTEND(bugprone-macro-parentheses)
+
 /* The argument of the parameter with this name, or NULL. */
 struct argument *node_argument(const struct node *node, struct span name);
 

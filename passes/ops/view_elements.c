@@ -219,6 +219,18 @@ static void sum_to_size_view(struct view_call *call, value_id self) {
 }
 KERNEL(view_call, sum_to_size_view, TENSOR);
 
+static void dequantize_view(struct view_call *call, value_id self) {
+    (void)self;
+    compute_unless(call, call->type->dtype == call->recorded->dtype);
+}
+KERNEL(view_call, dequantize_view, TENSOR);
+
+static void to_sparse_view(struct view_call *call, value_id self) {
+    (void)self;
+    compute_unless(call, call->type->layout == call->recorded->layout);
+}
+KERNEL(view_call, to_sparse_view, TENSOR);
+
 static void cartesian_prod_view(struct view_call *call, const struct argument *tensors) {
     compute_unless(call, tensors->count == 1);
 }
@@ -245,6 +257,8 @@ const struct kernel_entry view_element_kernels[] = {
     {&dropout_view_kernel, "dropout alpha_dropout feature_dropout feature_alpha_dropout"},
     {&conj_physical_view_kernel, "conj_physical"},
     {&sum_to_size_view_kernel, "sum_to_size"},
+    {&dequantize_view_kernel, "dequantize.self"},
+    {&to_sparse_view_kernel, "to_sparse"},
     {&cartesian_prod_view_kernel, "cartesian_prod"},
     {0},
 };

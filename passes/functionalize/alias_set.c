@@ -1,0 +1,260 @@
+#include "passes/functionalize/alias_set.h"
+
+/* How many writes a read compares itself with before it takes the safe path. */
+enum { WRITES_COMPARED = 16 };
+
+struct view *alias_set_create(struct builder *builder, value_id value,
+                              const struct tensor_type *layout) {
+    struct context *context = builder->program->context;
+    struct alias_set *set = NEW(context, struct alias_set);
+    struct view *base = NEW(context, struct view);
+    base->set = set;
+    base->layout = layout_simplified(builder->program, layout);
+    base->value = value;
+    base->origin = program_value(builder->program, value)->producer;
+    set->base = set->focus = base;
+    set->storage = value;
+    return base;
+}
+
+struct view *view_derive(struct builder *builder, struct view *parent, const struct step *step,
+                         enum answer *fits) {
+    const struct tensor_type *layout;
+    enum answer answer = step_layout(builder->program, step, parent->layout, &layout);
+    if (fits) {
+        *fits = answer;
+    }
+    /* `x[0].add_(1); x[0].mul_(2)` takes the same view twice. */
+    if (parent->toward_focus && step_equal(&parent->toward_focus->step, step)) {
+        return parent->toward_focus;
+    }
+    struct view *view = context_alloc_raw(builder->program->context, 1, sizeof *view);
+    *view = (struct view){
+        .set = parent->set,
+        .parent = parent,
+        .step = *step,
+        .layout = layout,
+        .conjugated = parent->conjugated != (step->kind == STEP_CONJUGATE),
+        .negated = parent->negated != (step->kind == STEP_NEGATE),
+        .may_repeat = parent->may_repeat || step->kind == STEP_EXPAND || step->kind == STEP_UNFOLD,
+        .origin = builder->origin,
+    };
+    return view;
+}
+
+/* ---- Doubt ---- */
+
+static struct doubt *doubt_of(struct alias_set *set) {
+    while (set->doubt && set->doubt->merged_into) {
+        set->doubt = set->doubt->merged_into;
+    }
+    return set->doubt;
+}
+
+void alias_set_doubt(struct builder *builder, struct alias_set *a, struct alias_set *b,
+                     const struct node *cause) {
+    struct context *context = builder->program->context;
+    struct alias_set *sets[] = {a, b};
+    for (size_t i = 0; i < 2; i++) {
+        if (!sets[i]->doubt) {
+            sets[i]->doubt = NEW(context, struct doubt);
+            VECTOR_PUSH(context, &sets[i]->doubt->members, sets[i]);
+        }
+    }
+    bool a_is_larger = doubt_of(a)->members.count >= doubt_of(b)->members.count;
+    struct doubt *larger = doubt_of(a_is_larger ? a : b);
+    struct doubt *smaller = doubt_of(a_is_larger ? b : a);
+    larger->cause = cause;
+    for (uint32_t i = 0; smaller != larger && i < smaller->members.count; i++) {
+        VECTOR_PUSH(context, &larger->members, smaller->members.items[i]);
+    }
+    smaller->merged_into = smaller == larger ? NULL : larger;
+}
+
+void alias_set_require_certain(const struct builder *builder, const struct alias_set *set) {
+    if (!set->doubtful_write) {
+        return;
+    }
+    const struct program *program = builder->program;
+    const struct doubt *doubt = set->doubt;
+    while (doubt->merged_into) {
+        doubt = doubt->merged_into;
+    }
+    node_fail(program, set->doubtful_write, ERROR_UNDECIDED_ALIAS,
+              "This write may or may not reach a tensor that is used later: we cannot tell whether "
+              "%.*s (%.*s) shares its operand's storage. Clone its result or its operand.",
+              SPAN_ARGS(node_label(program, doubt->cause)), SPAN_ARGS(doubt->cause->op->name));
+}
+
+static void cast_doubt(struct alias_set *set, const struct node *writer) {
+    struct doubt *doubt = doubt_of(set);
+    if (!doubt) {
+        return;
+    }
+    for (uint32_t i = 0; i < doubt->members.count; i++) {
+        struct alias_set *member = doubt->members.items[i];
+        member->doubtful_write = member == set ? member->doubtful_write : writer;
+    }
+    /* The others are lost for good, so no later write needs to visit them. */
+    doubt->members.items[0] = set;
+    doubt->members.count = 1;
+}
+
+/* ---- Moving the focus ---- */
+
+static bool leads_to_focus(const struct view *view) {
+    return view->toward_focus || view == view->set->focus;
+}
+
+/* Writes the pending updates back as far as `ancestor`, which then holds its current value. */
+static void raise_focus(struct builder *builder, struct view *ancestor) {
+    struct alias_set *set = ancestor->set;
+    const struct node *origin = builder->origin;
+    builder->origin = set->writer;
+    for (; set->focus != ancestor; set->focus = set->focus->parent) {
+        struct view *parent = set->focus->parent;
+        parent->value =
+            emit_write_back(builder, parent->value, &set->focus->step, set->focus->value);
+        parent->generation = set->writes.count;
+        parent->toward_focus = NULL;
+    }
+    builder->origin = origin;
+}
+
+/* Turns the parent links from `view` up to `ancestor` into a list to walk downwards. */
+static struct view **path_from(const struct builder *builder, const struct view *ancestor,
+                               struct view *view, uint32_t *length) {
+    *length = 0;
+    for (const struct view *at = view; at != ancestor; at = at->parent) {
+        ++*length;
+    }
+    struct view **path = context_alloc_raw(builder->program->context, *length, sizeof(struct view *));
+    for (uint32_t i = *length; i-- > 0; view = view->parent) {
+        path[i] = view;
+    }
+    return path;
+}
+
+/* ---- Reading ---- */
+
+static bool same_contents(const struct view *a, const struct view *b) {
+    return a == b || (a->conjugated == b->conjugated && a->negated == b->negated &&
+                      region_equal(a->layout, b->layout));
+}
+
+/* The generation that the latest write to the view's region started, or a later one. */
+static uint32_t last_touched(struct sym_table *syms, const struct view *view) {
+    const struct alias_set *set = view->set;
+    uint32_t known = view->value ? view->generation : 0;
+    uint32_t generation = set->writes.count;
+    if (generation == known) {
+        return known;
+    }
+    struct byte_range range = region_range(syms, view->layout);
+    if (sym_is_constant(range.start) && sym_is_constant(range.end) && range.start < range.end &&
+        (range.end <= set->hull.start || set->hull.end <= range.start)) {
+        return 0;
+    }
+    for (uint32_t compared = 0; generation > known && compared < WRITES_COMPARED; compared++) {
+        if (!region_disjoint(syms, view->layout, set->writes.items[generation - 1].view->layout)) {
+            break;
+        }
+        generation--;
+    }
+    return generation;
+}
+
+static void replay(struct builder *builder, struct view *view) {
+    const struct node *origin = builder->origin;
+    builder->origin = view->origin;
+    view->value = emit_step(builder, view->parent->value, &view->step);
+    view->generation = view->parent->generation;
+    if (view->namesake) {
+        builder_inherit_name(builder, view->value, view->namesake);
+        view->namesake = NO_VALUE;
+    }
+    builder->origin = origin;
+}
+
+value_id view_read(struct builder *builder, struct view *view) {
+    struct alias_set *set = view->set;
+    alias_set_require_certain(builder, set);
+    uint32_t needed = last_touched(builder->program->syms, view);
+    bool fresh = view->value && view->generation >= needed;
+    if (!fresh && needed && same_contents(set->writes.items[needed - 1].view, view)) {
+        view->value = set->writes.items[needed - 1].value;
+    } else if (!fresh) {
+        struct view *source = view;
+        while (!(source->value && source->generation >= needed) && !leads_to_focus(source)) {
+            source = source->parent;
+        }
+        if (source->generation < needed) {
+            raise_focus(builder, source);
+        }
+        uint32_t length;
+        struct view **path = path_from(builder, source, view, &length);
+        for (uint32_t i = 0; i < length; i++) {
+            replay(builder, path[i]);
+        }
+    }
+    view->generation = set->writes.count;
+    return view->value;
+}
+
+/* ---- Writing ---- */
+
+static void widen_hull(struct sym_table *syms, struct alias_set *set, const struct view *view) {
+    struct byte_range range = region_range(syms, view->layout);
+    if (!sym_is_constant(range.start) || !sym_is_constant(range.end) || range.start >= range.end) {
+        range = (struct byte_range){SYM_LEAST_CONSTANT, INT64_MAX};
+    }
+    bool first = set->writes.count == 0;
+    set->hull.start = first || range.start < set->hull.start ? range.start : set->hull.start;
+    set->hull.end = first || range.end > set->hull.end ? range.end : set->hull.end;
+}
+
+/* Makes `view` the focus, with every ancestor ready for its update. */
+static void lower_focus(struct builder *builder, struct view *view) {
+    struct alias_set *set = view->set;
+    struct view *fork = view;
+    while (!leads_to_focus(fork)) {
+        fork = fork->parent;
+    }
+    if (fork == view) {
+        for (; set->focus != view; set->focus = set->focus->parent) {
+            set->focus->parent->toward_focus = NULL; /* the write covers this update */
+        }
+        return;
+    }
+    raise_focus(builder, fork);
+    uint32_t length;
+    struct view **path = path_from(builder, fork, view, &length);
+    for (uint32_t i = 0; i < length; i++) {
+        set->focus->toward_focus = path[i];
+        set->focus = path[i];
+        if (path[i] != view && (!path[i]->value || path[i]->generation != set->writes.count)) {
+            replay(builder, path[i]);
+        }
+    }
+}
+
+void view_write(struct builder *builder, struct view *view, value_id value) {
+    struct program *program = builder->program;
+    struct alias_set *set = view->set;
+    alias_set_require_certain(builder, set);
+    if (layout_is_empty(view->layout)) {
+        return;
+    }
+    if (same_contents(set->focus, view)) {
+        view = set->focus;
+    } else if (view->may_repeat) {
+        view = view_of_storage(builder, view, view->layout);
+    }
+    lower_focus(builder, view);
+    widen_hull(program->syms, set, view);
+    VECTOR_PUSH(program->context, &set->writes, ((struct write){view, value}));
+    view->value = value;
+    view->generation = set->writes.count;
+    set->writer = builder->origin;
+    cast_doubt(set, builder->origin);
+}

@@ -1,0 +1,58 @@
+/* What each value of the request has become. Most tensors are never viewed or written, so a tensor
+ * gets its alias set only when something asks for it. */
+#include "passes/functionalize/functionalizer.h"
+
+struct binding *binding_of(struct functionalizer *f, value_id value) {
+    return VECTOR_AT(f->program->context, f->bindings, value);
+}
+
+static enum memory_format format_given_by(const struct node *producer) {
+    bool copies = producer && (producer->op->id == OP_CLONE || producer->op->id == OP_TO_COPY);
+    const struct argument *format = copies ? node_argument(producer, SPAN("memory_format")) : NULL;
+    bool given = format && format->kind == ARGUMENT_MEMORY_FORMAT &&
+                 format->integer >= MEMORY_CONTIGUOUS && format->integer < MEMORY_PRESERVE;
+    return given ? (enum memory_format)format->integer : 0;
+}
+
+struct tensor *tensor_of(struct functionalizer *f, value_id value) {
+    if (!binding_of(f, value)->tensor) {
+        struct view *base = bind_contents(f, value, value);
+        base->set->format = format_given_by(base->origin);
+    }
+    return binding_of(f, value)->tensor;
+}
+
+value_id functionalizer_read(struct functionalizer *f, value_id value) {
+    const struct tensor *tensor = binding_of(f, value)->tensor;
+    return tensor ? view_read(&f->builder, tensor->view) : value;
+}
+
+value_id functionalizer_read_operand(struct functionalizer *f, const struct argument *operand) {
+    if (operand->kind == ARGUMENT_TENSOR) {
+        return functionalizer_read(f, operand->value);
+    }
+    value_id stand_in = binding_of(f, operand->value)->value;
+    return stand_in ? stand_in : operand->value;
+}
+
+void bind_view(struct functionalizer *f, value_id result, struct view *view) {
+    struct tensor *tensor = NEW(f->program->context, struct tensor);
+    tensor->view = view;
+    binding_of(f, result)->tensor = tensor;
+}
+
+struct view *bind_contents(struct functionalizer *f, value_id result, value_id contents) {
+    struct view *base = alias_set_create(&f->builder, contents, program_type(f->program, result));
+    base->set->storage = result;
+    if (contents != result) {
+        base->origin = f->builder.origin;
+        builder_inherit_name(&f->builder, contents, result);
+    }
+    bind_view(f, result, base);
+    return base;
+}
+
+void bind_same(struct functionalizer *f, value_id result, value_id value) {
+    struct tensor *tensor = tensor_of(f, value);
+    binding_of(f, result)->tensor = tensor;
+}

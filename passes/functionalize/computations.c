@@ -1,0 +1,181 @@
+/* Nodes that neither write nor alias. They stay, with each operand's current contents. The work
+ * here is for the few whose result depends on how an operand lies in memory. */
+#include "passes/functionalize/functionalizer.h"
+
+/* From this many contiguous elements on, PyTorch draws normal numbers in another way. */
+enum { NORMAL_BATCH = 16 };
+
+enum layout_need need_for_layout(struct sym_table *syms, const struct tensor_type *layout) {
+    if (layout_has_format(syms, layout, MEMORY_CONTIGUOUS) == ANSWER_YES) {
+        return NEED_CONTIGUOUS;
+    }
+    if (layout_has_format(syms, layout, MEMORY_CHANNELS_LAST) == ANSWER_YES) {
+        return NEED_CHANNELS_LAST;
+    }
+    return layout_has_format(syms, layout, MEMORY_CHANNELS_LAST_3D) == ANSWER_YES
+               ? NEED_CHANNELS_LAST_3D
+               : NEED_NOTHING;
+}
+
+void keep_layouts(struct functionalizer *f, struct argument *argument) {
+    FOR_EACH_LEAF (operand, argument, 1) {
+        if (operand->kind == ARGUMENT_TENSOR) {
+            const struct tensor_type *layout = tensor_of(f, operand->value)->view->layout;
+            enum layout_need need = need_for_layout(f->program->syms, layout);
+            bool overlaps = !need && region_overlaps_itself(f->program, layout) != ANSWER_NO;
+            operand->need = need || overlaps ? need : NEED_NO_OVERLAP;
+        }
+    }
+}
+
+static void read_operands(struct functionalizer *f, struct node *node) {
+    FOR_EACH_OPERAND (operand, node) {
+        node_set_operand(f->program, node, operand, functionalizer_read_operand(f, operand));
+    }
+}
+
+/* A fill of a transposed tensor hands out its numbers in memory order. With the order spelled out
+ * as a permute, each number lands where it did, whatever the layout. */
+static bool draw_in_memory_order(struct functionalizer *f, struct node *node) {
+    struct program *program = f->program;
+    struct builder *builder = &f->builder;
+    const struct argument *format = node_argument(node, SPAN("memory_format"));
+    if (node->arguments[0].kind != ARGUMENT_TENSOR ||
+        (format && format->kind != ARGUMENT_NONE && format->integer != MEMORY_PRESERVE)) {
+        return false;
+    }
+    const struct tensor_type *layout = tensor_of(f, node_operand(node, 0))->view->layout;
+    uint8_t order[MAX_RANK];
+    bool in_order = layout_memory_order(program->syms, layout, order);
+    /* `randn_like` fills a new dense tensor, and `normal_` its operand as it is. */
+    bool contiguous = format ? in_order : layout_has_format(program->syms, layout,
+                                                            MEMORY_CONTIGUOUS) == ANSWER_YES;
+    if (op_has(node->op, OP_DRAWS_BY_LAYOUT) && !contiguous &&
+        !sym_proves_less(program->syms, tensor_type_count(program->syms, layout), NORMAL_BATCH)) {
+        node_fail(program, node, ERROR_RANDOM_LAYOUT,
+                  "PyTorch draws other normal numbers for a tensor that is not contiguous, and "
+                  "such a layout does not survive the rewrite. Draw with torch.randn(shape), and "
+                  "copy the result where it belongs.");
+    }
+    read_operands(f, node);
+    node->arguments[0].need = NEED_CONTIGUOUS;
+    if (in_order) {
+        builder_append(builder, node);
+        return true;
+    }
+    value_id result = node->results[0].value;
+    value_id permuted = emit_permute(builder, node_operand(node, 0), order);
+    const struct tensor_type *sizes = program_type(program, permuted);
+    value_id drawn = builder_new_tensor(
+        builder, layout_contiguous(program, program_type(program, result), sizes->sizes, sizes->rank));
+    struct node *fill = COPY_ARRAY(program->context, struct node, node, 1);
+    fill->text = SPAN("");
+    fill->arguments[0].value = permuted;
+    *builder_results(builder, fill, 1) = argument_tensor(drawn);
+    builder_append(builder, fill);
+    uint8_t inverse[MAX_RANK];
+    order_invert(order, layout->rank, inverse);
+    bind_contents(f, result, emit_permute(builder, drawn, inverse));
+    return true;
+}
+
+void functionalize_computation(struct functionalizer *f, struct node *node) {
+    node->autocast = f->autocast;
+    if (op_has(node->op, OP_DRAWS_IN_MEMORY_ORDER) && draw_in_memory_order(f, node)) {
+        return;
+    }
+    /* A custom kernel may rely on the user's `contiguous()`, and a draw on any layout. */
+    if (op_has(node->op, OP_IS_CUSTOM | OP_IS_HIGHER_ORDER) || node_draws(node)) {
+        for (uint32_t i = 0; i < node->argument_count; i++) {
+            keep_layouts(f, &node->arguments[i]);
+        }
+    }
+    read_operands(f, node);
+    builder_append(&f->builder, node);
+}
+
+static void doubt_all(struct functionalizer *f, struct argument *arguments, uint32_t count,
+                      struct alias_set **first) {
+    FOR_EACH_LEAF (leaf, arguments, count) {
+        if (leaf->kind == ARGUMENT_TENSOR) {
+            struct alias_set *set = tensor_of(f, leaf->value)->view->set;
+            *first = *first ? *first : set;
+            alias_set_doubt(&f->builder, *first, set, f->node);
+        }
+    }
+}
+
+void functionalize_as_undecided(struct functionalizer *f, struct node *node) {
+    struct alias_set *first = NULL;
+    doubt_all(f, node->arguments, node->argument_count, &first);
+    doubt_all(f, node->results, node->result_count, &first);
+    functionalize_computation(f, node);
+}
+
+/* ---- Questions about layout, which are answered here and now ---- */
+
+static void bind_size(struct functionalizer *f, sym size) {
+    struct program *program = f->program;
+    value_id result = node_only_result(f->node);
+    if (!result) {
+        return;
+    }
+    struct argument computed = emit_size(&f->builder, size);
+    if (argument_is_value(&computed)) {
+        binding_of(f, result)->value = computed.value;
+        return;
+    }
+    /* Its users expect a value, and only a node can define one. */
+    struct node *sum = builder_node(&f->builder, f->run->registry->named[OP_SYM_ADD],
+                                    ARGUMENTS(computed, argument_int(0)));
+    *builder_results(&f->builder, sum, 1) = argument_value(program, result);
+    builder_append(&f->builder, sum);
+}
+
+static void answer_stride(struct functionalizer *f, value_id self, int64_t dim) {
+    const struct tensor_type *layout = tensor_of(f, self)->view->layout;
+    if (dim < -(int64_t)layout->rank || dim >= layout->rank) {
+        node_fail(f->program, f->node, ERROR_INVALID_PROGRAM, "A dimension is out of range.");
+    }
+    bind_size(f, layout->strides[dim < 0 ? dim + layout->rank : dim]);
+}
+KERNEL(functionalizer, answer_stride, TENSOR, INT);
+
+static void answer_offset(struct functionalizer *f, value_id self) {
+    bind_size(f, tensor_of(f, self)->view->layout->offset);
+}
+KERNEL(functionalizer, answer_offset, TENSOR);
+
+/* The strides that it checks were true in the request, and need not be in the result. */
+static void assert_metadata(struct functionalizer *f, value_id tensor, const struct argument *sizes,
+                            const struct argument *strides) {
+    (void)tensor;
+    (void)sizes;
+    if (strides->kind != ARGUMENT_NONE) {
+        f->node->arguments[2] = (struct argument){.passing = strides->passing};
+        f->node->text = SPAN("");
+    }
+    functionalize_computation(f, f->node);
+}
+KERNEL(functionalizer, assert_metadata, TENSOR, ANY, ANY);
+
+static void covariance(struct functionalizer *f, value_id self, const struct argument *correction,
+                       const struct argument *frequencies, const struct argument *weights) {
+    (void)correction;
+    const struct tensor_type *type = program_type(f->program, self);
+    bool one_observation = type->rank == 0 || type->sizes[type->rank - 1] == 1;
+    if (one_observation && (frequencies->kind == ARGUMENT_NONE) != (weights->kind == ARGUMENT_NONE)) {
+        refuse_operator(f, "with one observation and one kind of weights, PyTorch overwrites the "
+                           "operand with zeros. Leave the weights out.");
+    }
+    functionalize_computation(f, f->node);
+}
+KERNEL(functionalizer, covariance, TENSOR, ANY, ANY, ANY);
+
+const struct kernel_entry computation_kernels[] = {
+    {&answer_stride_kernel, "sym_stride.int"},
+    {&answer_offset_kernel, "sym_storage_offset"},
+    {&assert_metadata_kernel, "_assert_tensor_metadata"},
+    {&covariance_kernel, "cov"},
+    {0},
+};

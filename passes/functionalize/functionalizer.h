@@ -1,0 +1,122 @@
+/* The state of `functionalize` within one graph, for its kernels (KEY_FUNCTIONALIZE).
+ *
+ * A kernel is given a node of the request. It reads the node's operands, emits nodes that neither
+ * write nor depend on layout, and binds the node's results. */
+#ifndef DEALIAS_PASSES_FUNCTIONALIZE_FUNCTIONALIZER_H
+#define DEALIAS_PASSES_FUNCTIONALIZE_FUNCTIONALIZER_H
+
+#include "passes/autocast.h"
+#include "passes/functionalize/alias_set.h"
+#include "passes/ops/view.h"
+
+/* A tensor object. The result of `add_` is the same object as its operand, and `t_` gives an object
+ * another view. */
+struct tensor {
+    struct view *view;
+};
+
+/* What a value of the request has become. With neither member set, it still stands for itself, and
+ * nothing has been a view of it yet. */
+struct binding {
+    struct tensor *tensor;
+    value_id value; /* the stand-in of a scalar or an object */
+    uint32_t input; /* one more than its position among its graph's inputs, or 0 */
+};
+
+typedef VECTOR(struct binding) binding_table;
+
+struct functionalizer {
+    struct pass_run *run;
+    struct program *program;
+    struct graph *graph;
+    struct builder builder;
+    binding_table *bindings; /* by value, for the whole program */
+    struct node *node;       /* being handled */
+
+    const struct autocast *autocast; /* of the node being handled */
+    /* In a body that runs inside autocast regions: regions that switch those off. */
+    const struct autocast *without_autocast;
+};
+
+void functionalize_register_kernels(struct context *context, struct registry *registry);
+
+/* Rewrites a body. Returns whether an output shares storage with an input or another output. */
+bool functionalize_body(const struct functionalizer *outer, struct graph *body);
+
+/* Handles a node of the request, or one that a kernel made up from values of the request. */
+void functionalize_node(struct functionalizer *f, struct node *node);
+
+/* ---- Values of the request (bindings.c) ---- */
+
+struct binding *binding_of(struct functionalizer *f, value_id value);
+struct tensor *tensor_of(struct functionalizer *f, value_id value);
+
+/* The value that holds the current contents of a tensor; of an operand of any kind. */
+value_id functionalizer_read(struct functionalizer *f, value_id value);
+value_id functionalizer_read_operand(struct functionalizer *f, const struct argument *operand);
+
+/* Makes `result` a new tensor object with this view. */
+void bind_view(struct functionalizer *f, value_id result, struct view *view);
+
+/* Makes `result` a tensor with new storage, laid out as recorded, that holds `contents`. */
+struct view *bind_contents(struct functionalizer *f, value_id result, value_id contents);
+
+/* Makes `result` the same tensor object as `value`. */
+void bind_same(struct functionalizer *f, value_id result, value_id value);
+
+/* ---- Kernels that other kernels fall back on ---- */
+
+/* Reads the operands of a node that neither writes nor aliases, and appends it (computations.c). */
+void functionalize_computation(struct functionalizer *f, struct node *node);
+
+/* The same for one whose results may alias its operands in a way that we cannot describe. That is
+ * no matter until one of them is written. */
+void functionalize_as_undecided(struct functionalizer *f, struct node *node);
+
+/* Notes on each tensor in `argument` that it must keep the layout that it has in the request. */
+void keep_layouts(struct functionalizer *f, struct argument *argument);
+enum layout_need need_for_layout(struct sym_table *syms, const struct tensor_type *layout);
+
+/* views.c */
+void functionalize_view(struct functionalizer *f, struct node *node);
+void describe_view(struct functionalizer *f, struct view_call *call, const struct view *operand,
+                   value_id result);
+struct view *apply_steps(struct functionalizer *f, struct view *view, const struct view_call *call,
+                         enum answer *fits);
+
+/* twins.c */
+void functionalize_through_twin(struct functionalizer *f, struct node *node);
+
+/* rebinding.c */
+void functionalize_rebinding(struct functionalizer *f, struct node *node);
+void resize_tensor(struct functionalizer *f, struct tensor *tensor, const sym *sizes, uint32_t rank,
+                   enum memory_format format);
+
+/* custom.c */
+void functionalize_custom_write(struct functionalizer *f, struct node *node);
+
+/* higher_order.c */
+void functionalize_higher_order(struct functionalizer *f, struct node *node);
+
+/* ---- Writing (writes.c) ---- */
+
+/* Refuses a write to this view unless it has one defined result that a runtime can take back. */
+void require_writable(struct functionalizer *f, const struct view *destination);
+
+/* Refuses a node whose result depends on the order in which it reads its other operands and writes
+ * `destination`, one of its tensors. */
+void require_order_independent(struct functionalizer *f, const struct node *node,
+                               const struct argument *destination);
+
+/* Checks the view, converts `contents` to its dtype, and writes. */
+void functionalizer_write(struct functionalizer *f, struct view *destination, value_id contents);
+
+_Noreturn void refuse_operator(const struct functionalizer *f, const char *reason_and_way_out);
+
+extern const struct kernel_entry computation_kernels[];
+extern const struct kernel_entry copy_kernels[];
+extern const struct kernel_entry rebinding_kernels[];
+extern const struct kernel_entry statistics_kernels[];
+extern const struct kernel_entry higher_order_kernels[];
+
+#endif

@@ -1,0 +1,119 @@
+/* Which writes have a meaning that we can keep. */
+#include "passes/functionalize/functionalizer.h"
+
+void refuse_operator(const struct functionalizer *f, const char *reason_and_way_out) {
+    node_fail(f->program, f->node, ERROR_UNSUPPORTED_OPERATOR, "We cannot rewrite %.*s: %s",
+              SPAN_ARGS(f->node->op->name), reason_and_way_out);
+}
+
+static void require_input_writable(struct functionalizer *f, uint32_t input) {
+    const struct program *program = f->program;
+    if (f->graph != program->graph) {
+        node_fail(program, f->node, ERROR_BODY_WRITES_OPERAND,
+                  "This writes an operand of the control-flow body that it is in. Write to a "
+                  "clone, and return that from the body.");
+    }
+    const struct input_spec *spec = &program->input_specs.items[input];
+    if (spec->kind != INPUT_USER && spec->kind != INPUT_BUFFER && spec->kind != INPUT_PARAMETER) {
+        node_fail(program, f->node, ERROR_CONSTANT_WRITTEN,
+                  "This writes the tensor attribute `%.*s`, and the export format can hand back "
+                  "only buffers, parameters and inputs. Register it with register_buffer().",
+                  SPAN_ARGS(spec->target));
+    }
+    for (size_t i = 0; spec->kind != INPUT_USER && i < f->run->shared_state_count; i++) {
+        context_poll(program->context);
+        if (span_equal(f->run->shared_state[i], spec->target)) {
+            node_fail(program, f->node, ERROR_SHARED_STATE_WRITTEN,
+                      "This writes `%.*s`, which shares its storage with another parameter or "
+                      "buffer, and the graph treats them as separate. Register it under one name, "
+                      "or give each name a clone.",
+                      SPAN_ARGS(spec->target));
+        }
+    }
+}
+
+static void require_no_overlap(struct functionalizer *f, const struct tensor_type *layout) {
+    enum answer overlaps = region_overlaps_itself(f->program, layout);
+    if (overlaps != ANSWER_NO) {
+        node_fail(f->program, f->node, ERROR_OVERLAPPING_WRITE,
+                  "This writes to a tensor in which several indexes %s to one element, so the "
+                  "result depends on the kernel's order. Write to a clone, or to a part without "
+                  "overlap.",
+                  overlaps == ANSWER_YES ? "lead" : "may lead");
+    }
+}
+
+static void require_storage_writable(struct functionalizer *f, const struct alias_set *set) {
+    if (set->writes.count) {
+        return;
+    }
+    uint32_t input = binding_of(f, set->storage)->input;
+    if (input) {
+        require_input_writable(f, input - 1);
+    }
+    require_no_overlap(f, set->base->layout);
+}
+
+void require_writable(struct functionalizer *f, const struct view *destination) {
+    if (layout_is_empty(destination->layout)) {
+        return;
+    }
+    require_storage_writable(f, destination->set);
+    if (destination->may_repeat) {
+        require_no_overlap(f, destination->layout);
+    }
+}
+
+static enum read_order read_order_of(const struct node *node) {
+    const struct op *op = node->op->twin ? node->op->twin : node->op;
+    if (op->id == OP_COPY) {
+        return READS_TO_COPY;
+    }
+    bool is_foreach = span_starts_with(op->name, SPAN("_foreach"));
+    return is_foreach || op_has(op, OP_IS_POINTWISE) || op_has(node->op, OP_IS_POINTWISE)
+               ? READS_POINTWISE
+               : READS_IN_ANY_ORDER;
+}
+
+void require_order_independent(struct functionalizer *f, const struct node *node,
+                               const struct argument *destination) {
+    const struct view *written = tensor_of(f, destination->value)->view;
+    bool is_custom = op_has(node->op, OP_IS_CUSTOM);
+    FOR_EACH_OPERAND (operand, node) {
+        const struct tensor *tensor = binding_of(f, operand->value)->tensor;
+        if (operand == destination || !tensor || tensor->view->set != written->set) {
+            continue;
+        }
+        /* ATen's kernels allow an operand to be the destination itself; a custom one would see
+         * its own writes. */
+        const struct tensor_type *layout = tensor->view->layout;
+        if ((!is_custom && region_equal(layout, written->layout)) ||
+            region_disjoint(f->program->syms, layout, written->layout)) {
+            continue;
+        }
+        enum answer depends =
+            region_read_after_write(f->program, layout, written->layout, read_order_of(node));
+        if (depends == ANSWER_YES || (is_custom && depends == ANSWER_UNSURE)) {
+            node_fail(f->program, node, ERROR_OVERLAPPING_WRITE,
+                      "This reads %.*s while it overwrites it, so the result depends on the "
+                      "kernel's order. Pass a clone of that operand.",
+                      SPAN_ARGS(program_value(f->program, operand->value)->name));
+        }
+        if (depends == ANSWER_UNSURE) {
+            pass_remark(f->run, REMARK_WARNING, "operand_may_overlap", node,
+                        "%.*s may overlap the destination, which PyTorch leaves undefined; it is "
+                        "now read whole before the write",
+                        SPAN_ARGS(program_value(f->program, operand->value)->name));
+        }
+    }
+}
+
+void functionalizer_write(struct functionalizer *f, struct view *destination, value_id contents) {
+    if (layout_is_empty(destination->layout)) {
+        return;
+    }
+    require_storage_writable(f, destination->set);
+    view_write(&f->builder, destination,
+               emit_convert(&f->builder, contents, destination->layout, 0));
+    pass_count(f->run, "writes_removed");
+}

@@ -1,0 +1,58 @@
+/* What a pass is given, how it reports, and the entry point of each. */
+#ifndef DEALIAS_PASSES_PASS_H
+#define DEALIAS_PASSES_PASS_H
+
+#include "passes/ops/registry.h"
+#include "passes/pipeline.h"
+
+/* A number for each value. */
+typedef VECTOR(uint32_t) value_table;
+
+struct pass_run {
+    struct program *program;
+    const struct registry *registry;
+    const struct target *target;
+    const struct span *shared_state; /* see struct compile_job */
+    size_t shared_state_count;
+
+    struct pass_report *report;
+    bool repeating; /* the pass has run before, and has already said what it missed */
+    bool changed;   /* set by the pass */
+
+    /* Memory that one pass after another reuses. */
+    value_table uses;
+    value_table replacements;
+    node_list spare_nodes;
+};
+
+/* Counts a rewrite, and notes that the program changed. */
+void pass_count(struct pass_run *run, const char *counter);
+
+void pass_remark(struct pass_run *run, enum remark_kind kind, const char *code,
+                 const struct node *node, const char *format, ...)
+    __attribute__((format(printf, 5, 6)));
+
+/* Counts a rewrite under `code`, and remarks on it with a fixed message. */
+void pass_applied(struct pass_run *run, const char *code, const struct node *node,
+                  const char *message);
+
+/* Sets `table` to a zero for each value of the program. */
+void value_table_clear(const struct program *program, value_table *table);
+
+/* functionalize/ */
+void functionalize(struct pass_run *run);
+
+/* eliminate/ */
+void forward_writes(struct pass_run *run);
+void simplify_views(struct pass_run *run);
+void fold_bitcasts(struct pass_run *run);
+void eliminate_common_subexpressions(struct pass_run *run);
+void eliminate_dead_code(struct pass_run *run);
+
+/* lower/ */
+void views_to_copies(struct pass_run *run);
+void elide_view_copies(struct pass_run *run);
+void remove_scalar_reads(struct pass_run *run);
+void legalize(struct pass_run *run);
+
+#endif

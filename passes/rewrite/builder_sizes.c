@@ -1,0 +1,132 @@
+/* A symbolic size can be an argument only as a value, so some node has to compute it. We prefer a
+ * value that is there already, then arithmetic on the sizes of inputs, and last the size of another
+ * tensor, because asking keeps that tensor alive. */
+#include "passes/rewrite/builder.h"
+
+static struct size_source *find_source(const struct builder *builder, sym size) {
+    struct table_probe probe = table_probe(&builder->size_index, hash_mix(0, (uint64_t)size));
+    for (uint32_t index; (index = table_next(&probe));) {
+        if (builder->size_sources.items[index - 1].size == size) {
+            return &builder->size_sources.items[index - 1];
+        }
+    }
+    return NULL;
+}
+
+static struct size_source *add_source(struct builder *builder, sym size) {
+    struct context *context = builder->program->context;
+    struct size_source *source = find_source(builder, size);
+    if (source) {
+        return source;
+    }
+    VECTOR_PUSH(context, &builder->size_sources, (struct size_source){.size = size});
+    uint32_t count = builder->size_sources.count;
+    table_insert(context, &builder->size_index, hash_mix(0, (uint64_t)size), count);
+    return &builder->size_sources.items[count - 1];
+}
+
+void builder_note_value(struct builder *builder, value_id id) {
+    const struct value *value = program_value(builder->program, id);
+    if (value->kind == VALUE_SYM_INT && !sym_is_constant(value->scalar)) {
+        struct size_source *source = add_source(builder, value->scalar);
+        source->scalar = source->scalar ? source->scalar : id;
+    }
+    for (uint32_t d = 0; value->kind == VALUE_TENSOR && d < value->type->rank; d++) {
+        if (!sym_is_constant(value->type->sizes[d])) {
+            struct size_source *source = add_source(builder, value->type->sizes[d]);
+            if (!source->tensor) {
+                source->tensor = id;
+                source->dim = d;
+            }
+        }
+    }
+}
+
+static bool has_source(const struct builder *builder, sym size, bool inputs_only) {
+    const struct size_source *source = find_source(builder, size);
+    return source && (source->scalar || !inputs_only ||
+                      !program_value(builder->program, source->tensor)->producer);
+}
+
+static bool can_compute(struct builder *builder, sym size, bool inputs_only) {
+    if (sym_is_constant(size) || has_source(builder, size, inputs_only)) {
+        return true;
+    }
+    context_poll(builder->program->context);
+    sym operands[2];
+    return sym_split(builder->program->syms, size, operands) >= SYM_ADD &&
+           can_compute(builder, operands[0], inputs_only) &&
+           can_compute(builder, operands[1], inputs_only);
+}
+
+bool builder_can_compute(struct builder *builder, sym size) {
+    return can_compute(builder, size, false);
+}
+
+bool builder_can_compute_from_inputs(struct builder *builder, sym size) {
+    return can_compute(builder, size, true);
+}
+
+bool builder_can_compute_all(struct builder *builder, const sym *sizes, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++) {
+        if (!builder_can_compute(builder, sizes[i])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static struct argument emit_scalar(struct builder *builder, enum op_id id, struct argument a,
+                                   struct argument b, sym size) {
+    static const struct span operand_names[] = {{"a", 1}, {"b", 1}};
+    struct program *program = builder->program;
+    struct node *node = builder_node(builder, builder->registry->named[id], ARGUMENTS(a, b));
+    if (!op_has_schema(node->op)) {
+        node->argument_names = operand_names;
+    }
+    value_id result =
+        program_add_value(program, (struct value){.kind = VALUE_SYM_INT, .scalar = size});
+    *builder_results(builder, node, 1) = argument_value(program, result);
+    builder_append(builder, node);
+    return node->results[0];
+}
+
+struct argument emit_size(struct builder *builder, sym size) {
+    struct program *program = builder->program;
+    if (sym_is_constant(size)) {
+        return argument_int(size);
+    }
+    const struct size_source *source = find_source(builder, size);
+    if (source && source->scalar) {
+        return argument_value(program, source->scalar);
+    }
+    if (source && (has_source(builder, size, true) || !can_compute(builder, size, true))) {
+        return emit_scalar(builder, OP_SYM_SIZE, argument_tensor(source->tensor),
+                           argument_int(source->dim), size);
+    }
+    sym operands[2];
+    enum sym_operation operation = sym_split(program->syms, size, operands);
+    if (operation < SYM_ADD) {
+        node_fail(program, builder->origin, ERROR_UNKNOWN_SIZE,
+                  "Rewriting this needs the size or offset %.*s, which nothing in the graph "
+                  "computes. Add torch._check(index >= 0) for an index that depends on data, or "
+                  "export the dimension as static.",
+                  SPAN_ARGS(sym_pretty(program->syms, size)));
+    }
+    static const enum op_id operators[] = {
+        [SYM_ADD] = OP_SYM_ADD, [SYM_MUL] = OP_SYM_MUL, [SYM_FLOOR_DIV] = OP_SYM_FLOOR_DIV,
+        [SYM_MIN] = OP_SYM_MIN, [SYM_MAX] = OP_SYM_MAX,
+    };
+    struct argument a = emit_size(builder, operands[0]);
+    struct argument b = emit_size(builder, operands[1]);
+    return emit_scalar(builder, operators[operation], a, b, size);
+}
+
+struct argument emit_sizes(struct builder *builder, const sym *sizes, uint32_t count) {
+    struct argument list = argument_new_list(builder->program->context, LIST_INTS, count);
+    for (uint32_t i = 0; i < count; i++) {
+        list.items[i] = emit_size(builder, sizes[i]);
+        list.list = sym_is_constant(sizes[i]) ? list.list : LIST_SYM_INTS;
+    }
+    return list;
+}

@@ -1,0 +1,147 @@
+#include "passes/rewrite/rewriter.h"
+
+static void count_uses(value_table *uses, const struct graph *graph) {
+    FOR_EACH_LEAF (output, graph->outputs.items, graph->outputs.count) {
+        uses->items[output->value]++;
+    }
+    for (uint32_t i = 0; i < graph->nodes.count; i++) {
+        const struct node *node = graph->nodes.items[i];
+        FOR_EACH_OPERAND (operand, node) {
+            uses->items[operand->value]++;
+        }
+        FOR_EACH_BODY (body, node) {
+            count_uses(uses, body);
+        }
+    }
+}
+
+static value_id replacement_of(const struct pass_run *run, value_id value) {
+    value_id replacement = value < run->replacements.capacity ? run->replacements.items[value] : 0;
+    return replacement ? replacement : value;
+}
+
+static void adjust_uses(struct pass_run *run, const struct node *node, int32_t by) {
+    FOR_EACH_OPERAND (operand, node) {
+        *VECTOR_AT(run->program->context, &run->uses, operand->value) += (uint32_t)by;
+    }
+}
+
+static void rewrite_graph(struct pass_run *run, struct graph *graph, visitor *visit, void *state) {
+    struct program *program = run->program;
+    struct rewriter rewriter = {.run = run,
+                                .program = program,
+                                .graph = graph,
+                                .builder = builder_start(program, run->registry, graph),
+                                .state = state};
+    struct builder *builder = &rewriter.builder;
+    if (graph == program->graph) {
+        builder->nodes = run->spare_nodes;
+        builder->nodes.count = 0;
+        run->spare_nodes = graph->nodes;
+    }
+    VECTOR_RESERVE(program->context, &builder->nodes, graph->nodes.count);
+    for (uint32_t i = 0; i < graph->nodes.count; i++) {
+        struct node *node = graph->nodes.items[i];
+        FOR_EACH_OPERAND (operand, node) {
+            node_set_operand(program, node, operand, replacement_of(run, operand->value));
+        }
+        FOR_EACH_BODY (body, node) {
+            rewrite_graph(run, body, visit, state);
+        }
+        builder->origin = node;
+        rewriter.first_new = program->values.count;
+        uint32_t first_emitted = builder->nodes.count;
+        bool replaced = visit(&rewriter, node);
+        for (uint32_t j = first_emitted; j < builder->nodes.count; j++) {
+            adjust_uses(run, builder->nodes.items[j], 1);
+        }
+        if (replaced) {
+            adjust_uses(run, node, -1);
+        } else {
+            builder_append(builder, node);
+        }
+    }
+    FOR_EACH_LEAF (output, graph->outputs.items, graph->outputs.count) {
+        output->value = replacement_of(run, output->value);
+    }
+    graph->nodes = builder->nodes;
+}
+
+void rewrite_program(struct pass_run *run, visitor *visit, void *state) {
+    value_table_clear(run->program, &run->uses);
+    value_table_clear(run->program, &run->replacements);
+    count_uses(&run->uses, run->program->graph);
+    bool changed_before = run->changed;
+    run->changed = false;
+    rewrite_graph(run, run->program->graph, visit, state);
+    if (run->changed) {
+        remove_unused_moves(run);
+    }
+    run->changed |= changed_before;
+}
+
+void rewriter_forward(struct rewriter *rewriter, value_id old, value_id replacement) {
+    struct pass_run *run = rewriter->run;
+    struct context *context = rewriter->program->context;
+    uint32_t uses = rewriter_uses(rewriter, old);
+    *VECTOR_AT(context, &run->replacements, old) = replacement;
+    *VECTOR_AT(context, &run->uses, replacement) += uses;
+    if (replacement >= rewriter->first_new) {
+        builder_inherit_name(&rewriter->builder, replacement, old);
+    }
+}
+
+bool rewriter_replace(struct rewriter *rewriter, const struct node *node, value_id replacement,
+                      const char *code, const char *message) {
+    rewriter_forward(rewriter, node->results[0].value, replacement);
+    pass_applied(rewriter->run, code, node, message);
+    return true;
+}
+
+/* ---- Removing what nothing uses ---- */
+
+static bool has_used_result(const value_table *used, const struct node *node) {
+    FOR_EACH_RESULT (result, node) {
+        if (used->items[result->value]) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static uint32_t sweep(value_table *used, struct graph *graph,
+                      bool (*removable)(const struct node *node)) {
+    FOR_EACH_LEAF (output, graph->outputs.items, graph->outputs.count) {
+        used->items[output->value] = true;
+    }
+    struct node **nodes = graph->nodes.items;
+    uint32_t first_kept = graph->nodes.count;
+    uint32_t removed_inside = 0;
+    for (uint32_t i = graph->nodes.count; i-- > 0;) {
+        struct node *node = nodes[i];
+        if (!has_used_result(used, node) && removable(node)) {
+            continue;
+        }
+        FOR_EACH_OPERAND (operand, node) {
+            used->items[operand->value] = true;
+        }
+        FOR_EACH_BODY (body, node) {
+            removed_inside += sweep(used, body, removable);
+        }
+        nodes[--first_kept] = node;
+    }
+    graph->nodes.count -= first_kept;
+    if (first_kept) {
+        memmove(nodes, nodes + first_kept, graph->nodes.count * sizeof(struct node *));
+    }
+    return first_kept + removed_inside;
+}
+
+uint32_t remove_unused(struct pass_run *run, bool (*removable)(const struct node *node)) {
+    value_table_clear(run->program, &run->uses);
+    return sweep(&run->uses, run->program->graph, removable);
+}
+
+void remove_unused_moves(struct pass_run *run) {
+    remove_unused(run, node_only_moves);
+}

@@ -1,0 +1,52 @@
+/* The walk that most passes share: each node in order, in subgraphs too.
+ *
+ * A visitor sees a node with its operands already replaced. It either leaves the node, or emits
+ * what takes its place and returns true. Views and copies that lose their last use are removed. */
+#ifndef DEALIAS_PASSES_REWRITE_REWRITER_H
+#define DEALIAS_PASSES_REWRITE_REWRITER_H
+
+#include "passes/pass.h"
+#include "passes/rewrite/builder.h"
+
+struct rewriter {
+    struct pass_run *run;
+    struct program *program;
+    struct graph *graph;
+    struct builder builder; /* its origin is the node being visited */
+    value_id first_new;     /* values from here on were made during this visit */
+    void *state;            /* the pass's own */
+};
+
+typedef bool visitor(struct rewriter *rewriter, struct node *node);
+
+void rewrite_program(struct pass_run *run, visitor *visit, void *state);
+
+/* Later uses of `old` become uses of `replacement`. */
+void rewriter_forward(struct rewriter *rewriter, value_id old, value_id replacement);
+
+/* Forwards the one result of `node`, reports that under `code`, and returns true. */
+bool rewriter_replace(struct rewriter *rewriter, const struct node *node, value_id replacement,
+                      const char *code, const char *message);
+
+/* Never too few; too many only for an operand of a node that this pass has made dead. */
+static inline uint32_t rewriter_uses(const struct rewriter *rewriter, value_id value) {
+    return value < rewriter->run->uses.capacity ? rewriter->run->uses.items[value] : 0;
+}
+
+static inline struct node *rewriter_producer(const struct rewriter *rewriter, value_id value) {
+    return program_value(rewriter->program, value)->producer;
+}
+
+static inline const struct tensor_type *rewriter_type(const struct rewriter *rewriter,
+                                                      value_id value) {
+    return program_type(rewriter->program, value);
+}
+
+/* Removes, from the last node to the first, those that `removable` accepts and whose results
+ * nothing uses, and returns their number. */
+uint32_t remove_unused(struct pass_run *run, bool (*removable)(const struct node *node));
+
+/* `remove_unused` for what the builder emits to move elements. */
+void remove_unused_moves(struct pass_run *run);
+
+#endif
