@@ -47,4 +47,7 @@ bool compile_options_set(struct compile_options *options, struct span name, stru
 bool compile_options_offer(struct compile_options *options, struct span name, struct span value,
                            struct error *error);
 
+/* Once all are set: whether they go together. A pass runs only under a target that has it. */
+bool compile_options_check(const struct compile_options *options, struct error *error);
+
 #endif

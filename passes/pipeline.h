@@ -32,4 +32,16 @@ struct target {
 extern const struct pass *const pipeline_passes[];
 extern const struct target *const pipeline_targets[];
 
+pass_set target_passes(const struct target *target);
+
+/* The passes that these options run. */
+pass_set pipeline_choose(const struct compile_options *options);
+
+/* Runs them on `run->program`, and reports on each. `diagnostics->before` must be set. */
+void pipeline_run(struct pass_run *run, const struct compile_options *options,
+                  struct diagnostics *diagnostics);
+
+/* Which views may be left after them. */
+enum view_policy pipeline_promise(const struct compile_options *options);
+
 #endif

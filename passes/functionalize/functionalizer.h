@@ -5,7 +5,7 @@
 #ifndef DEALIAS_PASSES_FUNCTIONALIZE_FUNCTIONALIZER_H
 #define DEALIAS_PASSES_FUNCTIONALIZE_FUNCTIONALIZER_H
 
-#include "passes/autocast.h"
+#include "passes/lower/autocast.h"
 #include "passes/functionalize/alias_set.h"
 #include "passes/ops/view.h"
 

@@ -99,6 +99,10 @@ bool node_draws(const struct node *node);
  * holds for a custom operator too, since no schema says that it neither draws nor has an effect. */
 bool node_must_run(const struct node *node);
 
+static inline bool node_can_be_skipped(const struct node *node) {
+    return !node_must_run(node);
+}
+
 /* Whether its results only hold elements of its operands, moved or converted. */
 bool node_only_moves(const struct node *node);
 

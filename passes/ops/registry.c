@@ -36,6 +36,7 @@ static const struct {
     {"reads_layout", OP_READS_LAYOUT},
     {"keeps_strides", OP_KEEPS_STRIDES},
     {"unsupported", OP_IS_UNSUPPORTED},
+    {"harmless", 0},
 };
 
 /* ---- Finding and adding ---- */

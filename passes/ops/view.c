@@ -80,6 +80,22 @@ void view_describe(struct view_call *call, const struct registry *registry,
     }
 }
 
+bool node_may_alias(const struct program *program, const struct registry *registry,
+                    const struct node *node) {
+    if (!op_has(node->op, OP_HIDES_ALIAS)) {
+        return op_has(node->op, OP_IS_VIEW);
+    }
+    value_id operand = view_operand(node, 0);
+    if (!operand || !node_only_result(node) || node->results[0].kind != ARGUMENT_TENSOR) {
+        return true;
+    }
+    struct view_call call;
+    view_call_start(&call, program, node);
+    view_describe(&call, registry, program_type(program, operand),
+                  program_type(program, node_only_result(node)));
+    return call.sharing != SHARING_COMPUTES;
+}
+
 /* ---- For kernels ---- */
 
 void view_add(struct view_call *call, struct step step) {

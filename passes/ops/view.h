@@ -66,6 +66,10 @@ void view_call_reset(struct view_call *call, const struct tensor_type *layout);
 void view_describe(struct view_call *call, const struct registry *registry,
                    const struct tensor_type *layout, const struct tensor_type *recorded);
 
+/* Whether a result of the node may share storage with an operand, by the recorded layouts. */
+bool node_may_alias(const struct program *program, const struct registry *registry,
+                    const struct node *node);
+
 /* ---- For kernels ---- */
 
 void view_add(struct view_call *call, struct step step);

@@ -26,13 +26,13 @@ static void adjust_uses(struct pass_run *run, const struct node *node, int32_t b
     }
 }
 
-static void rewrite_graph(struct pass_run *run, struct graph *graph, visitor *visit, void *state) {
+static void rewrite_graph(struct pass_run *run, struct graph *graph, const struct rewrite_rules *rules) {
     struct program *program = run->program;
     struct rewriter rewriter = {.run = run,
                                 .program = program,
                                 .graph = graph,
                                 .builder = builder_start(program, run->registry, graph),
-                                .state = state};
+                                .state = rules->state};
     struct builder *builder = &rewriter.builder;
     if (graph == program->graph) {
         builder->nodes = run->spare_nodes;
@@ -40,18 +40,21 @@ static void rewrite_graph(struct pass_run *run, struct graph *graph, visitor *vi
         run->spare_nodes = graph->nodes;
     }
     VECTOR_RESERVE(program->context, &builder->nodes, graph->nodes.count);
+    if (rules->begin) {
+        rules->begin(&rewriter);
+    }
     for (uint32_t i = 0; i < graph->nodes.count; i++) {
         struct node *node = graph->nodes.items[i];
         FOR_EACH_OPERAND (operand, node) {
             node_set_operand(program, node, operand, replacement_of(run, operand->value));
         }
         FOR_EACH_BODY (body, node) {
-            rewrite_graph(run, body, visit, state);
+            rewrite_graph(run, body, rules);
         }
         builder->origin = node;
         rewriter.first_new = program->values.count;
         uint32_t first_emitted = builder->nodes.count;
-        bool replaced = visit(&rewriter, node);
+        bool replaced = rules->visit(&rewriter, node);
         for (uint32_t j = first_emitted; j < builder->nodes.count; j++) {
             adjust_uses(run, builder->nodes.items[j], 1);
         }
@@ -64,16 +67,19 @@ static void rewrite_graph(struct pass_run *run, struct graph *graph, visitor *vi
     FOR_EACH_LEAF (output, graph->outputs.items, graph->outputs.count) {
         output->value = replacement_of(run, output->value);
     }
+    if (rules->finish) {
+        rules->finish(&rewriter);
+    }
     graph->nodes = builder->nodes;
 }
 
-void rewrite_program(struct pass_run *run, visitor *visit, void *state) {
+void rewrite_program(struct pass_run *run, struct rewrite_rules rules) {
     value_table_clear(run->program, &run->uses);
     value_table_clear(run->program, &run->replacements);
     count_uses(&run->uses, run->program->graph);
     bool changed_before = run->changed;
     run->changed = false;
-    rewrite_graph(run, run->program->graph, visit, state);
+    rewrite_graph(run, run->program->graph, &rules);
     if (run->changed) {
         remove_unused_moves(run);
     }
@@ -89,6 +95,14 @@ void rewriter_forward(struct rewriter *rewriter, value_id old, value_id replacem
     if (replacement >= rewriter->first_new) {
         builder_inherit_name(&rewriter->builder, replacement, old);
     }
+}
+
+void rewriter_set_operand(struct rewriter *rewriter, struct node *node, struct argument *operand,
+                          value_id value) {
+    struct context *context = rewriter->program->context;
+    --*VECTOR_AT(context, &rewriter->run->uses, operand->value);
+    ++*VECTOR_AT(context, &rewriter->run->uses, value);
+    node_set_operand(rewriter->program, node, operand, value);
 }
 
 bool rewriter_replace(struct rewriter *rewriter, const struct node *node, value_id replacement,

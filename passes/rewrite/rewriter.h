@@ -19,10 +19,22 @@ struct rewriter {
 
 typedef bool visitor(struct rewriter *rewriter, struct node *node);
 
-void rewrite_program(struct pass_run *run, visitor *visit, void *state);
+/* The hooks may be NULL. They are called for each graph, before its first node and after its last. */
+struct rewrite_rules {
+    void (*begin)(struct rewriter *rewriter);
+    visitor *visit;
+    void (*finish)(struct rewriter *rewriter);
+    void *state;
+};
+
+void rewrite_program(struct pass_run *run, struct rewrite_rules rules);
 
 /* Later uses of `old` become uses of `replacement`. */
 void rewriter_forward(struct rewriter *rewriter, value_id old, value_id replacement);
+
+/* Gives the node being visited another operand. */
+void rewriter_set_operand(struct rewriter *rewriter, struct node *node, struct argument *operand,
+                          value_id value);
 
 /* Forwards the one result of `node`, reports that under `code`, and returns true. */
 bool rewriter_replace(struct rewriter *rewriter, const struct node *node, value_id replacement,

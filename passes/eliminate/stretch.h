@@ -1,0 +1,30 @@
+/* The indexes that a slice or a select takes along its dimension. */
+#ifndef DEALIAS_PASSES_ELIMINATE_STRETCH_H
+#define DEALIAS_PASSES_ELIMINATE_STRETCH_H
+
+#include "passes/rewrite/builder.h"
+
+struct stretch {
+    sym first;
+    sym length;
+    sym stride;
+    sym end; /* just past the last */
+};
+
+static inline bool step_is_stretch(const struct step *step) {
+    return step->kind == STEP_SLICE || step->kind == STEP_SELECT;
+}
+
+/* Of a node that is such a view, or the scatter of one. */
+struct stretch stretch_of(const struct program *program, const struct node *node);
+
+/* Each is true only if it holds at every size. */
+bool stretch_disjoint(struct sym_table *syms, struct stretch a, struct stretch b);
+bool stretch_contains(struct sym_table *syms, struct stretch outer, struct stretch inner);
+
+/* Takes `stretch` of `operand` in the manner of `like`, a slice or a select along the same
+ * dimension with the same result. Returns NO_VALUE if the graph cannot compute its bounds. */
+value_id emit_stretch(struct builder *builder, value_id operand, const struct step *like,
+                      struct stretch stretch);
+
+#endif

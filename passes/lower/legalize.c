@@ -1,0 +1,175 @@
+/* legalize: the passes treated each tensor as its logical contents, and PyTorch will run the result
+ * on real strides and real storage. This adds a copy wherever the difference would show, draws the
+ * autocast regions again, and names the new values. */
+#include "passes/lower/autocast.h"
+#include "passes/lower/names.h"
+#include "passes/lower/placement.h"
+#include "passes/rewrite/rewriter.h"
+
+struct legalizer {
+    placement_table placements;
+    value_table dense_copies; /* of a value, once one was needed */
+    value_table owners;       /* of a root: the storage of the request that may use it */
+    value_table written_back; /* whether a value is an input that is, or an output that does */
+};
+
+static value_id add_copy(struct rewriter *rewriter, value_id value, enum layout_need need,
+                         const char *code, const char *reason) {
+    struct legalizer *legalizer = rewriter->state;
+    enum memory_format format = need == NEED_CHANNELS_LAST      ? MEMORY_CHANNELS_LAST
+                                : need == NEED_CHANNELS_LAST_3D ? MEMORY_CHANNELS_LAST_3D
+                                                                : MEMORY_CONTIGUOUS;
+    value_id copy = emit_clone(&rewriter->builder, value, format);
+    const struct node *clone = rewriter_producer(rewriter, copy);
+    place_results(&rewriter->builder, &legalizer->placements, clone);
+    pass_count(rewriter->run, code);
+    pass_remark(rewriter->run, REMARK_MISSED, code, clone, "a copy is needed: %s", reason);
+    return copy;
+}
+
+/* ---- Operands ---- */
+
+/* Some kernels return a complex tensor with its conjugate bit set, which has no real view. */
+static bool may_be_conjugated(const struct rewriter *rewriter, value_id value) {
+    const struct legalizer *legalizer = rewriter->state;
+    value_id root = placement_of(&legalizer->placements, value).root;
+    const struct node *producer = rewriter_producer(rewriter, root);
+    return dtype_category(rewriter_type(rewriter, root)->dtype) == CATEGORY_COMPLEX && producer &&
+           !op_has(producer->op, OP_IS_POINTWISE) && !node_only_moves(producer);
+}
+
+static enum layout_need need_of_first_operand(const struct rewriter *rewriter,
+                                              const struct node *node) {
+    if (op_has(node->op, OP_READS_LAYOUT)) {
+        return NEED_DENSE;
+    }
+    if (node_is_step(node) && (node->step->kind == STEP_BITCAST || node->step->kind == STEP_AS_REAL)) {
+        value_id operand = node_operand(node, 0);
+        bool changes_width = node->step->kind == STEP_BITCAST &&
+                             dtype_width(rewriter_type(rewriter, operand)->dtype) !=
+                                 dtype_width(node->step->type->dtype);
+        return changes_width || may_be_conjugated(rewriter, operand) ? NEED_DENSE : NEED_NOTHING;
+    }
+    return op_has(node->op, OP_KEEPS_STRIDES) ? NEED_NO_OVERLAP : NEED_NOTHING;
+}
+
+static void meet_need(struct rewriter *rewriter, struct node *node, struct argument *operand,
+                      enum layout_need need) {
+    struct legalizer *legalizer = rewriter->state;
+    struct context *context = rewriter->program->context;
+    if (placement_meets(rewriter->program, &legalizer->placements, operand->value, need)) {
+        return;
+    }
+    bool shareable = need < NEED_CHANNELS_LAST;
+    value_id copy = shareable ? *VECTOR_AT(context, &legalizer->dense_copies, operand->value) : NO_VALUE;
+    if (!copy) {
+        copy = add_copy(rewriter, operand->value, need, "layout",
+                        need == NEED_NO_OVERLAP
+                            ? "the next operator goes wrong on an operand that overlaps itself"
+                            : "the next operator depends on how its operand lies in memory");
+    }
+    if (shareable) {
+        legalizer->dense_copies.items[operand->value] = copy;
+    }
+    rewriter_set_operand(rewriter, node, operand, copy);
+}
+
+static bool legalize_node(struct rewriter *rewriter, struct node *node) {
+    struct legalizer *legalizer = rewriter->state;
+    enum layout_need first = need_of_first_operand(rewriter, node);
+    for (uint32_t i = 0; i < node->argument_count; i++) {
+        FOR_EACH_LEAF (operand, &node->arguments[i], 1) {
+            enum layout_need need = i == 0 && first ? first : operand->need;
+            if (need && operand->kind == ARGUMENT_TENSOR) {
+                meet_need(rewriter, node, operand, need);
+            }
+        }
+    }
+    place_results(&rewriter->builder, &legalizer->placements, node);
+    return false;
+}
+
+/* ---- Outputs ---- */
+
+static void begin_graph(struct rewriter *rewriter) {
+    struct legalizer *legalizer = rewriter->state;
+    const struct program *program = rewriter->program;
+    const struct graph *graph = rewriter->graph;
+    place_inputs(&rewriter->builder, &legalizer->placements, graph);
+    FOR_EACH_LEAF (input, graph->inputs.items, graph->inputs.count) {
+        legalizer->owners.items[input->value] = input->value;
+    }
+    for (uint32_t i = 0; graph == program->graph && i < graph->outputs.count; i++) {
+        const struct output_spec *spec = &program->output_specs.items[i];
+        if (output_is_mutation(spec->kind)) {
+            legalizer->written_back.items[graph->inputs.items[spec->input].value] = true;
+        }
+    }
+}
+
+/* Why an output cannot be its value as it is, or NULL. */
+static const char *objection(struct rewriter *rewriter, uint32_t index) {
+    struct legalizer *legalizer = rewriter->state;
+    const struct program *program = rewriter->program;
+    struct context *context = program->context;
+    const struct argument *output = &rewriter->graph->outputs.items[index];
+    value_id root = placement_of(&legalizer->placements, output->value).root;
+    enum output_kind kind =
+        rewriter->graph == program->graph ? program->output_specs.items[index].kind : OUTPUT_USER;
+    if (!rewriter_producer(rewriter, root) && legalizer->written_back.items[root]) {
+        return "this output would be an input that the runtime overwrites";
+    }
+    if (output_is_mutation(kind)) {
+        uint32_t *taken = VECTOR_AT(context, &legalizer->written_back, output->value);
+        if (!rewriter_producer(rewriter, output->value)) {
+            return "PyTorch wants a node of its own for each value that is written back";
+        }
+        return (*taken)++ ? "PyTorch cannot write one node back to two inputs" : NULL;
+    }
+    if (!placement_meets(program, &legalizer->placements, output->value, output->need)) {
+        return "this output keeps the memory format that the program gave it";
+    }
+    uint32_t *owner = VECTOR_AT(context, &legalizer->owners, root);
+    value_id storage = rewriter->graph->output_origins[index].storage;
+    *owner = *owner ? *owner : storage;
+    return *owner == storage || kind == OUTPUT_TOKEN
+               ? NULL
+               : "this output would share storage with an input or another output";
+}
+
+static void legalize_outputs(struct rewriter *rewriter) {
+    const struct graph *graph = rewriter->graph;
+    for (uint32_t i = 0; i < graph->outputs.count; i++) {
+        struct argument *output = &graph->outputs.items[i];
+        const char *reason = output->kind == ARGUMENT_TENSOR ? objection(rewriter, i) : NULL;
+        if (reason) {
+            const struct node *origin = graph->output_origins[i].node;
+            rewriter->builder.origin = origin ? origin : rewriter->builder.origin;
+            output->value = add_copy(rewriter, output->value, output->need, "output", reason);
+        }
+    }
+}
+
+static void outline_regions(struct pass_run *run, struct graph *graph) {
+    bool tagged = false;
+    for (uint32_t i = 0; i < graph->nodes.count; i++) {
+        tagged |= graph->nodes.items[i]->autocast != NULL;
+        FOR_EACH_BODY (body, graph->nodes.items[i]) {
+            outline_regions(run, body);
+        }
+    }
+    if (tagged) {
+        autocast_outline(run, graph);
+    }
+}
+
+void legalize(struct pass_run *run) {
+    struct program *program = run->program;
+    struct legalizer legalizer = {0};
+    VECTOR_RESERVE(program->context, &legalizer.placements, program->values.count);
+    value_table_clear(program, &legalizer.owners);
+    value_table_clear(program, &legalizer.written_back);
+    rewrite_program(run, (struct rewrite_rules){begin_graph, legalize_node, legalize_outputs, &legalizer});
+    outline_regions(run, program->graph);
+    name_values(run);
+}

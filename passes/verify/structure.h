@@ -1,0 +1,14 @@
+/* The linear check that every answer passes before it leaves. */
+#ifndef DEALIAS_PASSES_VERIFY_STRUCTURE_H
+#define DEALIAS_PASSES_VERIFY_STRUCTURE_H
+
+#include "passes/ops/registry.h"
+#include "passes/pipeline.h"
+
+/* Values are defined once, before use; arguments fit their schemas; views have the sizes that their
+ * arguments give; nothing writes; views obey `policy`; and outputs can be written back. Fails with
+ * ERROR_INTERNAL. */
+void structure_check(const struct program *program, const struct registry *registry,
+                     enum view_policy policy);
+
+#endif
