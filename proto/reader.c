@@ -60,6 +60,11 @@ static void read_envelope(struct reader *reader, struct request *request) {
                 struct span schema = json_string(json);
                 VECTOR_PUSH(reader->context, &request->op_schemas, schema);
             }
+        } else if (span_equal(object.key, SPAN("shared_state"))) {
+            for (bool more = json_first_item(json); more; more = json_next_item(json)) {
+                struct span name = json_string(json);
+                VECTOR_PUSH(reader->context, &request->shared_state, name);
+            }
         } else {
             struct request_option option = {object.key, read_option_value(json, object.key)};
             VECTOR_PUSH(reader->context, &request->options, option);

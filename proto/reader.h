@@ -18,6 +18,7 @@ struct request_option {
 struct request {
     struct program *program;
     VECTOR(struct span) op_schemas;
+    VECTOR(struct span) shared_state; /* parameters and buffers that share storage with another */
     VECTOR(struct request_option) options;
 };
 
