@@ -188,6 +188,7 @@ static sym add_atom(struct sym_table *table, struct atom atom) {
 }
 
 sym sym_unknown(struct sym_table *table) {
+    table->unknowns++;
     return add_atom(table,
                     (struct atom){.operation = SYM_OPAQUE, .bounds = {INT64_MIN, INT64_MAX}});
 }

@@ -63,7 +63,8 @@ struct sym_table {
     struct table atom_index;
     struct table expression_index;
     struct table text_index;
-    uint32_t epoch; /* advanced by each new range */
+    uint32_t unknowns; /* how many were made, by which the parser notices an overflow */
+    uint32_t epoch;    /* advanced by each new range */
 };
 
 static inline struct expression *sym_expression(struct sym_table *table, sym s) {

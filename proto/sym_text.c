@@ -148,15 +148,14 @@ static bool read_call(struct parser *parser, struct span name, sym *result, bool
         }
         *integral &= operand_integral;
         if (function && *integral) {
+            uint32_t unknowns = parser->table->unknowns;
             *result = count ? function->combine(parser->table, *result, operand) : operand;
+            *integral = parser->table->unknowns == unknowns;
         }
         count++;
     } while (accept(parser, ','));
-    if (function && *integral) {
-        const struct sym_table *table = parser->table;
-        const struct atom *atom = &table->atoms.items[sym_as_atom(parser->table, *result)];
-        bool unknown = atom->operation == SYM_OPAQUE && !atom->name.size;
-        *integral = !unknown && (!function->operands || function->operands == count);
+    if (function && function->operands && function->operands != count) {
+        *integral = false;
     }
     return accept(parser, ')');
 }

@@ -3,7 +3,7 @@
 #include "proto/reader.h"
 #include "proto/utf8.h"
 #include "tests/fuzz/harness.h"
-#include "tests/support/rewrite.h"
+#include "tests/support/reprint.h"
 #include "tests/support/text.h"
 
 struct subject {
@@ -37,9 +37,9 @@ static void check_round_trips(void *data) {
     const struct subject *subject = data;
     struct context *context = subject->context;
     struct span listing = text_from_json(context, subject->body);
-    for (enum rewrite_way way = REWRITE_SPLICED; way <= REWRITE_STRIPPED; way++) {
-        struct span written = rewrite_request(context, subject->body, way);
-        FUZZ_REQUIRE(span_equal(written, rewrite_request(context, written, way)));
+    for (enum reprint_way way = REPRINT_SPLICED; way <= REPRINT_STRIPPED; way++) {
+        struct span written = reprint_request(context, subject->body, way);
+        FUZZ_REQUIRE(span_equal(written, reprint_request(context, written, way)));
         /* The order in which a sum lists its symbols is that in which the tables first had them. */
         FUZZ_REQUIRE(subject->symbolic || span_equal(listing, text_from_json(context, written)));
     }

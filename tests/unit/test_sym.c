@@ -40,6 +40,12 @@ static void overflow_gives_an_unknown(struct context *context) {
     assert_int_equal(sym_text(syms, huge).size, 0);
 }
 
+static void a_size_too_large_to_expand_is_known_by_its_text(struct context *context) {
+    struct sym_table *syms = sym_table_create(context);
+    sym size = parse(syms, "Mul(Pow(" S ", 9), " T ", " U ")");
+    assert_int_not_equal(sym_text(syms, sym_add(syms, size, 1)).size, 0);
+}
+
 static void proves_what_holds_for_all_sizes(struct context *context) {
     static const struct {
         const char *smaller;
@@ -217,8 +223,11 @@ static void agrees_with_plain_arithmetic(struct context *context) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        SANDBOX_TEST(equal_polynomials_are_one_sym),   SANDBOX_TEST(overflow_gives_an_unknown),
-        SANDBOX_TEST(proves_what_holds_for_all_sizes), SANDBOX_TEST(reads_and_writes_text),
+        SANDBOX_TEST(equal_polynomials_are_one_sym),
+        SANDBOX_TEST(overflow_gives_an_unknown),
+        SANDBOX_TEST(a_size_too_large_to_expand_is_known_by_its_text),
+        SANDBOX_TEST(proves_what_holds_for_all_sizes),
+        SANDBOX_TEST(reads_and_writes_text),
         SANDBOX_TEST(agrees_with_plain_arithmetic),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,5 @@
 #include "proto/reader.h"
-#include "tests/support/rewrite.h"
+#include "tests/support/reprint.h"
 #include "tests/support/sandbox.h"
 #include "tests/support/text.h"
 
@@ -14,8 +14,8 @@ static const char *const exports[] = {"example.json",     "dynamic.json",     "c
                                       "scalar_read.json", "pytorch-2.8.json", "pytorch-2.9.json"};
 
 static void assert_comes_back(struct context *context, struct span body) {
-    assert_string_equal(rewrite_request(context, body, REWRITE_SPLICED).data, body.data);
-    assert_string_equal(rewrite_request(context, body, REWRITE_ANEW).data, body.data);
+    assert_string_equal(reprint_request(context, body, REPRINT_SPLICED).data, body.data);
+    assert_string_equal(reprint_request(context, body, REPRINT_ANEW).data, body.data);
 }
 
 static void writes_the_bytes_that_pytorch_does(struct context *context) {
@@ -40,7 +40,7 @@ static void writes_records_from_their_types(struct context *context) {
             value->type = type;
         }
     }
-    assert_string_equal(rewrite_program(program, REWRITE_ANEW).data, body.data);
+    assert_string_equal(reprint_program(program, REPRINT_ANEW).data, body.data);
 }
 
 static void keeps_unknown_fields_and_exact_numbers(struct context *context) {
@@ -80,7 +80,7 @@ static void follows_a_rewrite(struct context *context) {
         (struct output_spec){OUTPUT_USER_INPUT_MUTATION, SPAN("x"), .input = 0};
     program->functional = graph->rewritten = true;
 
-    struct span written = rewrite_program(program, REWRITE_SPLICED);
+    struct span written = reprint_program(program, REPRINT_SPLICED);
     assert_string_equal(text_from_json(context, written).data, "graph(x: f32[2]):\n"
                                                                "  a: f32[2] = neg(x)\n"
                                                                "  x_1: f32[2] = add.Tensor(a, x)\n"
@@ -107,11 +107,11 @@ static void drops_a_module_signature(struct context *context) {
     assert_int_equal(program->module_calls.items[0].values.items[0],
                      program->graph->inputs.items[0].value);
     program->module_calls.items[0].signature_dropped = true;
-    assert_non_null(strstr(rewrite_program(program, REWRITE_ANEW).data, dropped));
+    assert_non_null(strstr(reprint_program(program, REPRINT_ANEW).data, dropped));
 
     struct span stale = with_module_call(context, "gone");
-    assert_string_equal(rewrite_request(context, stale, REWRITE_SPLICED).data, stale.data);
-    assert_non_null(strstr(rewrite_request(context, stale, REWRITE_ANEW).data, dropped));
+    assert_string_equal(reprint_request(context, stale, REPRINT_SPLICED).data, stale.data);
+    assert_non_null(strstr(reprint_request(context, stale, REPRINT_ANEW).data, dropped));
 }
 
 static void strips_paths_from_all_graphs(struct context *context) {
@@ -120,7 +120,7 @@ static void strips_paths_from_all_graphs(struct context *context) {
                            "\"custom\": \"model.py\", \"stack_trace\"");
     body = sandbox_replace(context, body, "\"metadata\": {}, \"treespec",
                            "\"metadata\": {\"custom\": \"model.py\"}, \"treespec");
-    struct span stripped = rewrite_request(context, body, REWRITE_STRIPPED);
+    struct span stripped = reprint_request(context, body, REPRINT_STRIPPED);
     assert_null(strstr(stripped.data, "model.py"));
     assert_non_null(strstr(stripped.data, "nn_module_stack"));
     assert_string_equal(text_from_json(context, stripped).data, text_from_json(context, body).data);

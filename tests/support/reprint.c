@@ -1,4 +1,4 @@
-#include "tests/support/rewrite.h"
+#include "tests/support/reprint.h"
 
 #include "proto/reader.h"
 #include "proto/writer.h"
@@ -16,15 +16,15 @@ static void forget_text(struct graph *graph) {
     }
 }
 
-struct span rewrite_program(struct program *program, enum rewrite_way way) {
-    if (way == REWRITE_ANEW) {
+struct span reprint_program(struct program *program, enum reprint_way way) {
+    if (way == REPRINT_ANEW) {
         forget_text(program->graph);
     }
     struct rope json = {0};
-    program_write(program, way == REWRITE_STRIPPED, &json);
+    program_write(program, way == REPRINT_STRIPPED, &json);
     return rope_flatten(program->context, &json);
 }
 
-struct span rewrite_request(struct context *context, struct span body, enum rewrite_way way) {
-    return rewrite_program(request_read(context, body).program, way);
+struct span reprint_request(struct context *context, struct span body, enum reprint_way way) {
+    return reprint_program(request_read(context, body).program, way);
 }
