@@ -42,7 +42,7 @@ paths:
             items:
               anyOf:
                 - $ref: "#/components/schemas/PassName"
-                - {type: string, enum: [input]}
+                - {type: string, enum: [input, all]}
         - name: output
           in: query
           schema: {$ref: "#/components/schemas/Output"}
@@ -248,6 +248,10 @@ components:
       properties:
         program: {$ref: "#/components/schemas/Program"}
         op_schemas: {type: array, items: {type: string}}
+        shared_state:
+          description: Parameters and buffers that share storage. A write to one is refused.
+          type: array
+          items: {type: string}
         target: {$ref: "#/components/schemas/TargetName"}
         output: {$ref: "#/components/schemas/Output"}
         metadata: {$ref: "#/components/schemas/Metadata"}
