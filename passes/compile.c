@@ -117,7 +117,8 @@ static void read_request(struct compilation *compilation) {
     compilation->diagnostics.target = options->target->name;
     compilation->diagnostics.before = program_summarize(request.program);
     if (options->print_input) {
-        compilation->diagnostics.listing_before = list_unfinished(request.program, !options->strip_metadata);
+        compilation->diagnostics.listing_before =
+            list_unfinished(request.program, !options->strip_metadata);
     }
 }
 
@@ -168,7 +169,8 @@ static void run_stages(void *data) {
         add_stage(compilation, diagnostics->passes[i].name, diagnostics->passes[i].nanoseconds);
     }
     if (diagnostics->pass_count) {
-        structure_check(compilation->run.program, compilation->run.registry, pipeline_promise(options));
+        structure_check(compilation->run.program, compilation->run.registry,
+                        pipeline_promise(options));
         end_stage(compilation, "check");
     }
     if (options->verify) {
@@ -182,7 +184,10 @@ static void run_stages(void *data) {
 bool compile(const struct compiler *compiler, struct context *context,
              const struct compile_job *job, struct compile_result *result) {
     *result = (struct compile_result){.options = job->options};
-    struct compilation compilation = {
-        .compiler = compiler, .context = context, .job = job, .result = result, .stage_start = context_clock()};
+    struct compilation compilation = {.compiler = compiler,
+                                      .context = context,
+                                      .job = job,
+                                      .result = result,
+                                      .stage_start = context_clock()};
     return context_run(context, run_stages, &compilation);
 }

@@ -4,7 +4,10 @@
 
 #include "passes/pipeline.h"
 
-enum { MOST_CHOICES = MAX_PASSES + 2, LONGEST_SHOWN = 60 };
+enum {
+    MOST_CHOICES = MAX_PASSES + 2,
+    LONGEST_SHOWN = 60
+};
 
 struct choices {
     const char *names[MOST_CHOICES];
@@ -83,7 +86,8 @@ static bool set_skip(struct compile_options *options, struct span value, struct 
     return choose_several(pass_names(), value, &options->skip, error);
 }
 
-static bool set_print_after(struct compile_options *options, struct span value, struct error *error) {
+static bool set_print_after(struct compile_options *options, struct span value,
+                            struct error *error) {
     struct choices choices = pass_names();
     uint32_t input = choices.count;
     choices.names[choices.count++] = "input";
@@ -101,7 +105,8 @@ static bool set_output(struct compile_options *options, struct span value, struc
     static const enum output_form forms[] = {OUTPUT_FORM_FULL, OUTPUT_FORM_PROGRAM,
                                              OUTPUT_FORM_DIAGNOSTICS, OUTPUT_FORM_TEXT};
     uint32_t index;
-    if (!choose(CHOICES("full", "program", "diagnostics", "text"), "output", value, &index, error)) {
+    if (!choose(CHOICES("full", "program", "diagnostics", "text"), "output", value, &index,
+                error)) {
         return false;
     }
     options->output = forms[index];
@@ -117,7 +122,8 @@ static bool set_switch(struct choices off_and_on, const char *what, struct span 
 }
 
 static bool set_metadata(struct compile_options *options, struct span value, struct error *error) {
-    return set_switch(CHOICES("keep", "strip"), "value of metadata", value, &options->strip_metadata, error);
+    return set_switch(CHOICES("keep", "strip"), "value of metadata", value,
+                      &options->strip_metadata, error);
 }
 
 static bool set_verify(struct compile_options *options, struct span value, struct error *error) {
@@ -128,16 +134,22 @@ static const struct {
     struct option_description description;
     bool (*set)(struct compile_options *options, struct span value, struct error *error);
 } table[] = {
-    {{"target", "functional|opaque|executorch|vulkan", "What the result promises (default: opaque)."}, set_target},
+    {{"target", "functional|opaque|executorch|vulkan",
+      "What the result promises (default: opaque)."},
+     set_target},
     {{"passes", "PASS,...", "Run just these passes; none only reads and writes."}, set_passes},
     {{"skip", "PASS,...", "Leave these passes out."}, set_skip},
     {{"output", "full|program|diagnostics|text", "The form of the answer."}, set_output},
-    {{"metadata", "keep|strip", "Whether stack traces and local paths stay (default: keep)."}, set_metadata},
+    {{"metadata", "keep|strip", "Whether stack traces and local paths stay (default: keep)."},
+     set_metadata},
     {{"verify", "true|false", "Also compare the result's meaning with the input's."}, set_verify},
-    {{"print_after", "PASS,...|input|all", "Add a listing of the program after these passes."}, set_print_after},
+    {{"print_after", "PASS,...|input|all", "Add a listing of the program after these passes."},
+     set_print_after},
 };
 
-enum { OPTION_COUNT = sizeof table / sizeof *table };
+enum {
+    OPTION_COUNT = sizeof table / sizeof *table
+};
 
 struct compile_options compile_options_default(void) {
     struct compile_options options = {0};
@@ -157,7 +169,8 @@ static bool set(struct compile_options *options, struct span name, struct span v
     }
     uint32_t index;
     struct compile_options changed = *options;
-    if (!choose(names, "option", name, &index, error) || !table[index].set(&changed, value, error)) {
+    if (!choose(names, "option", name, &index, error) ||
+        !table[index].set(&changed, value, error)) {
         return false;
     }
     if (overrides || !(options->given >> index & 1)) {

@@ -6,48 +6,60 @@
 /* ---- The passes and the targets ---- */
 
 static const struct pass functionalize_pass = {
-    "functionalize", "Removes every write, and reduces views to a few primitive ones.", functionalize, false};
+    "functionalize", "Removes every write, and reduces views to a few primitive ones.",
+    functionalize, false};
 static const struct pass forward_writes_pass = {
-    "forward-writes", "Gives a read the value that was written there; merges scatters, or turns them into cat.",
+    "forward-writes",
+    "Gives a read the value that was written there; merges scatters, or turns them into cat.",
     forward_writes, true};
 static const struct pass simplify_views_pass = {
-    "simplify-views", "Drops views, copies and conversions that change nothing; fuses chains of views.",
+    "simplify-views",
+    "Drops views, copies and conversions that change nothing; fuses chains of views.",
     simplify_views, true};
 static const struct pass fold_bitcasts_pass = {
-    "fold-bitcasts", "Fuses chains of view.dtype, and removes a trip to the host around one.", fold_bitcasts, true};
-static const struct pass cse_pass = {
-    "cse", "Computes equal pure expressions once.", eliminate_common_subexpressions, true};
-static const struct pass dce_pass = {
-    "dce", "Removes dead values and assertions that are proven.", eliminate_dead_code, true};
+    "fold-bitcasts", "Fuses chains of view.dtype, and removes a trip to the host around one.",
+    fold_bitcasts, true};
+static const struct pass cse_pass = {"cse", "Computes equal pure expressions once.",
+                                     eliminate_common_subexpressions, true};
+static const struct pass dce_pass = {"dce", "Removes dead values and assertions that are proven.",
+                                     eliminate_dead_code, true};
 static const struct pass views_to_copies_pass = {
     "views-to-copies", "Turns every view into its _copy twin.", views_to_copies, false};
 static const struct pass elide_view_copies_pass = {
-    "elide-view-copies", "Turns each view_copy that is no graph output into a free view.", elide_view_copies, false};
+    "elide-view-copies", "Turns each view_copy that is no graph output into a free view.",
+    elide_view_copies, false};
 static const struct pass remove_scalar_reads_pass = {
-    "remove-scalar-reads", "Passes a one-element integer tensor in place of the scalar read from it.",
-    remove_scalar_reads, false};
+    "remove-scalar-reads",
+    "Passes a one-element integer tensor in place of the scalar read from it.", remove_scalar_reads,
+    false};
 static const struct pass legalize_pass = {
-    "legalize", "Adds the copies that memory layout and the rules for outputs require.", legalize, false};
+    "legalize", "Adds the copies that memory layout and the rules for outputs require.", legalize,
+    false};
 
 #define FUNCTIONAL_PASSES                                                                          \
-    &functionalize_pass, &forward_writes_pass, &simplify_views_pass, &fold_bitcasts_pass, &cse_pass, &dce_pass
-#define PASSES(...) (const struct pass *const[]){__VA_ARGS__, &legalize_pass, NULL}
+    &functionalize_pass, &forward_writes_pass, &simplify_views_pass, &fold_bitcasts_pass,          \
+        &cse_pass, &dce_pass
+#define PASSES(...)                                                                                \
+    (const struct pass *const[]) {                                                                 \
+        __VA_ARGS__, &legalize_pass, NULL                                                          \
+    }
 
-const struct pass *const pipeline_passes[] = {
-    FUNCTIONAL_PASSES, &views_to_copies_pass, &elide_view_copies_pass, &remove_scalar_reads_pass,
-    &legalize_pass, NULL};
+const struct pass *const pipeline_passes[] = {FUNCTIONAL_PASSES,       &views_to_copies_pass,
+                                              &elide_view_copies_pass, &remove_scalar_reads_pass,
+                                              &legalize_pass,          NULL};
 
 const struct target *const pipeline_targets[] = {
     &(const struct target){"functional", "No operator writes. Views stay views.", VIEWS_ALLOWED,
                            PASSES(FUNCTIONAL_PASSES)},
     &(const struct target){"opaque", "No operator writes or aliases: every view is its _copy twin.",
                            VIEWS_NONE, PASSES(FUNCTIONAL_PASSES, &views_to_copies_pass)},
-    &(const struct target){"executorch", "As opaque, but a reshape that is no graph output is a free view.",
-                           VIEWS_FREE_RESHAPES,
-                           PASSES(FUNCTIONAL_PASSES, &views_to_copies_pass, &elide_view_copies_pass)},
-    &(const struct target){"vulkan", "As opaque, but a one-element integer tensor stands in for its scalar.",
-                           VIEWS_NONE,
-                           PASSES(FUNCTIONAL_PASSES, &views_to_copies_pass, &remove_scalar_reads_pass)},
+    &(const struct target){
+        "executorch", "As opaque, but a reshape that is no graph output is a free view.",
+        VIEWS_FREE_RESHAPES,
+        PASSES(FUNCTIONAL_PASSES, &views_to_copies_pass, &elide_view_copies_pass)},
+    &(const struct target){
+        "vulkan", "As opaque, but a one-element integer tensor stands in for its scalar.",
+        VIEWS_NONE, PASSES(FUNCTIONAL_PASSES, &views_to_copies_pass, &remove_scalar_reads_pass)},
     NULL,
 };
 
@@ -79,13 +91,16 @@ pass_set pipeline_choose(const struct compile_options *options) {
 enum view_policy pipeline_promise(const struct compile_options *options) {
     pass_set lowering = target_passes(options->target) &
                         (bit_of(&views_to_copies_pass) | bit_of(&elide_view_copies_pass));
-    return (pipeline_choose(options) & lowering) == lowering ? options->target->views : VIEWS_ALLOWED;
+    return (pipeline_choose(options) & lowering) == lowering ? options->target->views
+                                                             : VIEWS_ALLOWED;
 }
 
 /* ---- Running ---- */
 
 /* Real programs are done after two or three; the limit keeps the work linear on any. */
-enum { MAX_ROUNDS = 16 };
+enum {
+    MAX_ROUNDS = 16
+};
 
 struct pipeline {
     struct pass_run *run;
@@ -98,7 +113,8 @@ struct pipeline {
 
 static const struct node *find_write(const struct graph *graph) {
     for (uint32_t i = 0; i < graph->nodes.count; i++) {
-        const struct node *found = node_writes(graph->nodes.items[i]) ? graph->nodes.items[i] : NULL;
+        const struct node *found =
+            node_writes(graph->nodes.items[i]) ? graph->nodes.items[i] : NULL;
         FOR_EACH_BODY (body, graph->nodes.items[i]) {
             found = found ? found : find_write(body);
         }

@@ -30,7 +30,8 @@ static void add_graph(const struct program *program, const struct graph *graph,
         summary->views += op_has(node->op, OP_IS_VIEW);
         FOR_EACH_LEAF (result, node->results, node_only_moves(node) ? node->result_count : 0) {
             if (result->kind == ARGUMENT_TENSOR) {
-                uint64_t sum = summary->copied_bytes + example_bytes(program, program_type(program, result->value));
+                uint64_t sum = summary->copied_bytes +
+                               example_bytes(program, program_type(program, result->value));
                 summary->copied_bytes = sum < summary->copied_bytes ? UINT64_MAX : sum;
             }
         }

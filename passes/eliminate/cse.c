@@ -87,7 +87,8 @@ static bool merge_if_seen(struct rewriter *rewriter, struct node *node) {
     for (uint32_t index; (index = table_next(&probe));) {
         context_poll(context);
         const struct seen_node *earlier = &seen->nodes.items[index - 1];
-        if (earlier->graph == rewriter->graph && same_call(rewriter->program, earlier->node, node)) {
+        if (earlier->graph == rewriter->graph &&
+            same_call(rewriter->program, earlier->node, node)) {
             struct leaf_cursor kept;
             leaf_cursor_start(&kept, earlier->node->results, earlier->node->result_count);
             FOR_EACH_RESULT (result, node) {

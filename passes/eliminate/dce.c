@@ -18,7 +18,14 @@ static bool sizes_are_recorded(const struct program *program, const struct argum
 }
 
 static bool metadata_is_recorded(const struct program *program, const struct node *node) {
-    enum { TENSOR, SIZES, STRIDES, DTYPE, DEVICE, LAYOUT };
+    enum {
+        TENSOR,
+        SIZES,
+        STRIDES,
+        DTYPE,
+        DEVICE,
+        LAYOUT
+    };
     const struct argument *given = node->arguments;
     if (given[TENSOR].kind != ARGUMENT_TENSOR) {
         return false;
@@ -30,8 +37,9 @@ static bool metadata_is_recorded(const struct program *program, const struct nod
             (given[DTYPE].kind == ARGUMENT_DTYPE && given[DTYPE].integer == type->dtype)) &&
            (given[LAYOUT].kind == ARGUMENT_NONE ||
             (given[LAYOUT].kind == ARGUMENT_LAYOUT && given[LAYOUT].integer == type->layout)) &&
-           (given[DEVICE].kind == ARGUMENT_NONE || (given[DEVICE].kind == ARGUMENT_DEVICE &&
-                                                    device_equal(given[DEVICE].device, type->device)));
+           (given[DEVICE].kind == ARGUMENT_NONE ||
+            (given[DEVICE].kind == ARGUMENT_DEVICE &&
+             device_equal(given[DEVICE].device, type->device)));
 }
 
 /* Ranges prove no scalar assertion: PyTorch learned them from these very assertions. */

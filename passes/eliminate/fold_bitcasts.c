@@ -5,7 +5,9 @@
 #include "passes/rewrite/rewriter.h"
 
 /* Views that may stand between the two moves. */
-enum { LONGEST_TRIP = 4 };
+enum {
+    LONGEST_TRIP = 4
+};
 
 static bool fuse(struct rewriter *rewriter, const struct node *node) {
     value_id middle = node_operand(node, 0);
@@ -14,7 +16,8 @@ static bool fuse(struct rewriter *rewriter, const struct node *node) {
     }
     value_id source = node_operand(rewriter_producer(rewriter, middle), 0);
     if (rewriter_type(rewriter, source)->dtype == node->step->type->dtype) {
-        return rewriter_replace(rewriter, node, source, "cancelled", "undoes the bitcast before it");
+        return rewriter_replace(rewriter, node, source, "cancelled",
+                                "undoes the bitcast before it");
     }
     return rewriter_replace(rewriter, node, emit_step(&rewriter->builder, source, node->step),
                             "fused", "fused with the bitcast before it");

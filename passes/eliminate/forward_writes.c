@@ -5,7 +5,9 @@
 #include "passes/eliminate/forward_writes.h"
 
 /* How many scatters a read looks past, one by one. */
-enum { SCATTERS_COMPARED = 16 };
+enum {
+    SCATTERS_COMPARED = 16
+};
 
 /* For the result of a scatter with a constant stretch: its run so far changed only this range of
  * `root`. A loop over rows thereby reads each from the root, however long the run grows. */

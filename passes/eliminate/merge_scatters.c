@@ -21,8 +21,9 @@ static void find_runs(struct rewriter *rewriter) {
         const struct node *node = rewriter->graph->nodes.items[i];
         if (node_is_scatter(node) && step_is_stretch(node->step)) {
             value_id whole = node_operand(node, 0);
-            continued->items[whole] = rewriter_uses(rewriter, whole) == 1 &&
-                                      scatters_along(rewriter_producer(rewriter, whole), node->step->dim);
+            continued->items[whole] =
+                rewriter_uses(rewriter, whole) == 1 &&
+                scatters_along(rewriter_producer(rewriter, whole), node->step->dim);
         }
     }
 }
@@ -97,7 +98,8 @@ struct group {
 };
 
 static struct group group_at(struct rewriter *rewriter, const piece_list *pieces, uint32_t index) {
-    struct group group = {.pieces = &pieces->items[index], .first = pieces->items[index].stretch.first};
+    struct group group = {.pieces = &pieces->items[index],
+                          .first = pieces->items[index].stretch.first};
     group.end = group.first;
     do {
         const struct piece *piece = &group.pieces[group.count++];
@@ -137,7 +139,8 @@ static value_id emit_group(struct rewriter *rewriter, value_id whole, const stru
         }
     }
     shape.sizes[dim] = sym_sub(program->syms, group->end, group->first);
-    value_id joined = emit_join(builder, stacks ? OP_STACK : OP_CAT, parts, group->count, dim, shape.type);
+    value_id joined =
+        emit_join(builder, stacks ? OP_STACK : OP_CAT, parts, group->count, dim, shape.type);
     if (group->tiles) {
         pass_applied(rewriter->run, "concatenations", builder->origin,
                      "the scatters up to here tile the tensor, and became one concatenation");
@@ -188,7 +191,7 @@ static bool merge_run(struct rewriter *rewriter, struct node *last) {
     for (uint32_t i = 0; joins && i < pieces.count;) {
         struct group group = group_at(rewriter, &pieces, i);
         whole = worth_joining(&group) ? emit_group(rewriter, whole, &group)
-                                                : emit_pieces(rewriter, whole, group.pieces, group.count);
+                                      : emit_pieces(rewriter, whole, group.pieces, group.count);
         i += group.count;
     }
     rewriter_forward(rewriter, last->results[0].value, whole);
@@ -198,5 +201,6 @@ static bool merge_run(struct rewriter *rewriter, struct node *last) {
 void merge_scatters(struct pass_run *run) {
     value_table continued = {0};
     value_table_clear(run->program, &continued);
-    rewrite_program(run, (struct rewrite_rules){.begin = find_runs, .visit = merge_run, .state = &continued});
+    rewrite_program(
+        run, (struct rewrite_rules){.begin = find_runs, .visit = merge_run, .state = &continued});
 }

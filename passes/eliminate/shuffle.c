@@ -1,14 +1,15 @@
 #include "passes/eliminate/shuffle.h"
 
-void shuffle_start(struct sym_table *syms, struct shuffle *shuffle, const struct tensor_type *source) {
+void shuffle_start(struct sym_table *syms, struct shuffle *shuffle,
+                   const struct tensor_type *source) {
     shuffle->factors[0] = (struct factor){tensor_type_count(syms, source), 1};
     shuffle->count = shuffle->factors[0].size != 1;
 }
 
 /* Cuts the factors so that each dimension of `type` is made of whole ones, and sets `ends[d]` to
  * the index just past those of dimension `d`. */
-static bool cut(struct sym_table *syms, const struct shuffle *shuffle, const struct tensor_type *type,
-                struct shuffle *pieces, uint32_t *ends) {
+static bool cut(struct sym_table *syms, const struct shuffle *shuffle,
+                const struct tensor_type *type, struct shuffle *pieces, uint32_t *ends) {
     uint32_t next = 0;
     struct factor rest = {1, 1};
     pieces->count = 0;
@@ -37,8 +38,8 @@ static bool cut(struct sym_table *syms, const struct shuffle *shuffle, const str
     return rest.size == 1 && next == shuffle->count;
 }
 
-bool shuffle_permute(struct sym_table *syms, struct shuffle *shuffle, const struct tensor_type *from,
-                     const uint8_t *order) {
+bool shuffle_permute(struct sym_table *syms, struct shuffle *shuffle,
+                     const struct tensor_type *from, const uint8_t *order) {
     struct shuffle pieces;
     uint32_t ends[MAX_RANK];
     if (layout_is_empty(from) || !cut(syms, shuffle, from, &pieces, ends)) {
@@ -106,7 +107,8 @@ static bool plan_from_source(struct sym_table *syms, const struct shuffle *shuff
             moved[count] = (uint8_t)d;
             count += source->sizes[d] != 1;
         }
-        if (outer_strides[d] != factor.stride || (d == source->rank && factor.stride != 1) || !count) {
+        if (outer_strides[d] != factor.stride || (d == source->rank && factor.stride != 1) ||
+            !count) {
             return false;
         }
     }
@@ -152,7 +154,8 @@ static bool plan_to_result(struct sym_table *syms, const struct shuffle *shuffle
 }
 
 struct shuffle_plan shuffle_plan(struct sym_table *syms, const struct shuffle *shuffle,
-                                 const struct tensor_type *source, const struct tensor_type *result) {
+                                 const struct tensor_type *source,
+                                 const struct tensor_type *result) {
     struct shuffle_plan plan = {.permutes = shuffle->count > 1};
     if (!plan.permutes) {
         plan.nodes = !tensor_type_same_sizes(source, result);

@@ -28,14 +28,16 @@ struct shuffle_plan {
     uint32_t nodes;
 };
 
-void shuffle_start(struct sym_table *syms, struct shuffle *shuffle, const struct tensor_type *source);
+void shuffle_start(struct sym_table *syms, struct shuffle *shuffle,
+                   const struct tensor_type *source);
 
 /* Adds a permute of a tensor with the sizes of `from`. Fails if its dimensions cut a factor at
  * what is no divisor, as when [2, 3] is transposed, read as [2, 3] and transposed again. */
-bool shuffle_permute(struct sym_table *syms, struct shuffle *shuffle, const struct tensor_type *from,
-                     const uint8_t *order);
+bool shuffle_permute(struct sym_table *syms, struct shuffle *shuffle,
+                     const struct tensor_type *from, const uint8_t *order);
 
 struct shuffle_plan shuffle_plan(struct sym_table *syms, const struct shuffle *shuffle,
-                                 const struct tensor_type *source, const struct tensor_type *result);
+                                 const struct tensor_type *source,
+                                 const struct tensor_type *result);
 
 #endif

@@ -9,11 +9,13 @@
 #include "passes/rewrite/rewriter.h"
 
 /* How many reshapes and permutes are considered together. */
-enum { LONGEST_CHAIN = 6 };
+enum {
+    LONGEST_CHAIN = 6
+};
 
 static bool replace_by(struct rewriter *rewriter, const struct node *node, value_id value) {
-    return value && rewriter_replace(rewriter, node, value, "fused",
-                                     "fused with the views that lead to it");
+    return value &&
+           rewriter_replace(rewriter, node, value, "fused", "fused with the views that lead to it");
 }
 
 static bool drop(struct rewriter *rewriter, const struct node *node) {
@@ -29,14 +31,16 @@ static bool is_only_use(const struct rewriter *rewriter, const struct node *node
     return rewriter_uses(rewriter, node_operand(node, 0)) == 1;
 }
 
-static value_id reshape_to(struct rewriter *rewriter, value_id value, const struct tensor_type *type) {
+static value_id reshape_to(struct rewriter *rewriter, value_id value,
+                           const struct tensor_type *type) {
     struct builder *builder = &rewriter->builder;
     uint32_t unknown = 0;
     for (uint32_t d = 0; d < type->rank; d++) {
         unknown += !builder_can_compute(builder, type->sizes[d]);
     }
-    return unknown > 1 ? NO_VALUE
-                       : emit_step(builder, value, &(struct step){.kind = STEP_RESHAPE, .type = type});
+    return unknown > 1
+               ? NO_VALUE
+               : emit_step(builder, value, &(struct step){.kind = STEP_RESHAPE, .type = type});
 }
 
 /* Whether `to` is `from` with dimensions of size 1 put in front or taken away there. */
@@ -77,7 +81,8 @@ static bool shorten_chain(struct rewriter *rewriter, const struct node *node) {
     const struct node *chain[LONGEST_CHAIN] = {node};
     uint32_t length = 1;
     uint32_t freed = 1; /* of the chain, those that die with `node` */
-    for (; length < LONGEST_CHAIN && is_shuffle(view_before(rewriter, chain[length - 1])); length++) {
+    for (; length < LONGEST_CHAIN && is_shuffle(view_before(rewriter, chain[length - 1]));
+         length++) {
         freed += freed == length && is_only_use(rewriter, chain[length - 1]);
         chain[length] = view_before(rewriter, chain[length - 1]);
     }
@@ -186,7 +191,8 @@ static bool narrow_first(struct rewriter *rewriter, const struct node *node,
         }
         value = emit_permute(builder, value, order);
     }
-    return rewriter_replace(rewriter, node, reshape_to(rewriter, value, step->type), "narrowed_first",
+    return rewriter_replace(rewriter, node, reshape_to(rewriter, value, step->type),
+                            "narrowed_first",
                             "now comes before the view that led to it, which then copies less");
 }
 
@@ -197,13 +203,15 @@ static bool simplify_stretch(struct rewriter *rewriter, const struct node *node)
         (step->kind == STEP_SLICE || sym_is_constant(step->start))) {
         return step->kind == STEP_SLICE
                    ? drop(rewriter, node)
-                   : replace_by(rewriter, node, reshape_to(rewriter, node_operand(node, 0), step->type));
+                   : replace_by(rewriter, node,
+                                reshape_to(rewriter, node_operand(node, 0), step->type));
     }
     const struct node *before = view_before(rewriter, node);
     if (before && before->step->kind == STEP_SLICE && before->step->dim == step->dim) {
         return fuse_stretches(rewriter, node, before);
     }
-    return is_shuffle(before) && is_only_use(rewriter, node) && narrow_first(rewriter, node, before);
+    return is_shuffle(before) && is_only_use(rewriter, node) &&
+           narrow_first(rewriter, node, before);
 }
 
 /* ---- Broadcasts ---- */
@@ -240,7 +248,8 @@ static bool broadcasts_alike(const struct rewriter *rewriter, const struct node 
         if (other->kind != ARGUMENT_TENSOR) {
             continue;
         }
-        const struct tensor_type *given = other == operand ? type : rewriter_type(rewriter, other->value);
+        const struct tensor_type *given =
+            other == operand ? type : rewriter_type(rewriter, other->value);
         if (given->rank > result->rank ||
             (changes_rank_class &&
              (given->dtype != type->dtype || !device_equal(given->device, type->device)))) {
@@ -256,10 +265,12 @@ static bool broadcasts_alike(const struct rewriter *rewriter, const struct node 
 
 static void leave_broadcast_to_operator(struct rewriter *rewriter, struct node *node) {
     FOR_EACH_OPERAND (operand, node) {
-        value_id source =
-            operand->kind == ARGUMENT_TENSOR ? before_broadcast(rewriter, operand->value) : NO_VALUE;
+        value_id source = operand->kind == ARGUMENT_TENSOR
+                              ? before_broadcast(rewriter, operand->value)
+                              : NO_VALUE;
         if (source && broadcasts_alike(rewriter, node, operand, rewriter_type(rewriter, source))) {
-            pass_applied(rewriter->run, "broadcasts_dropped", rewriter_producer(rewriter, operand->value),
+            pass_applied(rewriter->run, "broadcasts_dropped",
+                         rewriter_producer(rewriter, operand->value),
                          "the operator that uses it broadcasts by itself");
             rewriter_set_operand(rewriter, node, operand, source);
         }

@@ -27,8 +27,8 @@ bool stretch_disjoint(struct sym_table *syms, struct stretch a, struct stretch b
 }
 
 bool stretch_contains(struct sym_table *syms, struct stretch outer, struct stretch inner) {
-    bool same = outer.first == inner.first && outer.length == inner.length &&
-                outer.stride == inner.stride;
+    bool same =
+        outer.first == inner.first && outer.length == inner.length && outer.stride == inner.stride;
     return same || (outer.stride == 1 && sym_proves_at_most(syms, outer.first, inner.first) &&
                     sym_proves_at_most(syms, inner.end, outer.end));
 }
@@ -40,7 +40,8 @@ value_id emit_stretch(struct builder *builder, value_id operand, const struct st
     const struct tensor_type *from = program_type(program, operand);
     sym end = end_of(syms, stretch);
     /* A bound below zero would count from the end. */
-    if (!sym_proves_at_most(syms, 0, stretch.first) || !builder_can_compute(builder, stretch.first)) {
+    if (!sym_proves_at_most(syms, 0, stretch.first) ||
+        !builder_can_compute(builder, stretch.first)) {
         return NO_VALUE;
     }
     if (like->kind == STEP_SELECT) {

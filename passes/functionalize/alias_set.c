@@ -1,7 +1,9 @@
 #include "passes/functionalize/alias_set.h"
 
 /* How many writes a read compares itself with before it takes the safe path. */
-enum { WRITES_COMPARED = 16 };
+enum {
+    WRITES_COMPARED = 16
+};
 
 struct view *alias_set_create(struct builder *builder, value_id value,
                               const struct tensor_type *layout) {
@@ -128,7 +130,8 @@ static struct view **path_from(const struct builder *builder, const struct view 
     for (const struct view *at = view; at != ancestor; at = at->parent) {
         ++*length;
     }
-    struct view **path = context_alloc_raw(builder->program->context, *length, sizeof(struct view *));
+    struct view **path =
+        context_alloc_raw(builder->program->context, *length, sizeof(struct view *));
     for (uint32_t i = *length; i-- > 0; view = view->parent) {
         path[i] = view;
     }

@@ -3,7 +3,9 @@
 #include "passes/functionalize/functionalizer.h"
 
 /* From this many contiguous elements on, PyTorch draws normal numbers in another way. */
-enum { NORMAL_BATCH = 16 };
+enum {
+    NORMAL_BATCH = 16
+};
 
 enum layout_need need_for_layout(struct sym_table *syms, const struct tensor_type *layout) {
     if (layout_has_format(syms, layout, MEMORY_CONTIGUOUS) == ANSWER_YES) {
@@ -48,8 +50,9 @@ static bool draw_in_memory_order(struct functionalizer *f, struct node *node) {
     uint8_t order[MAX_RANK];
     bool in_order = layout_memory_order(program->syms, layout, order);
     /* `randn_like` fills a new dense tensor, and `normal_` its operand as it is. */
-    bool contiguous = format ? in_order : layout_has_format(program->syms, layout,
-                                                            MEMORY_CONTIGUOUS) == ANSWER_YES;
+    bool contiguous =
+        format ? in_order
+               : layout_has_format(program->syms, layout, MEMORY_CONTIGUOUS) == ANSWER_YES;
     if (op_has(node->op, OP_DRAWS_BY_LAYOUT) && !contiguous &&
         !sym_proves_less(program->syms, tensor_type_count(program->syms, layout), NORMAL_BATCH)) {
         node_fail(program, node, ERROR_RANDOM_LAYOUT,
@@ -66,8 +69,9 @@ static bool draw_in_memory_order(struct functionalizer *f, struct node *node) {
     value_id result = node->results[0].value;
     value_id permuted = emit_permute(builder, node_operand(node, 0), order);
     const struct tensor_type *sizes = program_type(program, permuted);
-    value_id drawn = builder_new_tensor(
-        builder, layout_contiguous(program, program_type(program, result), sizes->sizes, sizes->rank));
+    value_id drawn =
+        builder_new_tensor(builder, layout_contiguous(program, program_type(program, result),
+                                                      sizes->sizes, sizes->rank));
     struct node *fill = COPY_ARRAY(program->context, struct node, node, 1);
     fill->text = SPAN("");
     fill->arguments[0].value = permuted;
@@ -164,7 +168,8 @@ static void covariance(struct functionalizer *f, value_id self, const struct arg
     (void)correction;
     const struct tensor_type *type = program_type(f->program, self);
     bool one_observation = type->rank == 0 || type->sizes[type->rank - 1] == 1;
-    if (one_observation && (frequencies->kind == ARGUMENT_NONE) != (weights->kind == ARGUMENT_NONE)) {
+    if (one_observation &&
+        (frequencies->kind == ARGUMENT_NONE) != (weights->kind == ARGUMENT_NONE)) {
         refuse_operator(f, "with one observation and one kind of weights, PyTorch overwrites the "
                            "operand with zeros. Leave the weights out.");
     }

@@ -114,8 +114,8 @@ static void fill_view(struct functionalizer *f, struct view *view, const struct 
     if (view->may_repeat && !layout_is_empty(view->layout)) {
         struct layout_draft once = layout_draft(f->program, view->layout);
         for (uint32_t d = 0; d < once.type->rank; d++) {
-            once.sizes[d] = once.strides[d] == 0 ? sym_min(f->program->syms, once.sizes[d], 1)
-                                                 : once.sizes[d];
+            once.sizes[d] =
+                once.strides[d] == 0 ? sym_min(f->program->syms, once.sizes[d], 1) : once.sizes[d];
         }
         view = view_of_storage(&f->builder, view, once.type);
     }
@@ -159,10 +159,12 @@ static void fill_diagonal(struct functionalizer *f, value_id self, const struct 
     sym period = sym_add(syms, columns, 1);
     if (wrap && layout->rank == 2 && !sym_proves_at_most(syms, layout->sizes[0], period)) {
         /* The diagonal starts again below an empty row. PyTorch just strides on through memory. */
-        sym all = sym_floor_div(syms, sym_add(syms, tensor_type_count(syms, layout), columns), period);
+        sym all =
+            sym_floor_div(syms, sym_add(syms, tensor_type_count(syms, layout), columns), period);
         struct layout_draft rest = layout_draft(program, diagonal->layout);
         rest.sizes[0] = sym_sub(syms, all, columns);
-        rest.type->offset = sym_add(syms, layout->offset, sym_mul(syms, layout->strides[0], period));
+        rest.type->offset =
+            sym_add(syms, layout->offset, sym_mul(syms, layout->strides[0], period));
         if (!sym_is_constant(rest.sizes[0])) {
             refuse_operator(f, "it wraps around a dynamic size. Export that size as static.");
         }

@@ -41,8 +41,8 @@ static struct node *wrap(struct functionalizer *f, const struct node *node) {
             arguments[count++].passing = PASSED_BY_KEYWORD;
         }
     }
-    struct node *wrapper =
-        builder_node(&f->builder, f->run->registry->named[OP_AUTO_FUNCTIONALIZED], arguments, count);
+    struct node *wrapper = builder_node(
+        &f->builder, f->run->registry->named[OP_AUTO_FUNCTIONALIZED], arguments, count);
     wrapper->argument_names = names;
     for (uint32_t i = 1; i < count; i++) {
         wrapper->arguments[i].passing = PASSED_BY_KEYWORD;
@@ -59,7 +59,8 @@ static struct argument new_contents(struct functionalizer *f, const struct argum
                                          layout_in_format(f->program, layout, MEMORY_CONTIGUOUS));
     }
     if (result.kind == ARGUMENT_LIST && result.list != LIST_TENSORS && result.count) {
-        refuse_operator(f, "PyTorch cannot load a written list that holds None. Pass only tensors.");
+        refuse_operator(f,
+                        "PyTorch cannot load a written list that holds None. Pass only tensors.");
     }
     return result;
 }

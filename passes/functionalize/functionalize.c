@@ -20,7 +20,8 @@ static void by_schema(struct functionalizer *f, const struct node *unused) {
     } else if (op_has(op, OP_REBINDS)) {
         functionalize_rebinding(f, node);
     } else if (node_writes(node)) {
-        (op_has(op, OP_IS_CUSTOM) ? functionalize_custom_write : functionalize_through_twin)(f, node);
+        (op_has(op, OP_IS_CUSTOM) ? functionalize_custom_write : functionalize_through_twin)(f,
+                                                                                             node);
     } else if (op_is_described_by_steps(op)) {
         functionalize_view(f, node);
     } else {

@@ -5,8 +5,8 @@
 #ifndef DEALIAS_PASSES_FUNCTIONALIZE_FUNCTIONALIZER_H
 #define DEALIAS_PASSES_FUNCTIONALIZE_FUNCTIONALIZER_H
 
-#include "passes/lower/autocast.h"
 #include "passes/functionalize/alias_set.h"
+#include "passes/lower/autocast.h"
 #include "passes/ops/view.h"
 
 /* A tensor object. The result of `add_` is the same object as its operand, and `t_` gives an object

@@ -1,4 +1,5 @@
-/* Nodes with bodies. A region's body runs once, and is inlined. Control flow's is rewritten alone. */
+/* Nodes with bodies. A region's body runs once, and is inlined. Control flow's is rewritten alone.
+ */
 #include "passes/functionalize/functionalizer.h"
 
 void functionalize_higher_order(struct functionalizer *f, struct node *node) {
@@ -45,8 +46,8 @@ static void inline_region(struct functionalizer *f, const struct node *node, uin
     for (uint32_t i = 0; i < body->nodes.count; i++) {
         functionalize_node(f, body->nodes.items[i]);
     }
-    bool gives_nothing = !body->outputs.count && node->result_count == 1 &&
-                         node->results[0].kind == ARGUMENT_NONE;
+    bool gives_nothing =
+        !body->outputs.count && node->result_count == 1 && node->results[0].kind == ARGUMENT_NONE;
     connect(f, node->results, gives_nothing ? 0 : node->result_count, body->outputs.items,
             body->outputs.count);
 }
@@ -84,8 +85,9 @@ static void auto_functionalized_v2(struct functionalizer *f, const struct node *
     for (uint32_t i = 0; i < node->argument_count; i++) {
         struct span name = node->argument_names[i];
         struct span suffix = SPAN("_storage_offset");
-        by_strides |= name.size > suffix.size &&
-                      span_equal((struct span){name.data + name.size - suffix.size, suffix.size}, suffix);
+        by_strides |=
+            name.size > suffix.size &&
+            span_equal((struct span){name.data + name.size - suffix.size, suffix.size}, suffix);
     }
     const struct argument *bases = node_argument(node, SPAN("_all_bases"));
     FOR_EACH_LEAF (base, bases, bases && by_strides) {

@@ -20,7 +20,8 @@ void functionalize_rebinding(struct functionalizer *f, struct node *node) {
     view_call_start(&call, f->program, view);
     describe_view(f, &call, tensor->view, node->results[0].value);
     if (call.sharing != SHARING_ALIASES) {
-        refuse_operator(f, "its operand is not a strided tensor. Use the form that returns a view.");
+        refuse_operator(f,
+                        "its operand is not a strided tensor. Use the form that returns a view.");
     }
     tensor->view = apply_steps(f, tensor->view, &call, NULL);
     return_self(f, node_operand(node, 0));
@@ -30,7 +31,8 @@ void functionalize_rebinding(struct functionalizer *f, struct node *node) {
 static void allocate(struct functionalizer *f, struct tensor *tensor,
                      const struct tensor_type *layout) {
     struct builder *builder = &f->builder;
-    /* A size that the `out=` call itself produces cannot be had yet; the call then writes it all. */
+    /* A size that the `out=` call itself produces cannot be had yet; the call then writes it all.
+     */
     value_id contents = builder_can_compute_all(builder, layout->sizes, layout->rank)
                             ? emit_full(builder, layout, argument_int(0))
                             : builder_new_tensor(builder, layout);

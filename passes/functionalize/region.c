@@ -5,8 +5,8 @@ static sym stride_in_bytes(struct sym_table *syms, const struct tensor_type *lay
     return sym_mul(syms, layout->strides[d], dtype_width(layout->dtype));
 }
 
-/* The bytes from a layout's first to its last, leaving out the dimensions whose stride is a multiple
- * of `period`, if that is not 0. */
+/* The bytes from a layout's first to its last, leaving out the dimensions whose stride is a
+ * multiple of `period`, if that is not 0. */
 static sym extent(struct sym_table *syms, const struct tensor_type *layout, sym period) {
     sym bytes = dtype_width(layout->dtype);
     for (uint32_t d = 0; d < layout->rank; d++) {

@@ -2,10 +2,27 @@
 #include "passes/functionalize/functionalizer.h"
 
 /* The parameters that batch_norm, native_batch_norm and instance_norm begin with. */
-enum { INPUT, WEIGHT, BIAS, MEAN, VARIANCE, TRAINING, MOMENTUM, EPSILON, NORM_PARAMETER_COUNT };
+enum {
+    INPUT,
+    WEIGHT,
+    BIAS,
+    MEAN,
+    VARIANCE,
+    TRAINING,
+    MOMENTUM,
+    EPSILON,
+    NORM_PARAMETER_COUNT
+};
 
 /* The results of `_native_batch_norm_legit_functional`. */
-enum { OUTPUT, BATCH_MEAN, BATCH_INVERSE_DEVIATION, NEW_MEAN, NEW_VARIANCE, NORM_RESULT_COUNT };
+enum {
+    OUTPUT,
+    BATCH_MEAN,
+    BATCH_INVERSE_DEVIATION,
+    NEW_MEAN,
+    NEW_VARIANCE,
+    NORM_RESULT_COUNT
+};
 
 static struct argument new_dense(struct functionalizer *f, const struct tensor_type *type) {
     return argument_tensor(
@@ -80,7 +97,8 @@ static void instance_norm(struct functionalizer *f, value_id input) {
     struct layout_draft merged = layout_draft(program, type);
     merged.sizes[0] = 1;
     merged.sizes[1] = sym_mul(program->syms, type->sizes[0], type->sizes[1]);
-    value_id channels = emit_reshape(builder, functionalizer_read(f, input), merged.sizes, type->rank);
+    value_id channels =
+        emit_reshape(builder, functionalizer_read(f, input), merged.sizes, type->rank);
 
     struct argument arguments[NORM_PARAMETER_COUNT];
     memcpy(arguments, node->arguments, sizeof arguments);
@@ -111,7 +129,10 @@ KERNEL(functionalizer, instance_norm, TENSOR);
 
 /* The observer of quantization-aware training is a wrapper that drops its helper's mask. */
 static void fake_quantize(struct functionalizer *f, value_id self) {
-    enum { RUNNING_MINIMUM = 3, PER_CHANNEL = 11 };
+    enum {
+        RUNNING_MINIMUM = 3,
+        PER_CHANNEL = 11
+    };
     const struct node *node = f->node;
     const struct argument *minimum = &node->arguments[RUNNING_MINIMUM];
     if (node->arguments[PER_CHANNEL].integer &&

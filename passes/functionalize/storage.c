@@ -27,8 +27,7 @@ static struct view *relaid(struct builder *builder, struct view *parent,
     struct view *view = NEW(builder->program->context, struct view);
     view->set = parent->set;
     view->parent = parent;
-    view->step =
-        step_to_sizes(builder->program, STEP_RESHAPE, layout, layout->sizes, layout->rank);
+    view->step = step_to_sizes(builder->program, STEP_RESHAPE, layout, layout->sizes, layout->rank);
     view->layout = layout;
     view->conjugated = parent->conjugated;
     view->negated = parent->negated;
@@ -63,7 +62,8 @@ struct compactor {
     sym reach[MAX_RANK]; /* the largest index so far in each dimension of the base */
 };
 
-/* A distance in the storage as a distance in the row, for a view that goes that far `times` times. */
+/* A distance in the storage as a distance in the row, for a view that goes that far `times` times.
+ */
 static sym compact(struct compactor *compactor, sym distance, sym times) {
     struct sym_table *syms = compactor->builder->program->syms;
     sym compacted = 0;
@@ -110,7 +110,8 @@ static bool exceeds_as_traced(struct sym_table *syms, sym a, sym b) {
     return sym_hint(syms, sym_sub(syms, a, b), &excess) ? excess > 0 : sym_proves_less(syms, b, a);
 }
 
-/* The row from byte `start` to byte `end`, in another dtype; bytes serve where widths do not fit. */
+/* The row from byte `start` to byte `end`, in another dtype; bytes serve where widths do not fit.
+ */
 static struct view *stretch_of(struct builder *builder, struct view *row, sym start, sym end,
                                enum dtype dtype) {
     const struct program *program = builder->program;
@@ -145,8 +146,9 @@ static struct view *arrange(struct builder *builder, struct view *row, sym start
     if (line) {
         return part_of(builder, row, 0, OPEN_END, layout->strides[0]);
     }
-    return derive(builder, row,
-                  step_strided(program, row->layout, layout->sizes, layout->strides, layout->rank, 0));
+    return derive(
+        builder, row,
+        step_strided(program, row->layout, layout->sizes, layout->strides, layout->rank, 0));
 }
 
 struct view *view_of_storage(struct builder *builder, const struct view *like,

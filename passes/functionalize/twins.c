@@ -10,7 +10,8 @@ struct twin_call {
     struct functionalizer *f;
     const struct node *writer;
     struct node *node;
-    /* For each result of the twin, the writer's argument that it goes to; NULL for a plain result. */
+    /* For each result of the twin, the writer's argument that it goes to; NULL for a plain result.
+     */
     const struct argument *destinations[MAX_PARAMETERS];
     bool is_out[MAX_PARAMETERS];
 };
@@ -183,7 +184,8 @@ static void write_results(struct twin_call *call) {
         }
         bool is_list = destination->kind == ARGUMENT_LIST;
         const struct argument *targets = is_list ? destination->items : destination;
-        const struct argument *results = is_list ? call->node->results[i].items : &call->node->results[i];
+        const struct argument *results =
+            is_list ? call->node->results[i].items : &call->node->results[i];
         for (uint32_t j = 0; j < (is_list ? destination->count : 1); j++) {
             const struct tensor *same = binding_of(f, results[j].value)->tensor;
             struct tensor *tensor = tensor_of(f, targets[j].value);
@@ -267,7 +269,8 @@ static void write_item_by_item(struct functionalizer *f, const struct node *node
     }
     for (uint32_t item = 0; item < items; item++) {
         struct node *single = COPY_ARRAY(context, struct node, node, 1);
-        single->arguments = COPY_ARRAY(context, struct argument, node->arguments, node->argument_count);
+        single->arguments =
+            COPY_ARRAY(context, struct argument, node->arguments, node->argument_count);
         for (uint32_t i = 0; i < node->argument_count; i++) {
             struct argument *list = &single->arguments[i];
             if (list->kind == ARGUMENT_LIST && list->count == items) {
@@ -286,7 +289,8 @@ void functionalize_through_twin(struct functionalizer *f, struct node *node) {
     }
     uint32_t items = 0;
     for (uint32_t i = 0; i < node->argument_count && !items; i++) {
-        bool written_list = node_writes_argument(node, i) && node->arguments[i].kind == ARGUMENT_LIST;
+        bool written_list =
+            node_writes_argument(node, i) && node->arguments[i].kind == ARGUMENT_LIST;
         items = written_list ? node->arguments[i].count : 0;
     }
     bool interfere = items > 1 && items_interfere(f, node);

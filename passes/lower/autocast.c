@@ -72,15 +72,17 @@ static struct node *make_call(struct outliner *outliner, const struct autocast *
     for (uint32_t i = 0; i < AUTOCAST_SETTING_COUNT; i++) {
         VECTOR_PUSH(program->context, &arguments, region->settings[i]);
     }
-    VECTOR_PUSH(program->context, &arguments, ((struct argument){.kind = ARGUMENT_GRAPH, .graph = body}));
+    VECTOR_PUSH(program->context, &arguments,
+                ((struct argument){.kind = ARGUMENT_GRAPH, .graph = body}));
     for (uint32_t i = 0; i < body->inputs.count; i++) {
         VECTOR_PUSH(program->context, &arguments, body->inputs.items[i]);
     }
-    struct node *call =
-        builder_node(&builder, builder.registry->named[OP_AUTOCAST], arguments.items, arguments.count);
+    struct node *call = builder_node(&builder, builder.registry->named[OP_AUTOCAST],
+                                     arguments.items, arguments.count);
     call->single_return = SINGLE_RETURN_NO;
     call->result_count = body->outputs.count;
-    call->results = COPY_ARRAY(program->context, struct argument, body->outputs.items, body->outputs.count);
+    call->results =
+        COPY_ARRAY(program->context, struct argument, body->outputs.items, body->outputs.count);
     if (!call->result_count) {
         builder_results(&builder, call, 1); /* PyTorch's verifier wants a result, if only None */
     }

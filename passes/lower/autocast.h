@@ -1,6 +1,6 @@
-/* Autocast regions. `functionalize` inlines them and tags the nodes that ran inside, so that writes,
- * views and rewrites cross their borders freely. `legalize` draws the regions again around the
- * tagged nodes. */
+/* Autocast regions. `functionalize` inlines them and tags the nodes that ran inside, so that
+ * writes, views and rewrites cross their borders freely. `legalize` draws the regions again around
+ * the tagged nodes. */
 #ifndef DEALIAS_PASSES_LOWER_AUTOCAST_H
 #define DEALIAS_PASSES_LOWER_AUTOCAST_H
 

@@ -47,5 +47,6 @@ static bool elide(struct rewriter *rewriter, struct node *node) {
 void elide_view_copies(struct pass_run *run) {
     value_table is_output = {0};
     value_table_clear(run->program, &is_output);
-    rewrite_program(run, (struct rewrite_rules){.begin = mark_outputs, .visit = elide, .state = &is_output});
+    rewrite_program(
+        run, (struct rewrite_rules){.begin = mark_outputs, .visit = elide, .state = &is_output});
 }

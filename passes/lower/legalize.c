@@ -43,7 +43,8 @@ static enum layout_need need_of_first_operand(const struct rewriter *rewriter,
     if (op_has(node->op, OP_READS_LAYOUT)) {
         return NEED_DENSE;
     }
-    if (node_is_step(node) && (node->step->kind == STEP_BITCAST || node->step->kind == STEP_AS_REAL)) {
+    if (node_is_step(node) &&
+        (node->step->kind == STEP_BITCAST || node->step->kind == STEP_AS_REAL)) {
         value_id operand = node_operand(node, 0);
         bool changes_width = node->step->kind == STEP_BITCAST &&
                              dtype_width(rewriter_type(rewriter, operand)->dtype) !=
@@ -61,7 +62,8 @@ static void meet_need(struct rewriter *rewriter, struct node *node, struct argum
         return;
     }
     bool shareable = need < NEED_CHANNELS_LAST;
-    value_id copy = shareable ? *VECTOR_AT(context, &legalizer->dense_copies, operand->value) : NO_VALUE;
+    value_id copy =
+        shareable ? *VECTOR_AT(context, &legalizer->dense_copies, operand->value) : NO_VALUE;
     if (!copy) {
         copy = add_copy(rewriter, operand->value, need, "layout",
                         need == NEED_NO_OVERLAP
@@ -169,7 +171,8 @@ void legalize(struct pass_run *run) {
     VECTOR_RESERVE(program->context, &legalizer.placements, program->values.count);
     value_table_clear(program, &legalizer.owners);
     value_table_clear(program, &legalizer.written_back);
-    rewrite_program(run, (struct rewrite_rules){begin_graph, legalize_node, legalize_outputs, &legalizer});
+    rewrite_program(
+        run, (struct rewrite_rules){begin_graph, legalize_node, legalize_outputs, &legalizer});
     outline_regions(run, program->graph);
     name_values(run);
 }

@@ -1,6 +1,6 @@
-/* PyTorch's loader has one namespace in each graph for values, for nodes with no or several results,
- * and for subgraphs. It turns the names into Python variables, so a new name is its operator's with
- * a number, which no keyword or builtin is. */
+/* PyTorch's loader has one namespace in each graph for values, for nodes with no or several
+ * results, and for subgraphs. It turns the names into Python variables, so a new name is its
+ * operator's with a number, which no keyword or builtin is. */
 #include "passes/lower/names.h"
 
 #include "proto/listing.h"

@@ -57,7 +57,8 @@ static void place_view(const struct builder *builder, placement_table *placement
     const struct program *program = builder->program;
     value_id result = node->results[0].value;
     struct placement placement = placement_of(placements, node_operand(node, 0));
-    const struct tensor_type *from = layout_simplified(program, program_type(program, node_operand(node, 0)));
+    const struct tensor_type *from =
+        layout_simplified(program, program_type(program, node_operand(node, 0)));
     struct step step = *node->step;
     step.type = program_type(program, result);
     const struct tensor_type *type;
@@ -121,8 +122,8 @@ static void place_computed(const struct builder *builder, placement_table *place
     const struct program *program = builder->program;
     const struct tensor_type *type = program_type(program, result);
     bool copies = node->op->id == OP_CLONE || node->op->id == OP_TO_COPY;
-    bool follows_operands = copies || op_has(node->op, OP_IS_POINTWISE) ||
-                            node->op->id == OP_CAT || node->op->id == OP_STACK;
+    bool follows_operands = copies || op_has(node->op, OP_IS_POINTWISE) || node->op->id == OP_CAT ||
+                            node->op->id == OP_STACK;
     if (copies && format_asked_for(node)) {
         place_dense(builder, placements, result, format_asked_for(node), TRUST_CERTAIN);
     } else if (node->op->id == OP_FULL || op_has(node->op, OP_IS_VIEW_COPY)) {
@@ -135,7 +136,8 @@ static void place_computed(const struct builder *builder, placement_table *place
         bool as_recorded = operands.contiguous && type->offset == 0 &&
                            layout_proves_format(program->syms, type, MEMORY_CONTIGUOUS);
         place(builder, placements, result, type,
-              (struct placement){as_recorded ? operands.trust : TRUST_NONE, repeats_elements(type), 0});
+              (struct placement){as_recorded ? operands.trust : TRUST_NONE, repeats_elements(type),
+                                 0});
     }
 }
 
@@ -148,12 +150,14 @@ void place_results(const struct builder *builder, placement_table *placements,
     }
     if (node_is_scatter(node)) {
         enum trust trust = placement_of(placements, node_operand(node, 0)).trust;
-        place(builder, placements, node->results[0].value, program_type(program, node_operand(node, 0)),
+        place(builder, placements, node->results[0].value,
+              program_type(program, node_operand(node, 0)),
               (struct placement){.trust = at_most(trust, TRUST_LIKELY)});
         return;
     }
     struct operands operands = survey(program, placements, node);
-    value_id aliased = node_may_alias(program, builder->registry, node) ? view_operand(node, 0) : NO_VALUE;
+    value_id aliased =
+        node_may_alias(program, builder->registry, node) ? view_operand(node, 0) : NO_VALUE;
     FOR_EACH_RESULT (result, node) {
         if (result->kind == ARGUMENT_TENSOR && aliased) {
             place(builder, placements, result->value, program_type(program, result->value),
@@ -183,7 +187,8 @@ bool placement_meets(const struct program *program, const placement_table *place
     case NEED_CHANNELS_LAST:
         return placement.trust && layout_proves_format(program->syms, type, MEMORY_CHANNELS_LAST);
     case NEED_CHANNELS_LAST_3D:
-        return placement.trust && layout_proves_format(program->syms, type, MEMORY_CHANNELS_LAST_3D);
+        return placement.trust &&
+               layout_proves_format(program->syms, type, MEMORY_CHANNELS_LAST_3D);
     default:
         return true;
     }

@@ -38,13 +38,13 @@ static bool has_one_element(const struct rewriter *rewriter, value_id tensor) {
 /* The tensor that `value` picks its one element from, or `value` itself. */
 static value_id picked_from(const struct rewriter *rewriter, value_id value) {
     const struct node *node = rewriter_producer(rewriter, value);
-    if (!node || node->argument_count == 0 ||
-        node->arguments[0].kind != ARGUMENT_TENSOR) {
+    if (!node || node->argument_count == 0 || node->arguments[0].kind != ARGUMENT_TENSOR) {
         return value;
     }
-    bool picks = node_is_step(node) ? node->step->kind <= STEP_EXPAND || node->step->kind == STEP_DETACH
-                                    : node->op->id == OP_INDEX_SELECT || node->op->id == OP_UNBIND_COPY ||
-                                          node->op->id == OP_SPLIT_WITH_SIZES_COPY;
+    bool picks = node_is_step(node)
+                     ? node->step->kind <= STEP_EXPAND || node->step->kind == STEP_DETACH
+                     : node->op->id == OP_INDEX_SELECT || node->op->id == OP_UNBIND_COPY ||
+                           node->op->id == OP_SPLIT_WITH_SIZES_COPY;
     return picks ? node_operand(node, 0) : value;
 }
 
@@ -73,33 +73,38 @@ static bool remove_read(struct rewriter *rewriter, struct node *read) {
         tensor = picked_from(rewriter, tensor);
     }
     if (!has_one_element(rewriter, tensor)) {
-        return keep(rewriter, read, "longer_tensor",
-                    "its tensor has more than one element; pass that element as a tensor of its own");
+        return keep(
+            rewriter, read, "longer_tensor",
+            "its tensor has more than one element; pass that element as a tensor of its own");
     }
     const struct node *producer = rewriter_producer(rewriter, tensor);
     if (rewriter->graph != program->graph || read->autocast || reads->pinned.items[scalar] ||
         (producer && (producer->autocast || !node_only_result(producer)))) {
-        return keep(rewriter, read, "crosses_graphs",
-                    "the scalar or its tensor crosses the border of a graph, or is one of several results");
+        return keep(
+            rewriter, read, "crosses_graphs",
+            "the scalar or its tensor crosses the border of a graph, or is one of several results");
     }
     struct value *held = program_value(program, tensor);
     sym bound = program_value(program, scalar)->scalar;
     if (held->held_as_scalar && held->scalar != bound &&
         !symbol_renames_add(program, &reads->renames, bound, held->scalar)) {
-        return keep(rewriter, read, "other_symbol", "another read of its tensor is recorded differently");
+        return keep(rewriter, read, "other_symbol",
+                    "another read of its tensor is recorded differently");
     }
     if (!held->held_as_scalar) {
         held->held_as_scalar = true;
         held->scalar = bound;
         held->text = SPAN("");
     }
-    return rewriter_replace(rewriter, read, tensor, "removed", "its users now take the tensor itself");
+    return rewriter_replace(rewriter, read, tensor, "removed",
+                            "its users now take the tensor itself");
 }
 
 void remove_scalar_reads(struct pass_run *run) {
     struct reads reads = {0};
     value_table_clear(run->program, &reads.pinned);
-    rewrite_program(run, (struct rewrite_rules){.begin = find_pinned, .visit = remove_read, .state = &reads});
+    rewrite_program(
+        run, (struct rewrite_rules){.begin = find_pinned, .visit = remove_read, .state = &reads});
     if (run->changed) {
         /* An `index_select` that only fed a read is dead now, and so is what made its index. */
         remove_unused(run, node_can_be_skipped);

@@ -22,7 +22,8 @@ static bool is_data_dependent_symbol(struct sym_table *syms, sym s) {
 }
 
 bool symbol_renames_add(const struct program *program, symbol_renames *renames, sym from, sym to) {
-    if (!is_data_dependent_symbol(program->syms, from) || !is_data_dependent_symbol(program->syms, to)) {
+    if (!is_data_dependent_symbol(program->syms, from) ||
+        !is_data_dependent_symbol(program->syms, to)) {
         return false;
     }
     struct symbol_rename rename = {sym_pretty(program->syms, from), sym_pretty(program->syms, to)};

@@ -34,8 +34,11 @@ static int compare_parts(const void *left, const void *right) {
     const struct part *b = right;
     const struct step *s = a->node->step;
     const struct step *t = b->node->step;
-    int64_t keys[][2] = {{a->operand, b->operand}, {s->dim, t->dim}, {s->kind, t->kind},
-                         {s->start, t->start}, {step_length(s), step_length(t)},
+    int64_t keys[][2] = {{a->operand, b->operand},
+                         {s->dim, t->dim},
+                         {s->kind, t->kind},
+                         {s->start, t->start},
+                         {step_length(s), step_length(t)},
                          {a->position, b->position}};
     for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
         if (keys[i][0] != keys[i][1]) {
@@ -67,11 +70,11 @@ static void plan_split(struct rewriter *rewriter, const struct part *tiles, uint
     builder->origin = earliest->node;
     struct argument operand = argument_tensor(tiles[0].operand);
     const struct op *const *named = builder->registry->named;
-    struct node *split =
-        step->kind == STEP_SELECT
-            ? builder_node(builder, named[OP_UNBIND_COPY], ARGUMENTS(operand, argument_int(step->dim)))
-            : builder_node(builder, named[OP_SPLIT_WITH_SIZES_COPY],
-                           ARGUMENTS(operand, lengths, argument_int(step->dim)));
+    struct node *split = step->kind == STEP_SELECT
+                             ? builder_node(builder, named[OP_UNBIND_COPY],
+                                            ARGUMENTS(operand, argument_int(step->dim)))
+                             : builder_node(builder, named[OP_SPLIT_WITH_SIZES_COPY],
+                                            ARGUMENTS(operand, lengths, argument_int(step->dim)));
     *builder_results(builder, split, 1) = pieces;
     VECTOR_PUSH(context, &splits->nodes, split);
 }
@@ -81,7 +84,8 @@ static void plan_splits(struct rewriter *rewriter) {
     for (uint32_t i = 0; i < rewriter->graph->nodes.count; i++) {
         const struct node *node = rewriter->graph->nodes.items[i];
         if (is_fixed_part(rewriter, node)) {
-            VECTOR_PUSH(rewriter->program->context, &parts, ((struct part){node_operand(node, 0), i, node}));
+            VECTOR_PUSH(rewriter->program->context, &parts,
+                        ((struct part){node_operand(node, 0), i, node}));
         }
     }
     if (parts.count) {
@@ -98,7 +102,8 @@ static void plan_splits(struct rewriter *rewriter) {
                 parts.items[start + tiles++] = parts.items[end];
             }
         }
-        if (tiles > 1 && covered == rewriter_type(rewriter, first.operand)->sizes[first.node->step->dim]) {
+        if (tiles > 1 &&
+            covered == rewriter_type(rewriter, first.operand)->sizes[first.node->step->dim]) {
             plan_split(rewriter, &parts.items[start], tiles);
         }
     }
@@ -111,7 +116,8 @@ static bool join_split(struct rewriter *rewriter, const struct node *node) {
     if (index && splits->nodes.items[index - 1]) {
         builder_append(&rewriter->builder, splits->nodes.items[index - 1]);
         splits->nodes.items[index - 1] = NULL;
-        pass_applied(rewriter->run, "splits", node, "it and its siblings tile their operand, and became one split");
+        pass_applied(rewriter->run, "splits", node,
+                     "it and its siblings tile their operand, and became one split");
     }
     return index != 0;
 }
@@ -124,7 +130,8 @@ static bool to_copy(struct rewriter *rewriter, struct node *node) {
     if (node->step && join_split(rewriter, node)) {
         return true;
     }
-    const struct op *twin = node->op->id == OP_RESHAPE ? registry->named[OP_VIEW_COPY] : node->op->copy_twin;
+    const struct op *twin =
+        node->op->id == OP_RESHAPE ? registry->named[OP_VIEW_COPY] : node->op->copy_twin;
     if (!twin) {
         node_fail(rewriter->program, node, ERROR_UNSUPPORTED_OPERATOR,
                   "%.*s may return an alias, and has no form that copies. Replace it, or use the "
@@ -139,5 +146,6 @@ static bool to_copy(struct rewriter *rewriter, struct node *node) {
 void views_to_copies(struct pass_run *run) {
     struct splits splits = {0};
     value_table_clear(run->program, &splits.split_of);
-    rewrite_program(run, (struct rewrite_rules){.begin = plan_splits, .visit = to_copy, .state = &splits});
+    rewrite_program(
+        run, (struct rewrite_rules){.begin = plan_splits, .visit = to_copy, .state = &splits});
 }

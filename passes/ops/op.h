@@ -83,7 +83,7 @@ static inline struct graph *node_next_body(const struct node *node, uint32_t *in
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define FOR_EACH_BODY(body, node)                                                                  \
     for (uint32_t body##_next = 0, body##_once = 1; body##_once; body##_once = 0)                  \
-        for (struct graph *body; (body = node_next_body(node, &body##_next));)
+        for (struct graph * body; (body = node_next_body(node, &body##_next));)
 // NOLINTEND(bugprone-macro-parentheses)
 
 /* The argument of the parameter with this name, or NULL. */

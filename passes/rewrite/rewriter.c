@@ -26,7 +26,8 @@ static void adjust_uses(struct pass_run *run, const struct node *node, int32_t b
     }
 }
 
-static void rewrite_graph(struct pass_run *run, struct graph *graph, const struct rewrite_rules *rules) {
+static void rewrite_graph(struct pass_run *run, struct graph *graph,
+                          const struct rewrite_rules *rules) {
     struct program *program = run->program;
     struct rewriter rewriter = {.run = run,
                                 .program = program,

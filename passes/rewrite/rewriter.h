@@ -19,7 +19,8 @@ struct rewriter {
 
 typedef bool visitor(struct rewriter *rewriter, struct node *node);
 
-/* The hooks may be NULL. They are called for each graph, before its first node and after its last. */
+/* The hooks may be NULL. They are called for each graph, before its first node and after its last.
+ */
 struct rewrite_rules {
     void (*begin)(struct rewriter *rewriter);
     visitor *visit;

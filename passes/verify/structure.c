@@ -28,7 +28,8 @@ static void define(struct checker *checker, const struct graph *graph, const str
                    value_id value, value_id root) {
     struct value_state *state = &checker->values[value];
     require(checker, node, state->defined_in != graph, "A value is defined twice");
-    require(checker, node, program_value(checker->program, value)->name.size, "A value has no name");
+    require(checker, node, program_value(checker->program, value)->name.size,
+            "A value has no name");
     state->defined_in = graph;
     state->root = root ? root : value;
 }
@@ -60,7 +61,8 @@ static void check_promise(const struct checker *checker, const struct node *node
 static void check_graph(struct checker *checker, const struct graph *graph);
 
 /* A region's inputs are values of its parent, which must be the parent's again afterwards. */
-static void check_bodies(struct checker *checker, const struct graph *graph, const struct node *node) {
+static void check_bodies(struct checker *checker, const struct graph *graph,
+                         const struct node *node) {
     FOR_EACH_BODY (body, node) {
         check_graph(checker, body);
     }
@@ -97,7 +99,8 @@ static void check_graph(struct checker *checker, const struct graph *graph) {
         check_promise(checker, node, aliases);
         value_id root = aliases ? checker->values[view_operand(node, 0)].root : NO_VALUE;
         FOR_EACH_RESULT (result, node) {
-            define(checker, graph, node, result->value, root ? root : checker->values[result->value].root);
+            define(checker, graph, node, result->value,
+                   root ? root : checker->values[result->value].root);
         }
     }
     FOR_EACH_LEAF (output, graph->outputs.items, graph->outputs.count) {
@@ -126,7 +129,8 @@ static void check_write_backs(struct checker *checker) {
         struct value_state *state = &checker->values[output->value];
         const struct node *producer = program_value(program, output->value)->producer;
         require(checker, producer,
-                program_value(program, state->root)->producer || !checker->values[state->root].written_back,
+                program_value(program, state->root)->producer ||
+                    !checker->values[state->root].written_back,
                 "An output shares storage with an input that is written back");
         if (output_is_mutation(program->output_specs.items[i].kind)) {
             require(checker, producer, !state->written_back, "One node is written back twice");

@@ -26,7 +26,7 @@ def corrections():
 
 
 def is_covered(facts, finding, argument):
-    if "unsupported" in facts:
+    if facts.keys() & {"unsupported", "harmless"}:
         return True
     return argument in facts.get("writes", ()) if finding == "writes" else finding in facts
 
