@@ -1,4 +1,6 @@
 #include <signal.h>
+#include <stdlib.h>
+#include <time.h>
 
 #include "server/cli/report.h"
 #include "server/commands.h"
@@ -69,6 +71,9 @@ static enum exit_status run(const struct command_entry *entry, char **arguments)
 
 int main(int count, char **arguments) {
     (void)signal(SIGPIPE, SIG_IGN);
+    /* libzip converts the date of each entry. With no TZ, libc looks up the zone anew each time. */
+    setenv("TZ", "UTC0", true);
+    tzset();
     const char *word = count > 1 ? arguments[1] : "";
     for (const struct command_entry *entry = commands; entry->name; entry++) {
         if (strcmp(word, entry->name) == 0) {
