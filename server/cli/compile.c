@@ -138,7 +138,7 @@ static bool invoke(const struct settings *settings, const struct compiler *compi
         .compilation = {.compiler = compiler,
                         .context = &invocation.context,
                         .options = settings->options,
-                        .max_size = settings->max_request_memory},
+                        .max_size = SIZE_MAX},
         .input = -1,
     };
     compile_options_offer(&invocation.compilation.options, SPAN("output"), SPAN("program"), error);
