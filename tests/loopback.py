@@ -17,12 +17,13 @@ class Server:
 
 
 @contextlib.contextmanager
-def running(*command, **options):
-    """Runs a command that prints `listening on http://ADDRESS`, and ends it with SIGTERM."""
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
+def running(*command):
+    """Runs a command that prints `listening on http://ADDRESS` and little more, until SIGTERM."""
+    pipe = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(command, **pipe) as process:
         try:
-            _, found, address = process.stdout.readline().partition("listening on http://")
-            assert found, f"{command} did not start"
+            complaint, found, address = process.stdout.readline().partition("listening on http://")
+            assert found, complaint
             yield Server(process, address.strip())
         finally:
             process.terminate()

@@ -5,7 +5,7 @@ import re
 import urllib.parse
 from pathlib import Path
 
-from harness import Reply, ServiceTest, post_head, run
+from harness import BINARY, Reply, ServiceTest, post_head, run
 from inputs import CUSTOM_PROGRAM, CUSTOM_SCHEMA, EXAMPLE, REFUSED, chain
 
 TOP = Path(__file__).resolve().parents[2]
@@ -94,7 +94,7 @@ class Api(ServiceTest):
 
     def test_embedded_files(self):
         for route, path in [
-            ("/", "server/page/index.html"),
+            ("/", Path(BINARY).with_name("page.html")),
             ("/openapi.yaml", "proto/openapi.yaml"),
         ]:
             reply = self.assert_ok(self.daemon.get(route))
