@@ -1,0 +1,20 @@
+# The benchmark. ARGS names sections: `make bench ARGS='scaling calls'`.
+
+# Beside PyTorch's environment and not in it, which the tests share.
+TRANSFORMERS_VERSION := 5.9.0
+TRANSFORMERS := $(CACHE)/transformers-$(TRANSFORMERS_VERSION)-pytorch-$(PYTORCH_VERSION)
+BENCH_PROGRAMS := $(addprefix $(BUILD)/tests/bench/,echo calls)
+
+.PHONY: bench
+bench: $(BUILD)/dealias $(BENCH_PROGRAMS) $(TRANSFORMERS) ## Measure speed, memory and scaling; prints Markdown
+	@$(NEED) wrk:wrk
+	@PYTHONPATH=tests:$(TRANSFORMERS) PYTHONDONTWRITEBYTECODE=1 OMP_NUM_THREADS=1 \
+	    $(PYTORCH_ENV)/bin/python tests/bench/bench.py $(BUILD) $(ARGS)
+
+$(BENCH_PROGRAMS): %: %.o $(TEST_SUPPORT) $(BUILD)/libserver.a $(BUILD)/libdealias.a
+	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(TEST_LIBRARIES)
+
+$(TRANSFORMERS): | pytorch-env
+	@echo "Installing into $@" >&2
+	@rm -rf $@.new && $(PYTORCH_ENV)/bin/python -m pip install -q --root-user-action ignore \
+	    --target $@.new transformers==$(TRANSFORMERS_VERSION) && mv $@.new $@
