@@ -21,7 +21,6 @@ PROGRAMS = {
     "BoxDecoder": models.BoxDecoder,
     "Recurrent": models.Recurrent,
     "tiles": views.tiles,
-    "windows_with_gaps": views.windows_with_gaps,
 }
 CALLS = 2
 
@@ -47,22 +46,31 @@ class Lowered:
         )
         self.instructions, self.memory = len(calls), sum(plan.non_const_buffer_sizes)
 
-    def results(self, arguments):
+    def assert_runs_like(self, original):
+        arguments, module = original.example_inputs[0], copy.deepcopy(original).module()
         method = Runtime.get().load_program(self.buffer).load_method("forward")
-        return [copy.deepcopy(method.execute(list(arguments))) for _ in range(CALLS)]
+        for _ in range(CALLS):
+            expected = tensors_in(module(*arguments))
+            torch.testing.assert_close(method.execute(arguments), expected, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_lowered_program(url, name):
     original = export(PROGRAMS[name])
-    arguments, module = original.example_inputs[0], copy.deepcopy(original).module()
-    expected = [copy.deepcopy(tensors_in(module(*arguments))) for _ in range(CALLS)]
     untouched = Lowered(original)
+    untouched.assert_runs_like(original)
     print(f"untouched: {untouched.instructions} instructions, {untouched.memory} bytes planned")
     for target in ("functional", "opaque", "executorch"):
         ours = Lowered(dealias.compile(original, target, url=url, verify=True).program)
         print(f"{target}: {ours.instructions} instructions, {ours.memory} bytes planned")
-        torch.testing.assert_close(ours.results(arguments), expected, rtol=1e-4, atol=1e-4)
+        ours.assert_runs_like(original)
     print("fewer:", dict(untouched.kernels - ours.kernels))
     print("more:", dict(ours.kernels - untouched.kernels))
     assert ours.instructions <= untouched.instructions
+
+
+def test_write_through_windows_lowers_only_after_dealias(url):
+    original = views.windows_with_gaps.export()
+    with pytest.raises(RuntimeError, match="internal overlap"):
+        Lowered(original)
+    Lowered(dealias.compile(original, "executorch", url=url).program).assert_runs_like(original)

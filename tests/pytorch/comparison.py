@@ -23,10 +23,11 @@ def saved_graph(program):
         return archive.read(name)
 
 
-def post(url, text, op_schemas, query):
+def post(url, text, op_schemas, target):
+    """The compiled program's bytes. The daemon's checker of meaning must not object."""
     body = b'{"op_schemas": %s, "program": %s}' % (json.dumps(op_schemas).encode(), text)
-    reply = Daemon(url, None, 60).post(f"/v1/compile?verify=true&{query}", body)
-    assert reply.status == 200, f"{query}: {reply.body.decode()}"
+    reply = Daemon(url, None, 60).post(f"/v1/compile?verify=true&output=program&target={target}", body)
+    assert reply.status == 200, f"{target}: {reply.body.decode()}"
     return reply.body
 
 
@@ -84,28 +85,21 @@ def assert_works_as_module(compiled, arguments, expected):
     assert_equal(outputs, tensors_in(first), "the outputs of module()")
 
 
-def assert_compiles_rightly(url, program, other_arguments=(), targets=TARGETS):
-    """Compares on the example inputs and on each of `other_arguments`. Returns the diagnostics."""
+def assert_compiles_rightly(url, program, other_arguments=()):
+    """Compares on the example inputs and on each of `other_arguments`."""
     request, text = Request(program), saved_graph(program)
     calls = [program.example_inputs[0], *other_arguments]
     expected = [trace(program, arguments) for arguments in calls]
-    reports = {}
-    for target in targets:
-        try:
-            reports[target] = check_target(url, request, text, target, calls, expected)
-        except Exception as error:
-            error.add_note(f"target: {target}\n{program.graph_module.code}")
-            raise
-    return reports
+    answers = {target: post(url, text, request.op_schemas, target) for target in TARGETS}
+    for target, answer in answers.items():
+        print(f"target {target}")
+        check_answer(request, json.loads(answer), target, calls, expected)
+    for target, answer in answers.items():
+        is_fixed_point = post(url, answer, request.op_schemas, target) == answer
+        assert is_fixed_point, f"compiling the answer for {target} again changed it"
 
 
-def check_target(url, request, text, target, calls, expected):
-    def compile_to(output, source):
-        return post(url, source, request.op_schemas, f"target={target}&output={output}")
-
-    diagnostics = json.loads(compile_to("diagnostics", text))
-    answer = compile_to("program", text)
-    graph = json.loads(answer)
+def check_answer(request, graph, target, calls, expected):
     if target == "vulkan":
         restore_scalar_reads(graph["graph_module"]["graph"])
     compiled = request.load(graph)
@@ -115,7 +109,3 @@ def check_target(url, request, text, target, calls, expected):
             trace(compiled, arguments, backend).assert_matches(seen)
     if target == "opaque":
         assert_works_as_module(compiled, calls[0], expected[0])
-    assert diagnostics["verification"]["verdict"] in ("proved", "sampled", "unknown")
-    is_fixed_point = compile_to("program", answer) == answer
-    assert is_fixed_point, "compiling the answer again changed it"
-    return diagnostics

@@ -101,5 +101,5 @@ def test_export_of_an_older_pytorch(url, fixtures, version):
     text = (fixtures / f"pytorch-{version}.json").read_bytes()
     assert json.loads(text)["torch_version"].startswith(version)
     for target in TARGETS:
-        answer = json.loads(post(url, text, [], f"target={target}&output=program"))
+        answer = json.loads(post(url, text, [], target))
         assert_same_meaning(Request(original).load(answer), original, target)
