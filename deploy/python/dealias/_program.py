@@ -6,9 +6,11 @@ and type hints that are resolved again for every object.
 """
 
 import collections
+import contextlib
 import copy
 import dataclasses
 import functools
+import gc
 import types
 import typing
 from collections.abc import Callable, Iterator
@@ -27,7 +29,20 @@ HELD_BACK = ("custom", "from_node", "nn_module_stack", "source_fn_stack", "torch
 NUMBER = "dealias_node"
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Making this many objects sets off collections that walk all of PyTorch and free nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Request:
+    @_collector_paused()
     def __init__(self, program: ExportedProgram) -> None:
         self.original = program
         self.nodes: list[torch.fx.Node] = []
@@ -61,6 +76,7 @@ class Request:
             torch_version=torch.__version__,
         )
 
+    @_collector_paused()
     def load(self, answer: Json) -> ExportedProgram:
         """The program that `answer` describes, with the original's weights."""
         program = serialize.ExportedProgramDeserializer().deserialize(
