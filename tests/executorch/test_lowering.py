@@ -50,8 +50,10 @@ class Lowered:
         arguments, module = original.example_inputs[0], copy.deepcopy(original).module()
         method = Runtime.get().load_program(self.buffer).load_method("forward")
         for _ in range(CALLS):
-            expected = tensors_in(module(*arguments))
-            torch.testing.assert_close(method.execute(arguments), expected, rtol=1e-4, atol=1e-4)
+            expected = tensors_in(module(*copy.deepcopy(arguments)))
+            # The new values of written inputs come first.
+            results = method.execute(copy.deepcopy(arguments))[-len(expected) :]
+            torch.testing.assert_close(results, expected, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
@@ -69,8 +71,8 @@ def test_lowered_program(url, name):
     assert ours.instructions <= untouched.instructions
 
 
-def test_write_through_windows_lowers_only_after_dealias(url):
-    original = views.windows_with_gaps.export()
-    with pytest.raises(RuntimeError, match="internal overlap"):
+def test_indexed_writes_through_views_lower_only_after_dealias(url):
+    original = views.indexed_writes.export()
+    with pytest.raises(RuntimeError, match="Missing out variants"):
         Lowered(original)
     Lowered(dealias.compile(original, "executorch", url=url).program).assert_runs_like(original)

@@ -4,6 +4,7 @@ The daemon is at $DEALIAS_URL. Times are CPU time of this process, with the wait
 added at its full length. Each is the least of three runs.
 """
 
+import gc
 import io
 import time
 
@@ -23,6 +24,7 @@ def decoder(layers):
 
 def seconds(action, clock=time.process_time):
     def once():
+        gc.collect()
         start = clock()
         action()
         return clock() - start

@@ -26,7 +26,9 @@ def saved_graph(program):
 def post(url, text, op_schemas, target):
     """The compiled program's bytes. The daemon's checker of meaning must not object."""
     body = b'{"op_schemas": %s, "program": %s}' % (json.dumps(op_schemas).encode(), text)
-    reply = Daemon(url, None, 60).post(f"/v1/compile?verify=true&output=program&target={target}", body)
+    reply = Daemon(url, None, 60).post(
+        f"/v1/compile?verify=true&output=program&target={target}", body
+    )
     assert reply.status == 200, f"{target}: {reply.body.decode()}"
     return reply.body
 
