@@ -56,6 +56,9 @@ value_id emit_stretch(struct builder *builder, value_id operand, const struct st
         return NO_VALUE;
     }
     struct step step = step_slice(program, from, like->dim, stretch.first, end, stretch.stride);
+    if (step.start == 0 && step.end == OPEN_END && step.stride == 1) {
+        return operand;
+    }
     step.type = like->type;
     return emit_step(builder, operand, &step);
 }

@@ -79,9 +79,14 @@ void alias_set_require_certain(const struct builder *builder, const struct alias
 
 /* ---- Addressing the storage itself (storage.c) ---- */
 
-/* A view with exactly this layout and the lazy bits of `like`, reached from the base by steps that
- * all have an inverse. Refuses a layout that reaches outside the base's elements. */
-struct view *view_of_storage(struct builder *builder, const struct view *like,
+/* The nearest contiguous ancestor of `view`, or the view itself, that surely holds all of `layout`;
+ * else the base. */
+struct view *view_anchor(const struct program *program, struct view *view,
+                         const struct tensor_type *layout);
+
+/* A view with exactly this layout and the lazy bits of `like`, reached from its anchor by steps
+ * that all have an inverse. Refuses a layout that reaches outside the base's elements. */
+struct view *view_of_storage(struct builder *builder, struct view *like,
                              const struct tensor_type *layout);
 
 /* Makes the storage long enough for `layout`, as `resize_` does. Returns whether it had to. */

@@ -54,7 +54,7 @@ KERNEL(functionalizer, zero, TENSOR);
 static void scatter(struct functionalizer *f, value_id self, value_id source, enum op_id view_id) {
     struct program *program = f->program;
     const struct node *node = f->node;
-    const struct view *operand = tensor_of(f, self)->view;
+    struct view *operand = tensor_of(f, self)->view;
     struct argument arguments[MAX_PARAMETERS];
     arguments[0] = node->arguments[0];
     for (uint32_t i = 2; i < node->argument_count; i++) {
@@ -70,13 +70,18 @@ static void scatter(struct functionalizer *f, value_id self, value_id source, en
     part->device = operand->layout->device;
     view_describe(&call, f->run->registry, operand->layout, part);
 
-    /* Only `as_strided` can reach beyond `self`, so only it needs a clone of the whole storage. */
-    struct view *whole = view_id == OP_AS_STRIDED ? operand->set->base : tensor_of(f, self)->view;
+    /* Only `as_strided` can reach beyond `self`, into the rest of a storage that is cloned too. */
+    struct view *whole = operand;
     const struct tensor_type *layout =
-        view_id == OP_AS_STRIDED ? whole->layout
-                                 : layout_in_format(program, whole->layout, MEMORY_CONTIGUOUS);
+        layout_in_format(program, operand->layout, MEMORY_CONTIGUOUS);
+    if (view_id == OP_AS_STRIDED) {
+        const struct tensor_type *window;
+        step_layout(program, &call.steps[0], operand->layout, &window);
+        whole = view_anchor(program, operand, window);
+        layout = whole->layout;
+    }
     struct view *clone = alias_set_create(&f->builder, view_read(&f->builder, whole), layout);
-    if (view_id == OP_AS_STRIDED && whole != operand) {
+    if (whole != operand) {
         if (operand->conjugated || operand->negated) {
             refuse_operator(f, "its operand is a conjugated or negated view. Resolve that first.");
         }

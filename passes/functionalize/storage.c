@@ -1,7 +1,13 @@
 /* `as_strided` addresses the storage, not its operand, and a write through an `expand` or an
- * `unfold` has no inverse but to do the same. Both are restated against the base's elements laid
- * out in one dense row, which later passes can treat as plain logical contents. */
+ * `unfold` has no inverse but to do the same. Both are restated against an *anchor*, a dense
+ * ancestor that holds all the elements in question, laid out in one row. Later passes can treat
+ * that row as plain logical contents. */
 #include "passes/functionalize/alias_set.h"
+
+/* How far up we look for a smaller anchor than the base. */
+enum {
+    ANCHORS_TRIED = 8
+};
 
 static _Noreturn void refuse_outside(const struct builder *builder) {
     node_fail(builder->program, builder->origin, ERROR_OUTSIDE_STORAGE,
@@ -35,22 +41,31 @@ static struct view *relaid(struct builder *builder, struct view *parent,
     return view;
 }
 
-/* The base's elements in memory order, in one dimension. */
-static struct view *row_of(struct builder *builder, struct view *base) {
-    const struct program *program = builder->program;
+static struct view *in_memory_order(struct builder *builder, struct view *view) {
     uint8_t order[MAX_RANK];
-    struct view *row = base;
-    if (!layout_memory_order(program->syms, base->layout, order)) {
-        row = derive(builder, base, step_permute(program, base->layout, order));
-    }
-    return reshaped(builder, row, (sym[]){tensor_type_count(program->syms, base->layout)}, 1);
+    return layout_memory_order(builder->program->syms, view->layout, order)
+               ? view
+               : derive(builder, view, step_permute(builder->program, view->layout, order));
 }
 
-static struct view *part_of(struct builder *builder, struct view *row, sym start, sym end,
+static struct view *flattened(struct builder *builder, struct view *view) {
+    return reshaped(builder, view, (sym[]){tensor_type_count(builder->program->syms, view->layout)},
+                    1);
+}
+
+/* `length` elements of a row. They are known to be there, so no bound needs clamping. */
+static struct view *part_of(struct builder *builder, struct view *row, sym start, sym length,
                             sym stride) {
-    struct step step = step_slice(builder->program, row->layout, 0, start, end, stride);
-    bool whole = stride == 1 && step_length(&step) == row->layout->sizes[0];
-    return whole ? row : derive(builder, row, step);
+    const struct program *program = builder->program;
+    struct sym_table *syms = program->syms;
+    sym size = row->layout->sizes[0];
+    if (stride == 1 && length == size) {
+        return row;
+    }
+    sym end = sym_add(syms, start, sym_mul(syms, length, stride));
+    struct step step = step_slice(program, row->layout, 0, start, end, stride);
+    step.type = layout_contiguous(program, row->layout, &length, 1);
+    return derive(builder, row, step);
 }
 
 /* ---- A base with gaps ---- */
@@ -110,75 +125,96 @@ static bool exceeds_as_traced(struct sym_table *syms, sym a, sym b) {
     return sym_hint(syms, sym_sub(syms, a, b), &excess) ? excess > 0 : sym_proves_less(syms, b, a);
 }
 
-/* The row from byte `start` to byte `end`, in another dtype; bytes serve where widths do not fit.
- */
-static struct view *stretch_of(struct builder *builder, struct view *row, sym start, sym end,
-                               enum dtype dtype) {
+/* `count` elements of another dtype, from byte `start` of the row on. */
+static struct view *recast(struct builder *builder, struct view *row, sym start, sym count,
+                           enum dtype dtype) {
     const struct program *program = builder->program;
     struct sym_table *syms = program->syms;
-    int64_t width = dtype_width(row->layout->dtype);
-    if (dtype_width(dtype) < width) {
+    if (dtype_width(dtype) < dtype_width(row->layout->dtype)) {
         row = derive(builder, row, step_bitcast(program, row->layout, dtype));
-        width = dtype_width(dtype);
     }
+    int64_t width = dtype_width(row->layout->dtype);
     row = part_of(builder, row, sym_floor_div(syms, start, width),
-                  end == OPEN_END ? end : sym_floor_div(syms, end, width), 1);
+                  sym_mul(syms, count, dtype_width(dtype) / width), 1);
     return row->layout->dtype == dtype
                ? row
                : derive(builder, row, step_bitcast(program, row->layout, dtype));
 }
 
-static struct view *arrange(struct builder *builder, struct view *row, sym start,
+/* `layout`, from byte `start` of an anchor that is in memory order. */
+static struct view *arrange(struct builder *builder, struct view *anchor, sym start,
                             const struct tensor_type *layout) {
     const struct program *program = builder->program;
     struct sym_table *syms = program->syms;
-    struct byte_range range = region_range(syms, layout);
-    sym end = sym_add(syms, start, sym_sub(syms, range.end, range.start));
-    bool contiguous = layout_proves_format(syms, layout, MEMORY_CONTIGUOUS);
-    bool line = layout->rank == 1 && sym_proves_less(syms, 0, layout->strides[0]);
-    bool widens = dtype_width(layout->dtype) > dtype_width(row->layout->dtype);
-    /* Cutting off the far end is a copy of its own, so it is done only where it is needed. */
-    bool cut = contiguous || line || widens || (start != 0 && sym_is_constant(end));
-    row = stretch_of(builder, row, start, cut ? end : OPEN_END, layout->dtype);
-    if (contiguous) {
+    int64_t width = dtype_width(layout->dtype);
+    if (layout_proves_format(syms, layout, MEMORY_CONTIGUOUS)) {
+        struct view *row = recast(builder, flattened(builder, anchor), start,
+                                  tensor_type_count(syms, layout), layout->dtype);
         return reshaped(builder, row, layout->sizes, layout->rank);
     }
-    if (line) {
-        return part_of(builder, row, 0, OPEN_END, layout->strides[0]);
+    bool is_line = layout->rank == 1 && sym_proves_less(syms, 0, layout->strides[0]);
+    bool same_dtype = layout->dtype == anchor->layout->dtype;
+    if (is_line && same_dtype) {
+        return part_of(builder, flattened(builder, anchor), sym_floor_div(syms, start, width),
+                       layout->sizes[0], layout->strides[0]);
+    }
+    /* The step itself starts at the first element. */
+    if (start != 0 || !same_dtype) {
+        struct byte_range range = region_range(syms, layout);
+        sym count = sym_floor_div(syms, sym_sub(syms, range.end, range.start), width);
+        anchor = recast(builder, flattened(builder, anchor), start, sym_max(syms, count, 0),
+                        layout->dtype);
     }
     return derive(
-        builder, row,
-        step_strided(program, row->layout, layout->sizes, layout->strides, layout->rank, 0));
+        builder, anchor,
+        step_strided(program, anchor->layout, layout->sizes, layout->strides, layout->rank, 0));
 }
 
-struct view *view_of_storage(struct builder *builder, const struct view *like,
+struct view *view_anchor(const struct program *program, struct view *view,
+                         const struct tensor_type *layout) {
+    struct sym_table *syms = program->syms;
+    struct byte_range wanted = region_range(syms, layout);
+    for (uint32_t tried = 0; view->parent && tried < ANCHORS_TRIED; tried++, view = view->parent) {
+        struct byte_range range = region_range(syms, view->layout);
+        if (!view->may_repeat && !view->conjugated && !view->negated &&
+            view->layout->dtype == layout->dtype &&
+            sym_proves_at_most(syms, range.start, wanted.start) &&
+            sym_proves_at_most(syms, wanted.end, range.end) && !layout_is_empty(view->layout) &&
+            layout_proves_format(syms, view->layout, MEMORY_CONTIGUOUS)) {
+            return view;
+        }
+    }
+    return view->set->base;
+}
+
+struct view *view_of_storage(struct builder *builder, struct view *like,
                              const struct tensor_type *layout) {
     const struct program *program = builder->program;
     struct sym_table *syms = program->syms;
-    struct view *base = like->set->base;
-    struct view *row = row_of(builder, base);
+    struct view *anchor = view_anchor(program, like, layout);
+    struct view *ordered = in_memory_order(builder, anchor);
     struct view *view;
-    if (!dtype_width(layout->dtype) || base->layout->layout != LAYOUT_STRIDED) {
+    if (!dtype_width(layout->dtype) || anchor->layout->layout != LAYOUT_STRIDED) {
         refuse_outside(builder);
     }
     if (layout_is_empty(layout)) {
-        view = reshaped(builder, stretch_of(builder, row, 0, 0, layout->dtype), layout->sizes,
-                        layout->rank);
-    } else if (layout_is_dense(syms, base->layout)) {
-        struct byte_range whole = region_range(syms, base->layout);
+        view = reshaped(builder, recast(builder, flattened(builder, ordered), 0, 0, layout->dtype),
+                        layout->sizes, layout->rank);
+    } else if (layout_is_dense(syms, anchor->layout)) {
+        struct byte_range whole = region_range(syms, anchor->layout);
         struct byte_range range = region_range(syms, layout);
-        if (layout_is_empty(base->layout) || exceeds_as_traced(syms, whole.start, range.start) ||
+        if (layout_is_empty(anchor->layout) || exceeds_as_traced(syms, whole.start, range.start) ||
             exceeds_as_traced(syms, range.end, whole.end)) {
             refuse_outside(builder);
         }
-        view = arrange(builder, row, sym_sub(syms, range.start, whole.start), layout);
+        view = arrange(builder, ordered, sym_sub(syms, range.start, whole.start), layout);
     } else {
         struct layout_draft compacted = layout_draft(program, layout);
-        close_gaps(builder, base->layout, compacted);
-        struct tensor_type *nowhere = layout_draft(program, row->layout).type;
+        close_gaps(builder, anchor->layout, compacted);
+        struct tensor_type *nowhere = layout_draft(program, ordered->layout).type;
         nowhere->offset = sym_unknown(syms);
-        row = relaid(builder, row, nowhere);
-        view = arrange(builder, row, region_range(syms, compacted.type).start, compacted.type);
+        view = arrange(builder, relaid(builder, ordered, nowhere),
+                       region_range(syms, compacted.type).start, compacted.type);
     }
     if (like->conjugated) {
         view = derive(builder, view, step_plain(program, STEP_CONJUGATE, view->layout));
@@ -214,7 +250,7 @@ bool alias_set_grow(struct builder *builder, struct alias_set *set,
         layout_contiguous(program, old->layout, (sym[]){sym_add(syms, count, added)}, 1);
     view_read(builder, old);
     value_id parts[] = {
-        view_read(builder, row_of(builder, old)),
+        view_read(builder, flattened(builder, in_memory_order(builder, old))),
         emit_full(builder, layout_contiguous(program, old->layout, &added, 1), argument_int(0)),
     };
     struct view *base = NEW(program->context, struct view);

@@ -52,6 +52,19 @@ static bool is_printable(struct sym_table *syms, const struct tensor_type *type)
     return true;
 }
 
+/* The stride of a dimension of size 1 means nothing, so it is always recorded as the dense one. */
+static const struct tensor_type *tidied(const struct program *program,
+                                        const struct tensor_type *type,
+                                        const struct tensor_type *dense) {
+    struct layout_draft draft = layout_draft(program, type);
+    bool is_dense = type->offset == 0;
+    for (uint32_t d = 0; d < type->rank; d++) {
+        draft.strides[d] = type->sizes[d] == 1 ? dense->strides[d] : type->strides[d];
+        is_dense &= draft.strides[d] == dense->strides[d];
+    }
+    return is_dense ? dense : draft.type;
+}
+
 static void place_view(const struct builder *builder, placement_table *placements,
                        const struct node *node) {
     const struct program *program = builder->program;
@@ -64,16 +77,22 @@ static void place_view(const struct builder *builder, placement_table *placement
     const struct tensor_type *type;
     bool fits = step_layout(program, &step, from, &type) == ANSWER_YES;
     bool stays_dense = (step.kind == STEP_RESHAPE || step.kind == STEP_BITCAST) &&
-                       layout_proves_format(program->syms, from, MEMORY_CONTIGUOUS);
+                       layout_in_format(program, from, MEMORY_CONTIGUOUS) == from;
     placement.trust = at_most(placement.trust, stays_dense ? TRUST_CERTAIN : TRUST_LIKELY);
     placement.may_overlap_itself |=
         step.kind == STEP_EXPAND || step.kind == STEP_UNFOLD || step.kind == STEP_STRIDED;
-    if (!fits || !is_printable(program->syms, type)) {
-        /* A reshape that cannot be a view copies; but it might be one at another size. */
-        placement.trust = fits ? TRUST_NONE : placement.trust;
-        type = layout_in_format(program, step.type, MEMORY_CONTIGUOUS);
+    const struct tensor_type *dense = layout_in_format(program, step.type, MEMORY_CONTIGUOUS);
+    if (!fits && placement.trust && sym_is_constant(tensor_type_count(program->syms, dense))) {
+        /* It copies. An input is given the benefit of the doubt: its caller may pass other strides.
+         */
+        bool of_input = !program_value(program, placement.root)->producer;
+        placement = (struct placement){TRUST_LIKELY, false, of_input ? placement.root : NO_VALUE};
+    } else if (!fits || !is_printable(program->syms, type)) {
+        placement.trust = TRUST_NONE;
     }
-    place(builder, placements, result, type, placement);
+    place(builder, placements, result,
+          fits && is_printable(program->syms, type) ? tidied(program, type, dense) : dense,
+          placement);
 }
 
 /* What the tensor operands of a computation have in common. */
