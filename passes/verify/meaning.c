@@ -49,6 +49,22 @@ struct input_outcome {
     struct snapshot at_start;
 };
 
+/* As a runtime does: one after another, and before the caller sees any output. */
+static void write_back(struct outcome *outcome, uint32_t output) {
+    struct machine *machine = outcome->machine;
+    const struct program *program = machine->program;
+    const struct argument *contents = &program->graph->outputs.items[output];
+    const struct tensor *input = outcome->inputs[program->output_specs.items[output].input].tensor;
+    check_require(machine->check, input && contents->kind == ARGUMENT_TENSOR);
+    /* An answer must not depend on that order. What a request means by doing so is not defined. */
+    if (input->storage->is_output && !machine->is_answer) {
+        machine->check->doubt =
+            "An output of the request is a view of an input that is written back.";
+    }
+    input->storage->aliases_unknown = false;
+    tensor_assign(machine->check, input, machine_tensor(machine, contents->value));
+}
+
 static struct outcome run_program(struct comparison *comparison, const struct program *program,
                                   bool is_answer) {
     struct check *check = &comparison->check;
@@ -67,17 +83,16 @@ static struct outcome run_program(struct comparison *comparison, const struct pr
         }
     }
     machine_run(machine, graph);
-    /* As a runtime does: one after another, and before the caller sees any output. */
+    FOR_EACH_LEAF (output, graph->outputs.items, graph->outputs.count) {
+        if (output->kind == ARGUMENT_TENSOR) {
+            machine_tensor(machine, output->value)->storage->is_output = true;
+        }
+    }
     for (uint32_t i = 0; i < graph->outputs.count; i++) {
-        const struct output_spec *spec = &program->output_specs.items[i];
-        const struct argument *output = &graph->outputs.items[i];
-        if (output_is_mutation(spec->kind)) {
-            const struct tensor *input = outcome.inputs[spec->input].tensor;
-            check_require(check, input && output->kind == ARGUMENT_TENSOR);
-            input->storage->aliases_unknown = false;
-            tensor_assign(check, input, machine_tensor(machine, output->value));
+        if (output_is_mutation(program->output_specs.items[i].kind)) {
+            write_back(&outcome, i);
         } else {
-            VECTOR_PUSH(check->context, &outcome.outputs, *output);
+            VECTOR_PUSH(check->context, &outcome.outputs, graph->outputs.items[i]);
         }
     }
     return outcome;
@@ -124,7 +139,7 @@ static struct span describe_source(const struct program *program, const struct s
                               SPAN_ARGS(node_label(program, source->node)));
     }
     if (source->step == 0) {
-        return source->first == source_of_zeros.first ? SPAN("a zero") : SPAN("undefined memory");
+        return source->is_undefined ? SPAN("undefined memory") : SPAN("a zero");
     }
     return SPAN("an input");
 }

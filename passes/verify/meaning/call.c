@@ -56,6 +56,11 @@ void call_give_scalar(struct element_call *call, uint64_t identity) {
 }
 
 void call_give_copy(struct element_call *call, const struct tensor *tensor) {
+    check_require(call->check, tensor_same_sizes(call_result(call), tensor));
+    call_give_broadcast(call, tensor);
+}
+
+void call_give_broadcast(struct element_call *call, const struct tensor *tensor) {
     tensor_assign(call->check, call_result(call), tensor);
     call_give_result(call);
 }
@@ -87,9 +92,10 @@ void call_resize(struct element_call *call, struct tensor *tensor, const struct 
         return;
     }
     /* The new bytes are undefined. We expect zeros, and cannot object to anything else. */
-    check->doubt = "A resized tensor has undefined elements.";
+    struct source padding = source_of_zeros;
+    padding.is_undefined = true;
     storage->size = end;
     struct tensor added = {
         storage, old_size, {.dtype = DTYPE_UINT8}, 1, (struct dimension[]){{end - old_size, 1}}};
-    tensor_assign(check, &added, tensor_create(check, &added, DTYPE_UINT8, source_of_zeros));
+    tensor_assign(check, &added, tensor_create(check, &added, DTYPE_UINT8, padding));
 }

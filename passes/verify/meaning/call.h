@@ -49,6 +49,7 @@ struct tensor *call_result(struct element_call *call);
 void call_give_result(struct element_call *call);
 void call_give(struct element_call *call, struct tensor *tensor);
 void call_give_copy(struct element_call *call, const struct tensor *tensor);
+void call_give_broadcast(struct element_call *call, const struct tensor *tensor);
 void call_give_scalar(struct element_call *call, uint64_t identity);
 
 /* Gives the tensor the sizes and strides of `layout`, and grows its storage to hold them. */

@@ -286,7 +286,7 @@ static const struct source *follow(struct check *check, struct snapshot snapshot
     for (int64_t i = 0; i < width; i++) {
         bytes[i] = source_byte(source, address + i);
     }
-    check->read_undefined |= source->first == source_of_undefined.first;
+    check->read_undefined |= source->is_undefined;
     return source;
 }
 

@@ -35,6 +35,17 @@ static void count(struct element_call *call, value_id self) {
 }
 KERNEL(element_call, count, TENSOR);
 
+static void stride(struct element_call *call, value_id self, int64_t dim) {
+    const struct tensor *tensor = call_tensor(call, self);
+    give_integer(call, tensor->dimensions[tensor_dimension(call->check, tensor->rank, dim)].stride);
+}
+KERNEL(element_call, stride, TENSOR, INT);
+
+static void offset(struct element_call *call, value_id self) {
+    give_integer(call, call_tensor(call, self)->offset);
+}
+KERNEL(element_call, offset, TENSOR);
+
 static bool integer_operand(struct element_call *call, uint32_t index, struct number *number) {
     const struct argument *argument = &call->node->arguments[index];
     return (argument->kind == ARGUMENT_INT || argument->kind == ARGUMENT_SYM_INT) &&
@@ -71,7 +82,6 @@ KERNEL(element_call, assert_scalar, ANY);
 
 static void assert_metadata(struct element_call *call, value_id self, const struct argument *sizes,
                             const struct argument *strides, const struct argument *dtype) {
-    (void)strides;
     const struct tensor *tensor = call_tensor(call, self);
     bool holds = dtype->kind == ARGUMENT_NONE || dtype->integer == tensor->coding.dtype;
     if (sizes->kind != ARGUMENT_NONE) {
@@ -79,6 +89,7 @@ static void assert_metadata(struct element_call *call, value_id self, const stru
         holds &= tensor_same_sizes(tensor, call_shape(call, list));
     }
     if (!holds) {
+        check_require(call->check, strides->kind == ARGUMENT_NONE); /* the passes drop them */
         call_compute(call);
     }
 }
@@ -152,6 +163,8 @@ const struct kernel_entry element_control_kernels[] = {
     {&item_kernel, "item _local_scalar_dense"},
     {&size_kernel, "sym_size.int"},
     {&count_kernel, "sym_numel"},
+    {&stride_kernel, "sym_stride.int"},
+    {&offset_kernel, "sym_storage_offset"},
     {&arithmetic_kernel,
      "_operator.add _operator.mul _operator.floordiv torch.sym_min torch.sym_max"},
     {&assert_scalar_kernel, "_assert_scalar"},

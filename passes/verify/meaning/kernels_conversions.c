@@ -19,6 +19,14 @@ static void alias(struct element_call *call, value_id self) {
 }
 KERNEL(element_call, alias, TENSOR);
 
+/* Tells autograd or the allocator something, and may return its operand. */
+static void annotate(struct element_call *call, value_id self) {
+    if (call->slots.count) {
+        call_give(call, call_tensor(call, self));
+    }
+}
+KERNEL(element_call, annotate, TENSOR);
+
 static void dropout(struct element_call *call, value_id self, const struct argument *share,
                     bool trains) {
     bool is_zero = (share->kind == ARGUMENT_FLOAT || share->kind == ARGUMENT_INT) &&
@@ -212,6 +220,7 @@ KERNEL(element_call, imaginary, TENSOR);
 
 const struct kernel_entry element_conversion_kernels[] = {
     {&alias_kernel, "alias detach data lift lift_fresh positive"},
+    {&annotate_kernel, "requires_grad_ retain_grad record_stream"},
     {&dropout_kernel, "dropout alpha_dropout feature_dropout feature_alpha_dropout"},
     {&sum_to_size_kernel, "sum_to_size"},
     {&cartesian_product_kernel, "cartesian_prod"},

@@ -27,7 +27,7 @@ static const struct tensor *filling(struct element_call *call, const struct argu
 }
 
 static void give_filled(struct element_call *call, struct argument value) {
-    call_give_copy(call, filling(call, &value, call_result(call)->coding.dtype));
+    call_give_broadcast(call, filling(call, &value, call_result(call)->coding.dtype));
 }
 
 static void fill(struct element_call *call, const struct argument *shape,
@@ -62,8 +62,8 @@ BOXED_KERNEL(element_call, ones);
 static void empty(struct element_call *call, const struct node *node) {
     (void)node;
     enum dtype dtype = call_result(call)->coding.dtype;
-    call_give_copy(call,
-                   tensor_create(call->check, &(struct tensor){0}, dtype, source_of_undefined));
+    call_give_broadcast(
+        call, tensor_create(call->check, &(struct tensor){0}, dtype, source_of_undefined));
 }
 BOXED_KERNEL(element_call, empty);
 
@@ -79,6 +79,7 @@ static void fill_diagonal(struct element_call *call, value_id self, const struct
     struct dimension *line = diagonal->dimensions;
     line->size = height < width ? height : width;
     for (uint32_t i = 0; i < tensor->rank; i++) {
+        check_require(check, tensor->rank == 2 || tensor->dimensions[i].size == height);
         line->stride += tensor->dimensions[i].stride;
     }
     const struct tensor *source = filling(call, value, tensor->coding.dtype);
@@ -174,7 +175,7 @@ KERNEL(element_call, concatenate, ANY, INT);
 static void index_select(struct element_call *call, value_id self) {
     const struct tensor *tensor = call_tensor(call, self);
     if (tensor_count(call->check, tensor) == 1) {
-        call_give_copy(call, tensor);
+        call_give_broadcast(call, tensor);
     } else {
         call_compute(call);
     }

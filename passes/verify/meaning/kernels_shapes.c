@@ -27,12 +27,20 @@ static void reshape(struct element_call *call, value_id self, struct sym_list si
 }
 KERNEL(element_call, reshape, TENSOR, SYMS);
 
-static void reshape_as_recorded(struct element_call *call, const struct argument *tensors) {
+static void reshape_as_recorded(struct element_call *call, value_id self) {
+    give_reshaped(call, call_tensor(call, self), call_result(call));
+}
+KERNEL(element_call, reshape_as_recorded, TENSOR);
+
+static void view_as_recorded(struct element_call *call, const struct argument *tensors) {
     FOR_EACH_LEAF (leaf, tensors, 1) {
-        give_reshaped(call, call_tensor(call, leaf->value), call_result(call));
+        struct tensor *view =
+            tensor_reshape(call->check, call_tensor(call, leaf->value), call_result(call));
+        check_require(call->check, view != NULL);
+        call_give(call, view);
     }
 }
-KERNEL(element_call, reshape_as_recorded, ANY);
+KERNEL(element_call, view_as_recorded, ANY);
 
 /* Unlike `reshape(-1)`, it copies a tensor with even gaps. */
 static void ravel(struct element_call *call, value_id self) {
@@ -236,8 +244,9 @@ KERNEL(element_call, einsum, ANY, ANY);
 
 const struct kernel_entry element_shape_kernels[] = {
     {&reshape_kernel, "reshape view _unsafe_view"},
-    {&reshape_as_recorded_kernel,
-     "flatten.using_ints unflatten.int reshape_as view_as unsqueeze squeeze squeeze.dim "
+    {&reshape_as_recorded_kernel, "flatten.using_ints reshape_as"},
+    {&view_as_recorded_kernel,
+     "unflatten.int view_as unsqueeze squeeze squeeze.dim "
      "squeeze.dims atleast_1d atleast_2d atleast_3d atleast_1d.Sequence atleast_2d.Sequence "
      "atleast_3d.Sequence"},
     {&ravel_kernel, "ravel"},

@@ -198,8 +198,14 @@ KERNEL(element_call, set_to_nothing, TENSOR);
 
 static void resize(struct element_call *call, value_id self) {
     struct tensor *tensor = call_tensor(call, self);
-    const struct tensor *layout = call_result(call);
-    if (!tensor_same_sizes(tensor, layout) || call->node->arguments[2].kind != ARGUMENT_NONE) {
+    struct tensor *layout = call_result(call);
+    const struct argument *format = &call->node->arguments[2];
+    check_require(call->check,
+                  format->kind == ARGUMENT_NONE || format->kind == ARGUMENT_MEMORY_FORMAT);
+    if (!tensor_same_sizes(tensor, layout) || format->kind != ARGUMENT_NONE) {
+        uint32_t order[MAX_RANK];
+        tensor_format_order(call->check, layout->rank, format->integer, order);
+        tensor_pack(call->check, layout, order);
         call_resize(call, tensor, layout);
     }
     call_give(call, tensor);

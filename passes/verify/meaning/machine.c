@@ -45,6 +45,9 @@ static uint64_t identify_tensor(struct machine *machine, const struct tensor *te
                                 const struct tensor *shape) {
     if (shape && !tensor_same_sizes(tensor, shape)) {
         const struct tensor *broadcast = tensor_broadcast(machine->check, tensor, shape);
+        if (!broadcast) {
+            machine->check->doubt = "An operand does not broadcast to its operator's result.";
+        }
         tensor = broadcast ? broadcast : tensor;
     }
     return prober_fingerprint(&machine->comparison->prober, tensor);
@@ -121,6 +124,19 @@ struct tensor *machine_recorded_layout(struct machine *machine, value_id value) 
     return layout;
 }
 
+/* The passes go by the record where we may know better, and neither is then surely right. */
+static void compare_strides(struct machine *machine, const struct tensor *tensor,
+                            const struct tensor_type *type) {
+    for (uint32_t i = 0; i < tensor->rank && type->layout == LAYOUT_STRIDED; i++) {
+        struct number stride;
+        if (tensor->dimensions[i].size > 1 &&
+            numbers_evaluate(&machine->numbers, type->strides[i], &stride) &&
+            stride.value != tensor->dimensions[i].stride && tensor_count(machine->check, tensor)) {
+            machine->check->doubt = "The request records strides that its operator does not give.";
+        }
+    }
+}
+
 void machine_define(struct machine *machine, value_id value, struct held held) {
     const struct value *record = program_value(machine->program, value);
     check_require(machine->check, (record->kind == VALUE_TENSOR) == (held.tensor != NULL));
@@ -136,6 +152,9 @@ void machine_define(struct machine *machine, value_id value, struct held held) {
         }
         if (!fits) {
             check_give_up(machine->check, "A result does not have its recorded dtype and sizes.");
+        }
+        if (!machine->is_answer) {
+            compare_strides(machine, tensor, record->type);
         }
         if (record->held_as_scalar) {
             held.identity = machine_read_scalar(machine, tensor, value);

@@ -11,14 +11,15 @@ enum {
 };
 
 const struct source source_of_zeros = {.first = 0x2545F4914F6CDD1CU};
-const struct source source_of_undefined = {.first = 0x9FB21C651E98DF24U};
+const struct source source_of_undefined = {.first = 0x9FB21C651E98DF24U, .is_undefined = true};
 
 static byte_name marked(uint64_t hash, enum dtype dtype) {
     return (hash & ~(uint64_t)MARK_BITS) | (dtype == DTYPE_BOOL ? MARK_TRUTH : 0);
 }
 
 struct source source_create(uint64_t identity, enum dtype dtype, const struct node *node) {
-    return (struct source){marked(hash_pair(identity, 0), dtype), 0xD1342543DE82EF94U, node};
+    return (struct source){marked(hash_pair(identity, 0), dtype), 0xD1342543DE82EF94U,
+                           .node = node};
 }
 
 uint64_t origin_hash(const byte_name *bytes, int64_t width) {

@@ -19,6 +19,7 @@ struct source {
     byte_name first;
     uint64_t step;           /* from one byte's name to the next */
     const struct node *node; /* for messages; NULL for an input */
+    bool is_undefined;       /* so that anything may stand in its place */
 };
 
 extern const struct source source_of_zeros;

@@ -11,6 +11,7 @@ struct storage {
     struct snapshot contents;
     int64_t size;         /* in bytes */
     bool aliases_unknown; /* an operator that we cannot follow may have made a view of it */
+    bool is_output;
 };
 
 struct dimension {

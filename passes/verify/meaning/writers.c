@@ -39,14 +39,14 @@ static uint32_t returned_parameter(const struct schema *schema, uint32_t result)
     return i;
 }
 
-static void add_returned_destination(struct element_call *call, value_id destination,
-                                     value_id result) {
-    struct tensor *tensor = call_tensor(call, destination);
-    struct tensor *recorded = machine_recorded_layout(call->machine, result);
-    if (!tensor_same_sizes(tensor, recorded)) {
-        call_resize(call, tensor, recorded);
+static void resize_to_result(struct element_call *call, struct tensor *out, value_id result) {
+    const struct tensor *recorded = machine_recorded_layout(call->machine, result);
+    if (!tensor_same_sizes(out, recorded)) {
+        if (out->storage->size > 0 && !tensor_is_packed(call->check, recorded, NULL)) {
+            call->check->doubt = "An `out=` tensor that had elements is given other strides.";
+        }
+        call_resize(call, out, recorded);
     }
-    call_add_slot(call, (struct slot){result, .is_destination = true, .tensor = tensor});
 }
 
 static void add_returns(struct element_call *call, const struct node *node, bool *returned) {
@@ -61,8 +61,13 @@ static void add_returns(struct element_call *call, const struct node *node, bool
         }
         check_require(call->check, node->results[i].kind == ARGUMENT_TENSOR);
         returned[index] = true;
-        add_returned_destination(call, unbox_tensor(call->machine->program, node, index),
-                                 node->results[i].value);
+        value_id result = node->results[i].value;
+        struct tensor *tensor =
+            call_tensor(call, unbox_tensor(call->machine->program, node, index));
+        if (schema->parameters[index].keyword_only) {
+            resize_to_result(call, tensor, result);
+        }
+        call_add_slot(call, (struct slot){result, .is_destination = true, .tensor = tensor});
     }
 }
 
