@@ -35,6 +35,15 @@ value_id functionalizer_read_operand(struct functionalizer *f, const struct argu
     return stand_in ? stand_in : operand->value;
 }
 
+/* Later nodes are rewritten by the record, so one that lies would make a graph that is no good. */
+static void require_as_recorded(const struct functionalizer *f, value_id result,
+                                const struct tensor_type *type) {
+    if (!layout_fits_record(f->program->syms, type, program_type(f->program, result))) {
+        node_fail(f->program, f->node, ERROR_INVALID_PROGRAM,
+                  "Its result is recorded with another dtype or size than it has.");
+    }
+}
+
 void bind_view(struct functionalizer *f, value_id result, struct view *view) {
     struct tensor *tensor = NEW(f->program->context, struct tensor);
     tensor->view = view;
@@ -42,6 +51,7 @@ void bind_view(struct functionalizer *f, value_id result, struct view *view) {
 }
 
 struct view *bind_contents(struct functionalizer *f, value_id result, value_id contents) {
+    require_as_recorded(f, result, program_type(f->program, contents));
     struct view *base = alias_set_create(&f->builder, contents, program_type(f->program, result));
     base->set->storage = result;
     if (contents != result) {
@@ -54,5 +64,6 @@ struct view *bind_contents(struct functionalizer *f, value_id result, value_id c
 
 void bind_same(struct functionalizer *f, value_id result, value_id value) {
     struct tensor *tensor = tensor_of(f, value);
+    require_as_recorded(f, result, tensor->view->layout);
     binding_of(f, result)->tensor = tensor;
 }

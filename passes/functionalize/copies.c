@@ -20,9 +20,9 @@ static value_id filled(struct functionalizer *f, const struct tensor_type *type,
     const struct tensor_type *from = program_type(f->program, current.value);
     for (uint32_t back = 1; back <= from->rank; back++) {
         sym size = from->sizes[from->rank - back];
-        if (back > type->rank || (size != 1 && sym_is_constant(size) &&
-                                  sym_is_constant(type->sizes[type->rank - back]) &&
-                                  size != type->sizes[type->rank - back])) {
+        if (back > type->rank ||
+            (sizes_clash(f->program->syms, size, 1) &&
+             sizes_clash(f->program->syms, size, type->sizes[type->rank - back]))) {
             node_fail(f->program, f->node, ERROR_INVALID_PROGRAM,
                       "The source cannot be broadcast to the destination.");
         }

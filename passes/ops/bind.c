@@ -54,8 +54,9 @@ static bool result_fits(const struct argument *result, const struct parameter *p
         return in_tuple || parameter->is_optional || parameter->type == TYPE_OTHER;
     }
     if (parameter->type != TYPE_TENSOR) {
-        return result->kind != ARGUMENT_GRAPH &&
-               (parameter->type == TYPE_OTHER || result->kind != ARGUMENT_TENSOR);
+        bool is_scalar = result->kind != ARGUMENT_TENSOR &&
+                         (parameter->is_list || result->kind != ARGUMENT_LIST);
+        return result->kind != ARGUMENT_GRAPH && (parameter->type == TYPE_OTHER || is_scalar);
     }
     return parameter->is_list ? result->kind == ARGUMENT_LIST && argument_fits(result, parameter)
                               : result->kind == ARGUMENT_TENSOR;

@@ -245,3 +245,22 @@ const struct tensor_type *layout_simplified(const struct program *program,
     bool dense = is_dense_in_order(program->syms, layout, order, false) == ANSWER_YES;
     return dense ? with_dense_strides(program, layout, order, layout->offset) : layout;
 }
+
+bool sizes_clash(struct sym_table *syms, sym a, sym b) {
+    int64_t examples[2];
+    return a != b && sym_hint(syms, a, &examples[0]) && sym_hint(syms, b, &examples[1]) &&
+           examples[0] != examples[1];
+}
+
+bool layout_fits_record(struct sym_table *syms, const struct tensor_type *computed,
+                        const struct tensor_type *recorded) {
+    if (computed->rank != recorded->rank || computed->dtype != recorded->dtype) {
+        return false;
+    }
+    for (uint32_t d = 0; d < computed->rank; d++) {
+        if (sizes_clash(syms, computed->sizes[d], recorded->sizes[d])) {
+            return false;
+        }
+    }
+    return true;
+}

@@ -61,4 +61,12 @@ const struct tensor_type *layout_simplified(const struct program *program,
 
 bool layout_is_empty(const struct tensor_type *layout);
 
+/* Whether sizes that should be equal are not. A record may spell a symbolic size in another way
+ * than we do, so only their examples can clash. */
+bool sizes_clash(struct sym_table *syms, sym a, sym b);
+
+/* Whether the dtype and sizes may be those of the record. */
+bool layout_fits_record(struct sym_table *syms, const struct tensor_type *computed,
+                        const struct tensor_type *recorded);
+
 #endif

@@ -45,21 +45,6 @@ void view_call_reset(struct view_call *call, const struct tensor_type *layout) {
     call->step_count = 0;
 }
 
-/* A record may spell a symbolic size in another way than we do, so only constants can clash. */
-static bool agrees(const struct tensor_type *computed, const struct tensor_type *recorded) {
-    if (computed->rank != recorded->rank || computed->dtype != recorded->dtype) {
-        return false;
-    }
-    for (uint32_t d = 0; d < computed->rank; d++) {
-        sym a = computed->sizes[d];
-        sym b = recorded->sizes[d];
-        if (a != b && sym_is_constant(a) && sym_is_constant(b)) {
-            return false;
-        }
-    }
-    return true;
-}
-
 void view_describe(struct view_call *call, const struct registry *registry,
                    const struct tensor_type *layout, const struct tensor_type *recorded) {
     view_call_reset(call, layout);
@@ -73,7 +58,7 @@ void view_describe(struct view_call *call, const struct registry *registry,
         call->sharing = SHARING_COPIES;
         call->format = MEMORY_CONTIGUOUS;
     }
-    view_require(call, agrees(call->type, recorded),
+    view_require(call, layout_fits_record(call->program->syms, call->type, recorded),
                  "its result is recorded with another dtype or size than it has");
     if (call->step_count) {
         call->type = call->steps[call->step_count - 1].type = recorded;
@@ -129,20 +114,19 @@ void view_reshape(struct view_call *call, const sym *sizes, uint32_t rank) {
     }
     sym before = tensor_type_count(call->program->syms, call->type);
     sym after = sym_product(call->program->syms, sizes, rank);
-    view_require(call, before == after || !sym_is_constant(before) || !sym_is_constant(after),
+    view_require(call, !sizes_clash(call->program->syms, before, after),
                  "it changes the number of elements");
     view_add(call, step_to_sizes(call->program, STEP_RESHAPE, call->type, sizes, rank));
 }
 
 void view_expand(struct view_call *call, const sym *sizes, uint32_t rank) {
+    struct sym_table *syms = call->program->syms;
     const struct tensor_type *from = call->type;
     view_require(call, rank >= from->rank, "it has fewer dimensions than its operand");
     bool repeats = false;
     for (uint32_t d = 0; d < rank; d++) {
         sym old = d < rank - from->rank ? 1 : from->sizes[d - (rank - from->rank)];
-        view_require(call,
-                     old == sizes[d] || old == 1 || !sym_is_constant(old) ||
-                         !sym_is_constant(sizes[d]),
+        view_require(call, !sizes_clash(syms, old, 1) || !sizes_clash(syms, old, sizes[d]),
                      "only a dimension of size 1 can be expanded");
         repeats |= old != sizes[d];
     }

@@ -17,10 +17,12 @@ KERNEL(view_call, slice_view, TENSOR, INT, OPTIONAL_SYM, OPTIONAL_SYM, SYM);
 static void select_view(struct view_call *call, value_id self, int64_t dim, sym index) {
     (void)self;
     uint32_t at = existing_dim(call, dim);
-    sym size = call->type->sizes[at];
-    view_require(
-        call, !sym_is_constant(index) || !sym_is_constant(size) || (index >= -size && index < size),
-        "its index is out of range");
+    int64_t size;
+    int64_t example;
+    bool has_examples = sym_hint(call->program->syms, call->type->sizes[at], &size) &&
+                        sym_hint(call->program->syms, index, &example);
+    view_require(call, !has_examples || (example >= -size && example < size),
+                 "its index is out of range");
     view_add(call, step_select(call->program, call->type, at, index));
 }
 KERNEL(view_call, select_view, TENSOR, INT, SYM);
