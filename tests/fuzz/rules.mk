@@ -13,6 +13,7 @@ FUZZ_MAKE = $(MAKE) BUILD=$(BUILD)/fuzz CC=$(FUZZ_CC) \
 # Seeds of a target, beside those in seeds/NAME/.
 FUZZ_SEEDS_graph := $(wildcard tests/fixtures/*.json)
 FUZZ_SEEDS_json := tests/fixtures/refused.json
+FUZZ_SEEDS_pipeline := tests/fixtures/scalar_read.json
 
 .PHONY: fuzz fuzz-programs
 
@@ -34,3 +35,6 @@ run-fuzzer-%: $(BUILD)/tests/fuzz/fuzz_%
 
 $(FUZZ_PROGRAMS): %: %.o $(FUZZ_SUPPORT) $(TEST_SUPPORT) $(BUILD)/libdealias.a
 	@$(CC) $(ALL_CFLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(TEST_LIBRARIES)
+
+$(BUILD)/tests/fuzz/fuzz_pipeline: \
+    $(call objects,$(filter-out %/runner.c,$(call sources,tests/property)))
