@@ -1,8 +1,9 @@
 #include "passes/functionalize/alias_set.h"
 
-/* How many writes a read compares itself with before it takes the safe path. */
 enum {
-    WRITES_COMPARED = 16
+    /* How many writes a read compares itself with before it takes the safe path. */
+    WRITES_COMPARED = 16,
+    LONGEST_PATH = 32,
 };
 
 struct view *alias_set_create(struct builder *builder, value_id value,
@@ -138,6 +139,25 @@ static struct view **path_from(const struct builder *builder, const struct view 
     return path;
 }
 
+/* Each read or write pays for the steps between its view and the focus, so a view at the end of a
+ * long chain is attached to the base directly, by its layout. */
+static void shorten_path(struct builder *builder, struct view *view) {
+    uint32_t steps = 0;
+    for (const struct view *at = view; !leads_to_focus(at) && steps <= LONGEST_PATH;
+         at = at->parent) {
+        steps++;
+    }
+    struct sym_table *syms = builder->program->syms;
+    if (steps <= LONGEST_PATH || !sym_is_constant(region_range(syms, view->layout).end) ||
+        !dtype_width(view->layout->dtype) || !layout_is_dense(syms, view->set->base->layout)) {
+        return;
+    }
+    struct view detached = *view;
+    detached.parent = NULL;
+    view->parent = view_of_storage(builder, &detached, view->layout);
+    view->step = view->parent->step;
+}
+
 /* ---- Reading ---- */
 
 static bool same_contents(const struct view *a, const struct view *b) {
@@ -187,6 +207,9 @@ value_id view_read(struct builder *builder, struct view *view) {
     if (!fresh && needed && same_contents(set->writes.items[needed - 1].view, view)) {
         view->value = set->writes.items[needed - 1].value;
     } else if (!fresh) {
+        if (needed) {
+            shorten_path(builder, view);
+        }
         struct view *source = view;
         while (!(source->value && source->generation >= needed) && !leads_to_focus(source)) {
             source = source->parent;
@@ -252,6 +275,8 @@ void view_write(struct builder *builder, struct view *view, value_id value) {
         view = set->focus;
     } else if (view->may_repeat) {
         view = view_of_storage(builder, view, view->layout);
+    } else if (set->writes.count) {
+        shorten_path(builder, view);
     }
     lower_focus(builder, view);
     widen_hull(program->syms, set, view);

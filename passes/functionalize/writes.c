@@ -1,6 +1,11 @@
 /* Which writes have a meaning that we can keep. */
 #include "passes/functionalize/functionalizer.h"
 
+/* The minor version of the format that PyTorch 2.8 writes. */
+enum {
+    LAST_WITHOUT_PARAMETER_MUTATION = 8
+};
+
 void refuse_operator(const struct functionalizer *f, const char *reason_and_way_out) {
     node_fail(f->program, f->node, ERROR_UNSUPPORTED_OPERATOR, "We cannot rewrite %.*s: %s",
               SPAN_ARGS(f->node->op->name), reason_and_way_out);
@@ -19,6 +24,14 @@ static void require_input_writable(struct functionalizer *f, uint32_t input) {
                   "This writes the tensor attribute `%.*s`, and the export format can hand back "
                   "only buffers, parameters and inputs. Register it with register_buffer().",
                   SPAN_ARGS(spec->target));
+    }
+    if (spec->kind == INPUT_PARAMETER && program->minor_version > 0 &&
+        program->minor_version <= LAST_WITHOUT_PARAMETER_MUTATION) {
+        node_fail(
+            program, f->node, ERROR_UNSUPPORTED_VERSION,
+            "This writes the parameter `%.*s`, and the PyTorch that exported the program cannot "
+            "load one that does. Make it a buffer, or export with PyTorch 2.9 or later.",
+            SPAN_ARGS(spec->target));
     }
     for (size_t i = 0; spec->kind != INPUT_USER && i < f->run->shared_state_count; i++) {
         context_poll(program->context);

@@ -24,7 +24,10 @@ struct splits {
 
 static bool is_fixed_part(const struct rewriter *rewriter, const struct node *node) {
     const struct step *step = node->step;
-    return node_is_step(node) && (step->kind == STEP_SLICE || step->kind == STEP_SELECT) &&
+    /* ExecuTorch's lowering copies each piece of a split once more, so there slices stay. */
+    bool splits = rewriter->run->target->views != VIEWS_FREE_RESHAPES;
+    return node_is_step(node) &&
+           ((step->kind == STEP_SLICE && splits) || step->kind == STEP_SELECT) &&
            step->stride == 1 && step->start >= 0 && step_length(step) > 0 &&
            sym_is_constant(rewriter_type(rewriter, node_operand(node, 0))->sizes[step->dim]);
 }

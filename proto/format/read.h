@@ -102,7 +102,7 @@ void read_module_calls(struct reader *reader);
 
 void read_program(struct reader *reader);
 
-/* Reads `schema_version`, and refuses a major version other than ours. */
-void read_schema_version(struct json *json);
+/* Reads `schema_version`, and refuses a major version other than ours. Returns the minor one. */
+int64_t read_schema_version(struct json *json);
 
 #endif

@@ -3,16 +3,18 @@
 
 #include "proto/format/read.h"
 
-void read_schema_version(struct json *json) {
+int64_t read_schema_version(struct json *json) {
     static const struct json_field fields[] = {
         {JSON_KEY("major"), .required = true},
         {JSON_KEY("minor"), .required = true, .after = 1},
     };
     struct json_record record;
     JSON_OPEN_RECORD(json, &record, fields);
+    int64_t minor = 0;
     while (json_next_field(json, &record)) {
         const char *at = json_here(json);
         int64_t number = json_integer(json);
+        minor = record.field == 1 ? number : minor;
         if (record.field == 0 && number != FORMAT_MAJOR_VERSION) {
             json_fail(json, at, ERROR_UNSUPPORTED_VERSION,
                       "The program has schema version %" PRId64 ", and dealias reads version %d. "
@@ -20,6 +22,7 @@ void read_schema_version(struct json *json) {
                       number, FORMAT_MAJOR_VERSION);
         }
     }
+    return minor;
 }
 
 static void read_range(struct reader *reader, struct span name) {
@@ -86,7 +89,7 @@ static void read_program_member(struct reader *reader, enum program_field field)
         }
         break;
     case PROGRAM_SCHEMA_VERSION:
-        read_schema_version(json);
+        reader->program->minor_version = read_schema_version(json);
         break;
     case PROGRAM_TORCH_VERSION:
         json_skip_string(json);
