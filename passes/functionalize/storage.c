@@ -165,6 +165,9 @@ static struct view *arrange(struct builder *builder, struct view *anchor, sym st
         anchor = recast(builder, flattened(builder, anchor), start, sym_max(syms, count, 0),
                         layout->dtype);
     }
+    if (is_line) {
+        return part_of(builder, anchor, 0, layout->sizes[0], layout->strides[0]);
+    }
     return derive(
         builder, anchor,
         step_strided(program, anchor->layout, layout->sizes, layout->strides, layout->rank, 0));

@@ -52,10 +52,14 @@ static bool is_printable(struct sym_table *syms, const struct tensor_type *type)
     return true;
 }
 
-/* The stride of a dimension of size 1 means nothing, so it is always recorded as the dense one. */
+/* The stride of a dimension of size 1 means nothing, and neither does any of an empty tensor, so
+ * those are always recorded as the dense ones. */
 static const struct tensor_type *tidied(const struct program *program,
                                         const struct tensor_type *type,
                                         const struct tensor_type *dense) {
+    if (layout_is_empty(type)) {
+        return dense;
+    }
     struct layout_draft draft = layout_draft(program, type);
     bool is_dense = type->offset == 0;
     for (uint32_t d = 0; d < type->rank; d++) {
