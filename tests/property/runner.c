@@ -75,11 +75,11 @@ static struct span with_other_examples(struct context *context, struct span json
         struct rope changed = {0};
         for (const char *found; (found = strstr(json.data, key.data));) {
             const char *number = found + key.size;
-            rope_append(context, &changed, (struct span){json.data, number - json.data});
+            rope_splice(context, &changed, (struct span){json.data, number - json.data});
             rope_append_integer(context, &changed, symbol->sizes[1]);
             json.data = strchr(number, '}');
         }
-        rope_append(context, &changed, span_of(json.data));
+        rope_splice(context, &changed, span_of(json.data));
         json = rope_flatten(context, &changed);
     }
     if (span_equal(json, before)) {
