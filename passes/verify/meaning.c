@@ -22,6 +22,7 @@ void meaning_register_kernels(struct context *context, struct registry *registry
     dispatch_register(context, registry, KEY_ELEMENT, element_shape_kernels);
     dispatch_register(context, registry, KEY_ELEMENT, element_conversion_kernels);
     dispatch_register(context, registry, KEY_ELEMENT, element_copy_kernels);
+    dispatch_register(context, registry, KEY_ELEMENT, element_composite_kernels);
     dispatch_register(context, registry, KEY_ELEMENT, element_control_kernels);
     /* A view's kernel serves its `_copy` twin, and the form that rebinds its operand. */
     for (uint32_t i = 1; i < registry->ops.count; i++) {

@@ -251,6 +251,29 @@ static void regions_bodies_and_custom_operators(struct context *context) {
                            {"A lost write in a body", "relu(y)", "clone(y)", NULL}));
 }
 
+static void hidden_writes_to_statistics(struct context *context) {
+    struct trial right = expect_verdict(
+        context,
+        "graph(x: f32[2, 3, 4], mean: f32[3], var: f32[3]):\n"
+        "  y = instance_norm(x, None, None, mean, var, True, 0.1, 1e-05, False)\n"
+        "  return y\n",
+        "graph(x: f32[2, 3, 4], mean: f32[3], var: f32[3]):\n"
+        "  all: f32[1, 6, 4] = reshape(x, [1, 6, 4])\n"
+        "  m: f32[6] = repeat(mean, [2])\n"
+        "  v: f32[6] = repeat(var, [2])\n"
+        "  out, a: f32[6], b: f32[6], m_1: f32[6], v_1: f32[6] = "
+        "_native_batch_norm_legit_functional(all, None, None, m, v, True, 0.1, 1e-05)\n"
+        "  ms: f32[2, 3] = reshape(m_1, [2, 3])\n"
+        "  vs: f32[2, 3] = reshape(v_1, [2, 3])\n"
+        "  mean_1: f32[3] = mean.dim(ms, [0])\n"
+        "  var_1: f32[3] = mean.dim(vs, [0])\n"
+        "  y: f32[2, 3, 4] = reshape(out, [2, 3, 4])\n"
+        "  return y mutates mean = mean_1, var = var_1\n",
+        VERDICT_PROVED);
+    expect_refuted(right, DAMAGES({"The statistics of the batch", "reshape(m_1", "reshape(a", NULL},
+                                  {"A lost update", ", var = var_1", "", "the input `var`"}));
+}
+
 static void symbolic_sizes_and_scalar_reads(struct context *context) {
     struct trial right = expect_verdict(context,
                                         "size s0 = 9 in 6..64\nsize u0 in 0..4\nsize u1 in 0..4\n"
@@ -349,6 +372,7 @@ int main(void) {
         SANDBOX_TEST(bitcasts_and_signs),
         SANDBOX_TEST(layouts),
         SANDBOX_TEST(regions_bodies_and_custom_operators),
+        SANDBOX_TEST(hidden_writes_to_statistics),
         SANDBOX_TEST(symbolic_sizes_and_scalar_reads),
         SANDBOX_TEST(one_row_of_a_huge_tensor),
         SANDBOX_TEST(what_cannot_be_followed_is_unknown),

@@ -79,6 +79,7 @@ extern const struct kernel_entry element_view_kernels[];
 extern const struct kernel_entry element_shape_kernels[];
 extern const struct kernel_entry element_conversion_kernels[];
 extern const struct kernel_entry element_copy_kernels[];
+extern const struct kernel_entry element_composite_kernels[];
 extern const struct kernel_entry element_control_kernels[];
 
 #endif

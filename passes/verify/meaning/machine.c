@@ -12,7 +12,7 @@ struct machine *machine_create(struct comparison *comparison, const struct progr
         .program = program,
         .is_answer = is_answer,
         .numbers = numbers_create(check, program, &comparison->choices),
-        .values = NEW_ARRAY(check->context, struct held, program->values.count),
+        .values = NEW_ARRAY(check->context, struct held, program->values.count + SPARE_VALUES),
         .scope = NEW(check->context, struct scope),
     };
     return machine;
@@ -104,6 +104,12 @@ uint64_t machine_identify(struct machine *machine, const struct argument *argume
 struct tensor *machine_tensor(struct machine *machine, value_id value) {
     check_require(machine->check, machine->values[value].tensor != NULL);
     return machine->values[value].tensor;
+}
+
+struct argument machine_hold(struct machine *machine, uint32_t spare, struct tensor *tensor) {
+    value_id value = machine->program->values.count + spare;
+    machine->values[value].tensor = tensor;
+    return argument_tensor(value);
 }
 
 struct tensor *machine_recorded_layout(struct machine *machine, value_id value) {

@@ -80,6 +80,13 @@ struct tensor *machine_recorded_layout(struct machine *machine, value_id value);
 
 struct tensor *machine_tensor(struct machine *machine, value_id value);
 
+enum {
+    SPARE_VALUES = 5
+};
+
+/* An argument for a tensor that the program has no value for, until `spare` is used again. */
+struct argument machine_hold(struct machine *machine, uint32_t spare, struct tensor *tensor);
+
 /* Equal for equal arguments. Tensors are first broadcast to `shape`, unless that is NULL. */
 uint64_t machine_identify(struct machine *machine, const struct argument *argument,
                           const struct tensor *shape);
