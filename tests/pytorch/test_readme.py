@@ -54,6 +54,7 @@ def test_commands_of_the_readme(tmp_path):
         "DEALIAS_URL": f"http://{address}",
         "CURL_HOME": str(tmp_path),
         "MAKEFLAGS": "",
+        "ARGS": "",
     }
     (tmp_path / ".curlrc").write_text("fail\nnoproxy = 127.0.0.1\n")
 
