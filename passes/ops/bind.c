@@ -204,6 +204,10 @@ static void bind_graph(struct program *program, struct graph *graph,
         }
         if (op && all_known) {
             node->op = op;
+            /* PyTorch heeds it for no other operator. */
+            if (!op_has(op, OP_IS_HIGHER_ORDER)) {
+                node->single_return = SINGLE_RETURN_UNSAID;
+            }
             if (op_has_schema(op)) {
                 arrange_arguments(program, node);
             }
