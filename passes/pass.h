@@ -16,8 +16,9 @@ struct pass_run {
     size_t shared_state_count;
 
     struct pass_report *report;
-    bool repeating; /* the pass has run before, and has already said what it missed */
-    bool changed;   /* set by the pass */
+    bool repeating;  /* the pass has run before, and has already said what it missed */
+    bool changed;    /* set by the pass */
+    bool start_over; /* set by a lowering pass that gave the earlier passes more to do */
 
     /* Memory that one pass after another reuses. */
     value_table uses;

@@ -106,7 +106,8 @@ struct pipeline {
     struct pass_run *run;
     const struct compile_options *options;
     struct diagnostics *diagnostics;
-    const struct pass *passes[MAX_PASSES]; /* parallel to the reports, as are the next two */
+    const struct pass *passes[MAX_PASSES]; /* parallel to the reports, as are the next three */
+    uint32_t turns[MAX_PASSES];
     int64_t nodes_added[MAX_PASSES];
     uint64_t bytes_added[MAX_PASSES];
 };
@@ -138,14 +139,15 @@ static void normalize(struct pass_run *run) {
     functionalize(run);
 }
 
-static bool run_pass(struct pipeline *pipeline, uint32_t index, bool repeating) {
+static bool run_pass(struct pipeline *pipeline, uint32_t index) {
     struct pass_run *run = pipeline->run;
     struct diagnostics *diagnostics = pipeline->diagnostics;
     const struct pass *pass = pipeline->passes[index];
     uint64_t start = context_clock();
     run->report = &diagnostics->passes[index];
-    run->repeating = repeating;
-    run->changed = index == 0 && !repeating;
+    run->repeating = pipeline->turns[index]++ > 0;
+    run->changed = index == 0 && run->start_over;
+    run->start_over &= index != 0;
     if (run->changed && pass != &functionalize_pass) {
         normalize(run);
     }
@@ -156,7 +158,7 @@ static bool run_pass(struct pipeline *pipeline, uint32_t index, bool repeating) 
         pipeline->bytes_added[index] += after.copied_bytes - diagnostics->after.copied_bytes;
         diagnostics->after = after;
     }
-    if (!repeating && (pipeline->options->print_after & bit_of(pass))) {
+    if (!run->repeating && (pipeline->options->print_after & bit_of(pass))) {
         run->report->listing = list_unfinished(run->program, !pipeline->options->strip_metadata);
     }
     run->report->nanoseconds += context_clock() - start;
@@ -168,7 +170,20 @@ static bool run_pass(struct pipeline *pipeline, uint32_t index, bool repeating) 
 static void run_until_settled(struct pipeline *pipeline, uint32_t first, uint32_t end) {
     uint32_t count = end - first;
     for (uint32_t turn = 0, idle = 0; idle < count && turn < count * MAX_ROUNDS; turn++) {
-        idle = run_pass(pipeline, first + turn % count, turn >= count) ? 0 : idle + 1;
+        idle = run_pass(pipeline, first + turn % count) ? 0 : idle + 1;
+    }
+}
+
+static void run_in_order(struct pipeline *pipeline, uint32_t count) {
+    for (uint32_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && pipeline->passes[end]->repeats) {
+            end++;
+        }
+        if (end == first) {
+            run_pass(pipeline, end++);
+        } else {
+            run_until_settled(pipeline, first, end);
+        }
     }
 }
 
@@ -185,15 +200,9 @@ void pipeline_run(struct pass_run *run, const struct compile_options *options,
     }
     diagnostics->pass_count = count;
     diagnostics->after = diagnostics->before;
-    for (uint32_t first = 0, end = 0; first < count; first = end) {
-        while (end < count && pipeline.passes[end]->repeats) {
-            end++;
-        }
-        if (end == first) {
-            run_pass(&pipeline, end++, false);
-        } else {
-            run_until_settled(&pipeline, first, end);
-        }
+    run->start_over = count > 0;
+    for (uint32_t round = 0; run->start_over && round < MAX_ROUNDS; round++) {
+        run_in_order(&pipeline, count);
     }
     /* A pass that took several turns reports their sum. */
     struct graph_summary sum = diagnostics->before;

@@ -2,11 +2,6 @@
  * here is for the few whose result depends on how an operand lies in memory. */
 #include "passes/functionalize/functionalizer.h"
 
-/* From this many contiguous elements on, PyTorch draws normal numbers in another way. */
-enum {
-    NORMAL_BATCH = 16
-};
-
 enum layout_need need_for_layout(struct sym_table *syms, const struct tensor_type *layout) {
     if (layout_has_format(syms, layout, MEMORY_CONTIGUOUS) == ANSWER_YES) {
         return NEED_CONTIGUOUS;
@@ -30,62 +25,15 @@ void keep_layouts(struct functionalizer *f, struct argument *argument) {
     }
 }
 
-static void read_operands(struct functionalizer *f, struct node *node) {
+void read_operands(struct functionalizer *f, struct node *node) {
     FOR_EACH_OPERAND (operand, node) {
         node_set_operand(f->program, node, operand, functionalizer_read_operand(f, operand));
     }
 }
 
-/* A fill of a transposed tensor hands out its numbers in memory order. With the order spelled out
- * as a permute, each number lands where it did, whatever the layout. */
-static bool draw_in_memory_order(struct functionalizer *f, struct node *node) {
-    struct program *program = f->program;
-    struct builder *builder = &f->builder;
-    const struct argument *format = node_argument(node, SPAN("memory_format"));
-    if (node->arguments[0].kind != ARGUMENT_TENSOR ||
-        (format && format->kind != ARGUMENT_NONE && format->integer != MEMORY_PRESERVE)) {
-        return false;
-    }
-    const struct tensor_type *layout = tensor_of(f, node_operand(node, 0))->view->layout;
-    uint8_t order[MAX_RANK];
-    bool in_order = layout_memory_order(program->syms, layout, order);
-    /* `randn_like` fills a new dense tensor, and `normal_` its operand as it is. */
-    bool contiguous =
-        format ? in_order
-               : layout_has_format(program->syms, layout, MEMORY_CONTIGUOUS) == ANSWER_YES;
-    if (op_has(node->op, OP_DRAWS_BY_LAYOUT) && !contiguous &&
-        !sym_proves_less(program->syms, tensor_type_count(program->syms, layout), NORMAL_BATCH)) {
-        node_fail(program, node, ERROR_RANDOM_LAYOUT,
-                  "PyTorch draws other normal numbers for a tensor that is not contiguous, and "
-                  "such a layout does not survive the rewrite. Draw with torch.randn(shape), and "
-                  "copy the result where it belongs.");
-    }
-    read_operands(f, node);
-    node->arguments[0].need = NEED_CONTIGUOUS;
-    if (in_order) {
-        builder_append(builder, node);
-        return true;
-    }
-    value_id result = node->results[0].value;
-    value_id permuted = emit_permute(builder, node_operand(node, 0), order);
-    const struct tensor_type *sizes = program_type(program, permuted);
-    value_id drawn =
-        builder_new_tensor(builder, layout_contiguous(program, program_type(program, result),
-                                                      sizes->sizes, sizes->rank));
-    struct node *fill = COPY_ARRAY(program->context, struct node, node, 1);
-    fill->text = SPAN("");
-    fill->arguments[0].value = permuted;
-    *builder_results(builder, fill, 1) = argument_tensor(drawn);
-    builder_append(builder, fill);
-    uint8_t inverse[MAX_RANK];
-    order_invert(order, layout->rank, inverse);
-    bind_contents(f, result, emit_permute(builder, drawn, inverse));
-    return true;
-}
-
 void functionalize_computation(struct functionalizer *f, struct node *node) {
     node->autocast = f->autocast;
-    if (op_has(node->op, OP_DRAWS_IN_MEMORY_ORDER) && draw_in_memory_order(f, node)) {
+    if (node_draws(node) && functionalize_draw(f, node, node->op)) {
         return;
     }
     /* A custom kernel may rely on the user's `contiguous()`, and a draw on any layout. */
@@ -125,11 +73,11 @@ static void bind_size(struct functionalizer *f, sym size) {
         return;
     }
     struct argument computed = emit_size(&f->builder, size);
-    if (argument_is_value(&computed)) {
+    if (argument_is_value(&computed) && program_value(program, result)->scalar == size) {
         binding_of(f, result)->value = computed.value;
         return;
     }
-    /* Its users expect a value, and only a node can define one. */
+    /* Its users expect a value, and other records may need the symbol that it binds. */
     struct node *sum = builder_node(&f->builder, f->run->registry->named[OP_SYM_ADD],
                                     ARGUMENTS(computed, argument_int(0)));
     *builder_results(&f->builder, sum, 1) = argument_value(program, result);

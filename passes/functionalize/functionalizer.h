@@ -77,6 +77,13 @@ void functionalize_as_undecided(struct functionalizer *f, struct node *node);
 void keep_layouts(struct functionalizer *f, struct argument *argument);
 enum layout_need need_for_layout(struct sym_table *syms, const struct tensor_type *layout);
 
+/* Gives each operand of the node its current contents. */
+void read_operands(struct functionalizer *f, struct node *node);
+
+/* Appends a random node if the operator `manner` says that its draws depend on layout, and returns
+ * whether it did (draws.c). */
+bool functionalize_draw(struct functionalizer *f, struct node *node, const struct op *manner);
+
 /* views.c */
 void functionalize_view(struct functionalizer *f, struct node *node);
 void describe_view(struct functionalizer *f, struct view_call *call, const struct view *operand,

@@ -84,6 +84,27 @@ static void give_option(struct node *node, struct span name, struct argument opt
     }
 }
 
+/* `cat` and its kin copy each operand straight into an `out=` tensor, with no common dtype between.
+ */
+static bool converts_each_operand(const struct node *node) {
+    return op_has(node->op, OP_PROMOTES) && !is_foreach(node->op) &&
+           node->arguments[0].kind == ARGUMENT_LIST;
+}
+
+static enum dtype convert_operands(struct twin_call *call, enum dtype dtype) {
+    struct functionalizer *f = call->f;
+    FOR_EACH_LEAF (operand, call->node->arguments, 1) {
+        struct tensor_type *type =
+            layout_draft(f->program, program_type(f->program, operand->value)).type;
+        if (type->dtype != dtype) {
+            type->dtype = dtype;
+            operand->value =
+                emit_convert(&f->builder, functionalizer_read(f, operand->value), type, 0);
+        }
+    }
+    return dtype;
+}
+
 /* The dtype that the twin gives for a destination of dtype `wanted`. Where the twin takes a dtype,
  * it is given that one: `sum(half, out=float)` adds in float, so a cast afterwards is too late. */
 static enum dtype twin_dtype(struct twin_call *call, uint32_t index, int64_t item,
@@ -101,6 +122,9 @@ static enum dtype twin_dtype(struct twin_call *call, uint32_t index, int64_t ite
     if (option && natural != wanted && (natural || operand != wanted) && !takes_real_part) {
         give_option(node, SPAN("dtype"), argument_number(ARGUMENT_DTYPE, wanted));
         return wanted;
+    }
+    if (natural && natural != wanted && converts_each_operand(node)) {
+        return convert_operands(call, wanted);
     }
     /* Options such as `out_int32` choose the dtype of indexes, and the destination has to match. */
     bool gives_indexes = !op_has(node->op, OP_IS_POINTWISE) &&
@@ -216,7 +240,9 @@ static void write_through_twin(struct functionalizer *f, const struct node *writ
     /* Autocast lets in-place and `out=` operators through untouched, and would catch the twin. */
     const struct autocast *autocast = f->autocast;
     f->autocast = f->without_autocast;
-    functionalize_node(f, call.node);
+    if (!functionalize_draw(f, call.node, writer->op)) {
+        functionalize_node(f, call.node);
+    }
     f->autocast = autocast;
     call.node->name = SPAN("");
     write_results(&call);

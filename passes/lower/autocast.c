@@ -83,10 +83,47 @@ static struct node *make_call(struct outliner *outliner, const struct autocast *
     call->result_count = body->outputs.count;
     call->results =
         COPY_ARRAY(program->context, struct argument, body->outputs.items, body->outputs.count);
-    if (!call->result_count) {
-        builder_results(&builder, call, 1); /* PyTorch's verifier wants a result, if only None */
-    }
     return call;
+}
+
+static node_list outline(struct outliner *outliner, struct node *const *nodes, uint32_t start,
+                         uint32_t end, const struct autocast *outer);
+
+/* PyTorch's `module()` deletes a region whose results are unused, draws and all. An assertion on
+ * one of its tensors keeps it alive. With no tensor, autocast has nothing to change. */
+static void append_region(struct outliner *outliner, node_list *outlined,
+                          const struct autocast *region, struct node *const *nodes, uint32_t start,
+                          uint32_t end) {
+    struct program *program = outliner->run->program;
+    value_id last_tensor = NO_VALUE;
+    bool is_used = false;
+    for (uint32_t i = start; i < end; i++) {
+        FOR_EACH_RESULT (result, nodes[i]) {
+            last_tensor = result->kind == ARGUMENT_TENSOR ? result->value : last_tensor;
+            is_used |= outliner->last_use.items[result->value] > end;
+        }
+    }
+    if (!is_used && !last_tensor) {
+        for (uint32_t i = start; i < end; i++) {
+            VECTOR_PUSH(program->context, outlined, nodes[i]);
+        }
+        return;
+    }
+    if (!is_used) {
+        outliner->last_use.items[last_tensor] = end + 1;
+    }
+    struct graph *body = make_body(outliner, region, nodes, start, end);
+    body->nodes = outline(outliner, nodes, start, end, region);
+    struct node *call = make_call(outliner, region, body);
+    VECTOR_PUSH(program->context, outlined, call);
+    pass_count(outliner->run, "autocast_regions");
+    if (!is_used) {
+        struct builder builder = {.program = program, .origin = nodes[start]};
+        struct node *anchor =
+            builder_node(&builder, outliner->run->registry->named[OP_ASSERT_TENSOR_METADATA],
+                         ARGUMENTS(argument_tensor(last_tensor)));
+        VECTOR_PUSH(program->context, outlined, anchor);
+    }
 }
 
 /* Positions are those in the flat list, at any depth, so `last_use` serves nested regions too. */
@@ -109,11 +146,7 @@ static node_list outline(struct outliner *outliner, struct node *const *nodes, u
                 break;
             }
         }
-        struct graph *body = make_body(outliner, region, nodes, i, stop);
-        body->nodes = outline(outliner, nodes, i, stop, region);
-        struct node *call = make_call(outliner, region, body);
-        VECTOR_PUSH(context, &outlined, call);
-        pass_count(outliner->run, "autocast_regions");
+        append_region(outliner, &outlined, region, nodes, i, stop);
         i = stop;
     }
     return outlined;

@@ -7,6 +7,7 @@
 struct reads {
     value_table pinned; /* scalars that leave the top graph, or enter a body or a region */
     symbol_renames renames;
+    bool merged; /* several reads of one tensor */
 };
 
 static void pin_all(value_table *pinned, const struct argument *arguments, uint32_t count) {
@@ -91,6 +92,7 @@ static bool remove_read(struct rewriter *rewriter, struct node *read) {
         return keep(rewriter, read, "other_symbol",
                     "another read of its tensor is recorded differently");
     }
+    reads->merged |= held->held_as_scalar;
     if (!held->held_as_scalar) {
         held->held_as_scalar = true;
         held->scalar = bound;
@@ -109,5 +111,7 @@ void remove_scalar_reads(struct pass_run *run) {
         /* An `index_select` that only fed a read is dead now, and so is what made its index. */
         remove_unused(run, node_can_be_skipped);
         program_rename_symbols(run->program, &reads.renames);
+        /* Expressions over what were two scalars may now be equal, or provably apart. */
+        run->start_over = reads.merged;
     }
 }

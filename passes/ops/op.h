@@ -27,11 +27,12 @@ enum op_flag {
     OP_PROMOTES = 1 << 9,     /* computes in the common dtype of its operands, not the first's */
     OP_IS_RANDOM = 1 << 10,
     OP_DRAWS_IN_MEMORY_ORDER = 1 << 11,
-    OP_DRAWS_BY_LAYOUT = 1 << 12, /* takes another algorithm for 16 or more contiguous elements */
+    OP_DRAWS_BY_LAYOUT = 1 << 12, /* on some layouts, in a way that no permute can restate */
     OP_HAS_EFFECT = 1 << 13,
     OP_READS_LAYOUT = 1 << 14,
     OP_KEEPS_STRIDES = 1 << 15,
     OP_IS_UNSUPPORTED = 1 << 16,
+    OP_FILLS = 1 << 17, /* takes only the type of its first operand, and none of its elements */
 };
 
 /* What a kernel can tell of an operator. See dispatch.h. */

@@ -32,6 +32,7 @@ static const struct {
     {"aliases", OP_HIDES_ALIAS},
     {"draws_in_memory_order", OP_DRAWS_IN_MEMORY_ORDER},
     {"draws_by_layout", OP_DRAWS_BY_LAYOUT},
+    {"fills", OP_FILLS},
     {"effect", OP_HAS_EFFECT},
     {"reads_layout", OP_READS_LAYOUT},
     {"keeps_strides", OP_KEEPS_STRIDES},

@@ -45,8 +45,11 @@ static sym slice_bound(struct sym_table *syms, sym bound, sym size) {
     if (sym_proves_at_most(syms, 0, bound)) {
         return sym_min(syms, bound, size);
     }
-    return sym_proves_less(syms, bound, 0) ? sym_max(syms, sym_add(syms, bound, size), 0)
-                                           : sym_unknown(syms);
+    if (sym_proves_less(syms, bound, 0)) {
+        return sym_max(syms, sym_add(syms, bound, size), 0);
+    }
+    sym wraps = sym_max(syms, sym_min(syms, bound, 0), -1); /* -1 if it is negative, else 0 */
+    return sym_min(syms, sym_max(syms, sym_sub(syms, bound, sym_mul(syms, wraps, size)), 0), size);
 }
 
 struct step step_slice(const struct program *program, const struct tensor_type *from, uint32_t dim,

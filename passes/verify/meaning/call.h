@@ -19,6 +19,7 @@ struct element_call {
     struct check *check;
     const struct node *node; /* the twin, once a writer has been turned into one */
     bool skips_autocast;
+    bool writer_draws_in_memory_order;
     VECTOR(struct slot) slots;
     uint32_t given;
 };

@@ -20,6 +20,23 @@ static enum dtype first_result_dtype(struct element_call *call) {
     return type ? type->dtype : DTYPE_UNKNOWN;
 }
 
+/* An operand's elements in one row, in the order in which they meet their random numbers. */
+static struct tensor *in_order_of_draws(struct element_call *call, value_id operand) {
+    struct check *check = call->check;
+    const struct tensor *result = call_result(call);
+    const struct tensor *whole = tensor_broadcast(check, call_tensor(call, operand), result);
+    check_require(check, whole != NULL);
+    uint32_t order[MAX_RANK];
+    tensor_memory_order(result, order);
+    struct tensor *permuted = tensor_alias(check, whole);
+    for (uint32_t i = 0; i < whole->rank; i++) {
+        permuted->dimensions[i] = whole->dimensions[order[i]];
+    }
+    struct tensor *row = tensor_view(check, tensor_copy(check, permuted), 1);
+    row->dimensions[0] = (struct dimension){tensor_count(check, result), 1};
+    return row;
+}
+
 static uint64_t identify_parameter(struct element_call *call, uint32_t index,
                                    const struct tensor *shape) {
     const struct op *op = call->node->op;
@@ -37,8 +54,13 @@ static uint64_t identify_parameter(struct element_call *call, uint32_t index,
         span_equal(name, SPAN("dtype"))) {
         return argument->kind == ARGUMENT_NONE ? first_result_dtype(call) : argument->integer;
     }
-    if (op_has(op, OP_DRAWS_IN_MEMORY_ORDER) && index == 0) {
+    if (op_has(op, OP_FILLS) && index == 0) {
         return tensor_count(call->check, call_result(call));
+    }
+    if (op_has(op, OP_DRAWS_IN_MEMORY_ORDER) && argument->kind == ARGUMENT_TENSOR) {
+        struct argument row =
+            machine_hold(call->machine, 0, in_order_of_draws(call, argument->value));
+        return machine_identify(call->machine, &row, NULL);
     }
     return machine_identify(call->machine, argument, shape);
 }
@@ -129,7 +151,7 @@ static void give_tensor(struct element_call *call, uint64_t identity) {
     enum dtype dtype = computed_dtype(call, identity, result->coding.dtype);
     struct source source = source_create(identity, dtype, call->check->node);
     struct tensor *computed = tensor_create(call->check, result, dtype, source);
-    if (op_has(call->node->op, OP_DRAWS_IN_MEMORY_ORDER)) {
+    if (op_has(call->node->op, OP_DRAWS_IN_MEMORY_ORDER) || call->writer_draws_in_memory_order) {
         uint32_t order[MAX_RANK];
         tensor_memory_order(result, order);
         tensor_pack(call->check, computed, order);
@@ -146,8 +168,25 @@ static void give_scalar(struct element_call *call, uint64_t identity) {
     call_give_scalar(call, identity);
 }
 
+/* `hstack` and its kin cast each operand straight to their `out=` tensor, which no twin does. */
+static void require_no_cast_per_operand(struct element_call *call) {
+    const struct node *node = call->node;
+    if (!op_has(node->op, OP_PROMOTES) || node->arguments[0].kind != ARGUMENT_LIST ||
+        !call->slots.count || !call_slot(call)->is_destination ||
+        span_starts_with(node->op->name, SPAN("_foreach"))) {
+        return;
+    }
+    FOR_EACH_LEAF (operand, node->arguments, 1) {
+        if (call_tensor(call, operand->value)->coding.dtype != first_result_dtype(call)) {
+            check_give_up(call->check,
+                          "The operator casts its operands to an out= tensor one by one.");
+        }
+    }
+}
+
 void call_compute(struct element_call *call) {
     const struct node *node = call->node;
+    require_no_cast_per_operand(call);
     struct scope *scope = call->machine->scope;
     scope->body_had_effect = false;
     uint64_t identity = identify_call(call);

@@ -121,6 +121,7 @@ static void turn_into_twin(struct element_call *call, const struct node *node, b
         }
     }
     /* Autocast lets in-place and `out=` operators through, but not those that hide a write. */
+    call->writer_draws_in_memory_order = op_has(node->op, OP_DRAWS_IN_MEMORY_ORDER);
     call->skips_autocast |= node->op->twin || node->op->id == OP_FAKE_QUANT;
     call->node = call_rename(call, node, twin);
 }

@@ -216,6 +216,26 @@ def random_draws_keep_their_order(x):
 
 
 @program((3, 4))
+def draws_on_transposed_tensors(x):
+    a, b, c = x.clone(), x.clone(), x.clone()
+    a.t().bernoulli_(0.5)
+    b.t().bernoulli_(x[:, 0].sigmoid())
+    c.t()[::2].exponential_()
+    t = x.t()
+    dropped = F.dropout(t, 0.5), F.alpha_dropout(t, 0.5, training=True)
+    return a, b, c, *dropped, torch.rand_like(t), torch.bernoulli(t.sigmoid()), torch.normal(t, 1.0)
+
+
+@program((2, 3))
+def unused_draw_under_autocast(x):
+    with torch.autocast("cpu", dtype=torch.bfloat16):
+        torch.rand(3)
+        x[0].add_(1)
+        y = x @ x.t()
+    return y + torch.rand(2)
+
+
+@program((3, 4))
 def outputs_stay_apart(x):
     return x.clone(), x.clone(), x + 1, x + 1, x.view(12).clone()
 
