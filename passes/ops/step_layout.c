@@ -5,6 +5,16 @@ static bool is_single(struct sym_table *syms, sym size) {
     return equal_as_traced(syms, size, 1) == ANSWER_YES;
 }
 
+/* Whether some of the dimensions of `to` just before `end` hold `count` elements at every size. */
+static bool fills_exactly(struct sym_table *syms, const struct tensor_type *to, uint32_t end,
+                          sym count) {
+    sym taken = 1;
+    while (end > 0 && taken != count) {
+        taken = sym_mul(syms, taken, to->sizes[--end]);
+    }
+    return taken == count;
+}
+
 /* A reshape is a view if it only regroups dimensions within runs: stretches of the operand in
  * which each stride is the next one times its size. Both are walked from the innermost. */
 static enum answer reshape_strides(struct sym_table *syms, const struct tensor_type *from,
@@ -21,8 +31,12 @@ static enum answer reshape_strides(struct sym_table *syms, const struct tensor_t
         sym run = from->sizes[d];
         for (; d > 0; d--) {
             if (!is_single(syms, from->sizes[d - 1])) {
-                enum answer joins =
-                    equal_as_traced(syms, from->strides[d - 1], sym_mul(syms, run, stride));
+                sym next = sym_mul(syms, run, stride);
+                /* No guard keeps together what the reshape leaves apart, so the example may not. */
+                if (from->strides[d - 1] != next && fills_exactly(syms, to, e, run)) {
+                    break;
+                }
+                enum answer joins = equal_as_traced(syms, from->strides[d - 1], next);
                 unsure |= joins == ANSWER_UNSURE;
                 if (joins != ANSWER_YES) {
                     break;
