@@ -128,7 +128,11 @@ static const char *objection(struct rewriter *rewriter, uint32_t index) {
         }
         return (*taken)++ ? "PyTorch cannot write one node back to two inputs" : NULL;
     }
-    if (!placement_meets(program, &legalizer->placements, output->value, output->need)) {
+    /* `elide-view-copies` counts on this copy, even where the free view has the format. */
+    bool is_elided = rewriter->run->target->views == VIEWS_FREE_RESHAPES &&
+                     output->need >= NEED_CHANNELS_LAST && root != output->value;
+    if (is_elided ||
+        !placement_meets(program, &legalizer->placements, output->value, output->need)) {
         return "this output keeps the memory format that the program gave it";
     }
     uint32_t *owner = VECTOR_AT(context, &legalizer->owners, root);
