@@ -12,7 +12,7 @@ struct sym_table *sym_table_create(struct context *context) {
 }
 
 bool sym_table_in_use(const struct sym_table *table) {
-    return table->atoms.count > 1;
+    return table->atom_index.count > 0;
 }
 
 /* ---- Terms and polynomials ---- */

@@ -30,7 +30,7 @@ struct sym_table;
 
 struct sym_table *sym_table_create(struct context *context);
 
-/* Whether any sym of this table is not a constant. */
+/* Whether the table holds anything but constants and unknowns. */
 bool sym_table_in_use(const struct sym_table *table);
 
 /* ---- Text (sym_text.c) ---- */

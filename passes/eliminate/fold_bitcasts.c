@@ -65,13 +65,19 @@ static bool stay_on_device(struct rewriter *rewriter, const struct node *back) {
                             "the bitcast now happens on the device, with no trip to the host");
 }
 
+static bool is_bitcast(const struct node *node) {
+    return node->step && node->step->kind == STEP_BITCAST;
+}
+
 static bool fold(struct rewriter *rewriter, struct node *node) {
-    if (node_is_step(node) && node->step->kind == STEP_BITCAST) {
+    if (is_bitcast(node)) {
         return fuse(rewriter, node);
     }
     return is_move(rewriter, node) && stay_on_device(rewriter, node);
 }
 
 void fold_bitcasts(struct pass_run *run) {
-    rewrite_program(run, (struct rewrite_rules){.visit = fold});
+    if (graph_has_node(run->program->graph, is_bitcast)) {
+        rewrite_program(run, (struct rewrite_rules){.visit = fold});
+    }
 }

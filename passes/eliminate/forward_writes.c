@@ -143,6 +143,9 @@ static bool forward(struct rewriter *rewriter, struct node *node) {
 }
 
 void forward_writes(struct pass_run *run) {
+    if (!graph_has_node(run->program->graph, node_is_scatter)) {
+        return;
+    }
     struct forwarder forwarder = {0};
     rewrite_program(run, (struct rewrite_rules){.visit = forward, .state = &forwarder});
     if (forwarder.scatters > 1) {

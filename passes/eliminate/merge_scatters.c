@@ -202,5 +202,6 @@ void merge_scatters(struct pass_run *run) {
     value_table continued = {0};
     value_table_clear(run->program, &continued);
     rewrite_program(
-        run, (struct rewrite_rules){.begin = find_runs, .visit = merge_run, .state = &continued});
+        run, (struct rewrite_rules){
+                 .begin = find_runs, .visit = merge_run, .state = &continued, .counts_uses = true});
 }

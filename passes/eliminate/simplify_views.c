@@ -361,5 +361,5 @@ static bool simplify(struct rewriter *rewriter, struct node *node) {
 }
 
 void simplify_views(struct pass_run *run) {
-    rewrite_program(run, (struct rewrite_rules){.visit = simplify});
+    rewrite_program(run, (struct rewrite_rules){.visit = simplify, .counts_uses = true});
 }

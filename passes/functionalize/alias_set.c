@@ -170,8 +170,8 @@ static uint32_t last_touched(struct sym_table *syms, const struct view *view) {
     const struct alias_set *set = view->set;
     uint32_t known = view->value ? view->generation : 0;
     uint32_t generation = set->writes.count;
-    if (generation == known) {
-        return known;
+    if (generation == known || !view->parent || !set->writes.items[generation - 1].view->parent) {
+        return generation; /* the base meets every region */
     }
     struct byte_range range = region_range(syms, view->layout);
     if (sym_is_constant(range.start) && sym_is_constant(range.end) && range.start < range.end &&

@@ -175,8 +175,10 @@ void legalize(struct pass_run *run) {
     VECTOR_RESERVE(program->context, &legalizer.placements, program->values.count);
     value_table_clear(program, &legalizer.owners);
     value_table_clear(program, &legalizer.written_back);
-    rewrite_program(
-        run, (struct rewrite_rules){begin_graph, legalize_node, legalize_outputs, &legalizer});
+    rewrite_program(run, (struct rewrite_rules){.begin = begin_graph,
+                                                .visit = legalize_node,
+                                                .finish = legalize_outputs,
+                                                .state = &legalizer});
     outline_regions(run, program->graph);
     name_values(run);
 }

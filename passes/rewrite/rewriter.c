@@ -15,6 +15,20 @@ static void count_uses(value_table *uses, const struct graph *graph) {
     }
 }
 
+bool graph_has_node(const struct graph *graph, bool (*matches)(const struct node *node)) {
+    for (uint32_t i = 0; i < graph->nodes.count; i++) {
+        if (matches(graph->nodes.items[i])) {
+            return true;
+        }
+        FOR_EACH_BODY (body, graph->nodes.items[i]) {
+            if (graph_has_node(body, matches)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 static value_id replacement_of(const struct pass_run *run, value_id value) {
     value_id replacement = value < run->replacements.capacity ? run->replacements.items[value] : 0;
     return replacement ? replacement : value;
@@ -77,7 +91,9 @@ static void rewrite_graph(struct pass_run *run, struct graph *graph,
 void rewrite_program(struct pass_run *run, struct rewrite_rules rules) {
     value_table_clear(run->program, &run->uses);
     value_table_clear(run->program, &run->replacements);
-    count_uses(&run->uses, run->program->graph);
+    if (rules.counts_uses) {
+        count_uses(&run->uses, run->program->graph);
+    }
     bool changed_before = run->changed;
     run->changed = false;
     rewrite_graph(run, run->program->graph, &rules);

@@ -26,7 +26,12 @@ struct rewrite_rules {
     visitor *visit;
     void (*finish)(struct rewriter *rewriter);
     void *state;
+    bool counts_uses; /* for `rewriter_uses`; it costs a walk of its own */
 };
+
+/* Whether it or a subgraph has a node that `matches`: a cheap way to find that a pass has no work.
+ */
+bool graph_has_node(const struct graph *graph, bool (*matches)(const struct node *node));
 
 void rewrite_program(struct pass_run *run, struct rewrite_rules rules);
 

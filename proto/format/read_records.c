@@ -227,7 +227,11 @@ static struct span guess_record(struct json *json) {
     const char *start = json_here(json);
     size_t left = (size_t)(json->end - start);
     const char *end = start + (left < LONGEST_SHARED_RECORD ? left : LONGEST_SHARED_RECORD);
-    const char *key = memmem(start, (size_t)(end - start), "\"layout\"", strlen("\"layout\""));
+    /* A record has few of this letter, and memchr is several times faster than memmem. */
+    const char *key = memchr(start, 'y', (size_t)(end - start));
+    while (key && !span_starts_with((struct span){key, (size_t)(end - key)}, SPAN("yout\""))) {
+        key = memchr(key + 1, 'y', (size_t)(end - key - 1));
+    }
     const char *brace = key ? memchr(key, '}', (size_t)(end - key)) : NULL;
     return (struct span){start, brace ? (size_t)(brace + 1 - start) : 0};
 }
