@@ -8,9 +8,10 @@ enum {
 };
 
 static void add_piece(struct context *context, struct rope *rope, struct span piece) {
-    struct span *last = rope->pieces.count ? &rope->pieces.items[rope->pieces.count - 1] : NULL;
-    if (last && last->data + last->size == piece.data) {
-        last->size += piece.size;
+    struct span *pieces = rope->pieces.items;
+    uint32_t count = rope->pieces.count;
+    if (count && pieces[count - 1].data + pieces[count - 1].size == piece.data) {
+        pieces[count - 1].size += piece.size;
     } else {
         VECTOR_PUSH(context, &rope->pieces, piece);
     }

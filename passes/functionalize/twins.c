@@ -230,9 +230,13 @@ static void write_through_twin(struct functionalizer *f, const struct node *writ
     find_destinations(&call);
     make_results(&call);
     for (uint32_t i = 0; i < call.node->result_count; i++) {
-        FOR_EACH_LEAF (destination, call.destinations[i], call.destinations[i] != NULL) {
+        const struct argument *written = call.destinations[i];
+        if (!written) {
+            continue;
+        }
+        FOR_EACH_LEAF (destination, written, 1) {
             require_writable(f, tensor_of(f, destination->value)->view);
-            if (call.destinations[i]->kind != ARGUMENT_LIST || call.destinations[i]->count == 1) {
+            if (written->kind != ARGUMENT_LIST || written->count == 1) {
                 require_order_independent(f, writer, destination);
             }
         }
@@ -252,32 +256,20 @@ static void write_through_twin(struct functionalizer *f, const struct node *writ
 
 /* Whether a storage that one item writes also occurs at another position. */
 static bool items_interfere(struct functionalizer *f, const struct node *node) {
-    struct context *context = f->program->context;
-    struct table written = {0};
-    VECTOR(const struct argument *) writers = {0};
-    for (int pass = 0; pass < 2; pass++) {
-        for (uint32_t i = 0; i < node->argument_count; i++) {
-            const struct argument *list = &node->arguments[i];
-            if (pass == 0 && !node_writes_argument(node, i)) {
-                continue;
-            }
-            FOR_EACH_LEAF (item, list, 1) {
-                if (item->kind != ARGUMENT_TENSOR) {
-                    continue;
-                }
-                const struct alias_set *set = tensor_of(f, item->value)->view->set;
-                uint64_t hash = hash_mix(0, set->storage);
-                struct table_probe probe = table_probe(&written, hash);
-                for (uint32_t index; (index = table_next(&probe));) {
-                    const struct argument *writer = writers.items[index - 1];
-                    if (writer != item && tensor_of(f, writer->value)->view->set == set) {
-                        return true;
-                    }
-                }
-                if (pass == 0) {
-                    VECTOR_PUSH(context, &writers, item);
-                    table_insert(context, &written, hash, writers.count);
-                }
+    FOR_EACH_OPERAND (operand, node) {
+        if (operand->kind == ARGUMENT_TENSOR) {
+            tensor_of(f, operand->value)->view->set->occurrences = 0;
+        }
+    }
+    FOR_EACH_OPERAND (operand, node) {
+        if (operand->kind == ARGUMENT_TENSOR) {
+            tensor_of(f, operand->value)->view->set->occurrences++;
+        }
+    }
+    for (uint32_t i = 0; i < node->argument_count; i++) {
+        FOR_EACH_LEAF (item, &node->arguments[i], node_writes_argument(node, i)) {
+            if (tensor_of(f, item->value)->view->set->occurrences > 1) {
+                return true;
             }
         }
     }

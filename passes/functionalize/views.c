@@ -73,7 +73,6 @@ void functionalize_view(struct functionalizer *f, struct node *node) {
         struct view *view = apply_steps(f, source, &call, &fits);
         if (call.sharing == SHARING_IF_STRIDES_FIT && fits != ANSWER_YES) {
             call.sharing = fits == ANSWER_NO ? SHARING_COPIES : SHARING_UNDECIDED;
-            call.format = MEMORY_CONTIGUOUS;
         }
         if (call.sharing == SHARING_IS_OPERAND) {
             bind_same(f, result->value, operand);

@@ -52,6 +52,12 @@ enum naming {
     NAMING_MENTIONS, /* and it need not exist: the result is then NO_VALUE */
 };
 
+/* A copy of a name. In the request each lies on a cache line of its own, between long stack traces,
+ * and has left the cache by the time that a pass looks at it. */
+static inline struct span reader_keep(struct reader *reader, struct span name) {
+    return (struct span){context_copy(reader->context, name.data, name.size, 1), name.size};
+}
+
 value_id reader_find(const struct reader *reader, struct span name);
 
 /* Reads a string, as the name of a value that is spelled as `kind`. */

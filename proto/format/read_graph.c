@@ -41,7 +41,7 @@ static void read_named_argument(struct reader *reader) {
     JSON_OPEN_RECORD(&reader->json, &record, fields);
     while (json_next_field(&reader->json, &record)) {
         if (record.field == 0) {
-            name = json_string(&reader->json);
+            name = reader_keep(reader, json_string(&reader->json));
         } else if (record.field == 1) {
             argument = read_operand(reader);
         } else {
@@ -104,7 +104,7 @@ static struct node *read_node(struct reader *reader) {
     while (json_next_field(json, &record)) {
         switch ((enum node_field)record.field) {
         case NODE_TARGET:
-            node->target = json_string(json);
+            node->target = reader_keep(reader, json_string(json));
             break;
         case NODE_INPUTS:
             read_arguments(reader, node);

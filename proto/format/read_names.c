@@ -67,7 +67,8 @@ struct argument read_name(struct reader *reader, enum argument_kind kind, enum n
         if (id) {
             READER_FAIL(reader, at, "\"%.*s\" is defined twice.", SPAN_ARGS(name));
         }
-        struct value value = {.name = name, .kind = value_kind, .producer = reader->node};
+        struct value value = {
+            .name = reader_keep(reader, name), .kind = value_kind, .producer = reader->node};
         id = add_value(reader, value, hash, at);
     } else if (!id && kind == ARGUMENT_CUSTOM_OBJECT) {
         /* Older exports name a constant of the program without making it an input. */

@@ -39,6 +39,9 @@ lint-env:
 
 lint-stamps: $(LINT_STAMPS)
 
+# Paths explored in each function. Clang's own 225,000 takes seven minutes of CPU for the whole tree.
+ANALYZER_BUDGET ?= -Xclang -analyzer-config -Xclang max-nodes=40000
+
 # A file is checked again only when it or one of its headers changed. The compiler optimizes
 # because its flow-sensitive warnings need that.
 $(BUILD)/lint/%.ok: %.c .clang-tidy
@@ -46,7 +49,8 @@ $(BUILD)/lint/%.ok: %.c .clang-tidy
 	@echo "  LINT $<"
 	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -Werror -g0 -MMD -MP -MT $@ -MF $(@:.ok=.d) \
 	    -S -o /dev/null $<
-	@$(CLANG_TIDY) --quiet $< -- $(ALL_CPPFLAGS) -std=c11 $(WARNINGS) -fno-caret-diagnostics
+	@$(CLANG_TIDY) --quiet $< -- $(ALL_CPPFLAGS) -std=c11 $(WARNINGS) -fno-caret-diagnostics \
+	    $(ANALYZER_BUDGET)
 	@touch $@
 
 -include $(wildcard $(LINT_STAMPS:.ok=.d))
