@@ -355,8 +355,8 @@ static inline struct argument *leaf_cursor_next(struct leaf_cursor *cursor) {
 
 /* ---- Nodes ---- */
 
-/* The value that PyTorch names the node after: its one result, if that is not in a list or tuple.
- */
+/* The value that PyTorch names the node after: its one result, if that is not in a list or
+ * tuple. */
 static inline value_id node_only_result(const struct node *node) {
     bool single = node->result_count == 1 && argument_is_value(node->results) &&
                   node->single_return != SINGLE_RETURN_NO;

@@ -10,8 +10,8 @@
 #include "proto/graph.h"
 #include "proto/rope.h"
 
-/* Every value must have a name. With `sources`, a line ends in a comment such as `# model.py:41`.
- */
+/* Every value must have a name. With `sources`, a line ends in a comment such as `#
+ * model.py:41`. */
 void program_list(const struct program *program, bool sources, struct rope *out);
 
 /* The listing's word for a dtype, memory format or layout; NULL for a number that has none. */

@@ -1,5 +1,5 @@
-/* UTF-8, as strictly as RFC 3629 has it: no overlong forms, no surrogates, nothing past U+10FFFF.
- */
+/* UTF-8, as strictly as RFC 3629 has it: no overlong forms, no surrogates, nothing past
+ * U+10FFFF. */
 #ifndef DEALIAS_PROTO_UTF8_H
 #define DEALIAS_PROTO_UTF8_H
 

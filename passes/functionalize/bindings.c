@@ -8,10 +8,7 @@ struct binding *binding_of(struct functionalizer *f, value_id value) {
 
 static enum memory_format format_given_by(const struct node *producer) {
     bool copies = producer && (producer->op->id == OP_CLONE || producer->op->id == OP_TO_COPY);
-    const struct argument *format = copies ? node_argument(producer, SPAN("memory_format")) : NULL;
-    bool given = format && format->kind == ARGUMENT_MEMORY_FORMAT &&
-                 format->integer >= MEMORY_CONTIGUOUS && format->integer < MEMORY_PRESERVE;
-    return given ? (enum memory_format)format->integer : 0;
+    return copies ? node_memory_format(producer) : 0;
 }
 
 struct tensor *tensor_of(struct functionalizer *f, value_id value) {

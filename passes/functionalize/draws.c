@@ -2,8 +2,8 @@
  * permute before and after, each number lands where it did, whatever the layout. */
 #include "passes/functionalize/functionalizer.h"
 
-/* From this many elements on, PyTorch draws normal numbers in another way if they are contiguous.
- */
+/* From this many elements on, PyTorch draws normal numbers in another way if they are
+ * contiguous. */
 enum {
     NORMAL_BATCH = 16
 };
@@ -50,8 +50,7 @@ bool functionalize_draw(struct functionalizer *f, struct node *node, const struc
     struct sym_table *syms = f->program->syms;
     const struct argument *format = node_argument(node, SPAN("memory_format"));
     if (!op_has(manner, OP_DRAWS_IN_MEMORY_ORDER | OP_DRAWS_BY_LAYOUT) ||
-        node->arguments[0].kind != ARGUMENT_TENSOR ||
-        (format && format->kind != ARGUMENT_NONE && format->integer != MEMORY_PRESERVE)) {
+        node->arguments[0].kind != ARGUMENT_TENSOR || node_memory_format(node)) {
         return false;
     }
     const struct tensor_type *layout = tensor_of(f, node_operand(node, 0))->view->layout;

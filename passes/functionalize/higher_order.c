@@ -1,5 +1,5 @@
-/* Nodes with bodies. A region's body runs once, and is inlined. Control flow's is rewritten alone.
- */
+/* Nodes with bodies. A region's body runs once, and is inlined. Control flow's is rewritten
+ * alone. */
 #include "passes/functionalize/functionalizer.h"
 
 void functionalize_higher_order(struct functionalizer *f, struct node *node) {

@@ -31,8 +31,8 @@ void functionalize_rebinding(struct functionalizer *f, struct node *node) {
 static void allocate(struct functionalizer *f, struct tensor *tensor,
                      const struct tensor_type *layout) {
     struct builder *builder = &f->builder;
-    /* A size that the `out=` call itself produces cannot be had yet; the call then writes it all.
-     */
+    /* A size that the `out=` call itself produces cannot be had yet; the call then writes it
+     * all. */
     value_id contents = builder_can_compute_all(builder, layout->sizes, layout->rank)
                             ? emit_full(builder, layout, argument_int(0))
                             : builder_new_tensor(builder, layout);

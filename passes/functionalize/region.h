@@ -1,5 +1,5 @@
-/* Questions about the memory that views of one storage cover. Each takes layouts of that storage.
- */
+/* Questions about the memory that views of one storage cover. Each takes layouts of that
+ * storage. */
 #ifndef DEALIAS_PASSES_FUNCTIONALIZE_REGION_H
 #define DEALIAS_PASSES_FUNCTIONALIZE_REGION_H
 

@@ -77,8 +77,8 @@ struct compactor {
     sym reach[MAX_RANK]; /* the largest index so far in each dimension of the base */
 };
 
-/* A distance in the storage as a distance in the row, for a view that goes that far `times` times.
- */
+/* A distance in the storage as a distance in the row, for a view that goes that far `times`
+ * times. */
 static sym compact(struct compactor *compactor, sym distance, sym times) {
     struct sym_table *syms = compactor->builder->program->syms;
     sym compacted = 0;

@@ -10,8 +10,8 @@ struct twin_call {
     struct functionalizer *f;
     const struct node *writer;
     struct node *node;
-    /* For each result of the twin, the writer's argument that it goes to; NULL for a plain result.
-     */
+    /* For each result of the twin, the writer's argument that it goes to; NULL for a plain
+     * result. */
     const struct argument *destinations[MAX_PARAMETERS];
     bool is_out[MAX_PARAMETERS];
 };
@@ -84,8 +84,8 @@ static void give_option(struct node *node, struct span name, struct argument opt
     }
 }
 
-/* `cat` and its kin copy each operand straight into an `out=` tensor, with no common dtype between.
- */
+/* `cat` and its kin copy each operand straight into an `out=` tensor, with no common dtype
+ * between. */
 static bool converts_each_operand(const struct node *node) {
     return op_has(node->op, OP_PROMOTES) && !is_foreach(node->op) &&
            node->arguments[0].kind == ARGUMENT_LIST;

@@ -87,8 +87,8 @@ static void place_view(const struct builder *builder, placement_table *placement
         step.kind == STEP_EXPAND || step.kind == STEP_UNFOLD || step.kind == STEP_STRIDED;
     const struct tensor_type *dense = layout_in_format(program, step.type, MEMORY_CONTIGUOUS);
     if (!fits && placement.trust && sym_is_constant(tensor_type_count(program->syms, dense))) {
-        /* It copies. An input is given the benefit of the doubt: its caller may pass other strides.
-         */
+        /* It copies. An input is given the benefit of the doubt: its caller may pass other
+         * strides. */
         bool of_input = !program_value(program, placement.root)->producer;
         placement = (struct placement){TRUST_LIKELY, false, of_input ? placement.root : NO_VALUE};
     } else if (!fits || !is_printable(program->syms, type)) {
@@ -124,13 +124,6 @@ static struct operands survey(const struct program *program, const placement_tab
     return operands;
 }
 
-static enum memory_format format_asked_for(const struct node *node) {
-    const struct argument *format = node_argument(node, SPAN("memory_format"));
-    bool asked = format && format->kind == ARGUMENT_MEMORY_FORMAT &&
-                 format->integer >= MEMORY_CONTIGUOUS && format->integer < MEMORY_PRESERVE;
-    return asked ? (enum memory_format)format->integer : 0;
-}
-
 static bool repeats_elements(const struct tensor_type *type) {
     for (uint32_t d = 0; d < type->rank; d++) {
         if (type->strides[d] == 0 && type->sizes[d] != 1) {
@@ -147,8 +140,8 @@ static void place_computed(const struct builder *builder, placement_table *place
     bool copies = node->op->id == OP_CLONE || node->op->id == OP_TO_COPY;
     bool follows_operands = copies || op_has(node->op, OP_IS_POINTWISE) || node->op->id == OP_CAT ||
                             node->op->id == OP_STACK;
-    if (copies && format_asked_for(node)) {
-        place_dense(builder, placements, result, format_asked_for(node), TRUST_CERTAIN);
+    if (copies && node_memory_format(node)) {
+        place_dense(builder, placements, result, node_memory_format(node), TRUST_CERTAIN);
     } else if (node->op->id == OP_FULL || op_has(node->op, OP_IS_VIEW_COPY)) {
         place_dense(builder, placements, result, MEMORY_CONTIGUOUS, TRUST_CERTAIN);
     } else if (follows_operands && operands.in_order && operands.trust) {

@@ -48,7 +48,7 @@ static void check_rank(const struct program *program, uint32_t rank) {
 }
 
 struct layout_draft layout_draft(const struct program *program, const struct tensor_type *from) {
-    struct layout_draft draft = allocate(program, from, from->rank + 1);
+    struct layout_draft draft = allocate(program, from, from->rank);
     for (uint32_t d = 0; d < from->rank; d++) {
         draft.sizes[d] = from->sizes[d];
         draft.strides[d] = from->strides[d];
@@ -62,13 +62,6 @@ void layout_draft_remove(struct layout_draft draft, uint32_t dim) {
         draft.sizes[d] = draft.sizes[d + 1];
         draft.strides[d] = draft.strides[d + 1];
     }
-}
-
-void layout_draft_append(const struct program *program, struct layout_draft draft, sym size,
-                         sym stride) {
-    check_rank(program, draft.type->rank + 1);
-    draft.sizes[draft.type->rank] = size;
-    draft.strides[draft.type->rank++] = stride;
 }
 
 /* The dimensions of a format from the outermost to the innermost. */

@@ -23,7 +23,7 @@ const struct tensor_type *layout_in_format(const struct program *program,
                                            const struct tensor_type *type,
                                            enum memory_format format);
 
-/* A copy whose sizes and strides the caller may change, with room for one more dimension. */
+/* A copy whose sizes and strides the caller may change. */
 struct layout_draft {
     struct tensor_type *type;
     sym *sizes;
@@ -31,8 +31,6 @@ struct layout_draft {
 };
 struct layout_draft layout_draft(const struct program *program, const struct tensor_type *from);
 void layout_draft_remove(struct layout_draft draft, uint32_t dim);
-void layout_draft_append(const struct program *program, struct layout_draft draft, sym size,
-                         sym stride);
 
 /* PyTorch's `is_contiguous(format)`, as traced. */
 enum answer layout_has_format(struct sym_table *syms, const struct tensor_type *layout,

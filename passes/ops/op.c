@@ -9,6 +9,13 @@ struct argument *node_argument(const struct node *node, struct span name) {
     return NULL;
 }
 
+enum memory_format node_memory_format(const struct node *node) {
+    const struct argument *format = node_argument(node, SPAN("memory_format"));
+    bool named = format && format->kind == ARGUMENT_MEMORY_FORMAT &&
+                 format->integer >= MEMORY_CONTIGUOUS && format->integer < MEMORY_PRESERVE;
+    return named ? (enum memory_format)format->integer : 0;
+}
+
 static bool switched_on(const struct node *node) {
     if (!node->op->switch_parameter) {
         return true;

@@ -90,6 +90,9 @@ static inline struct graph *node_next_body(const struct node *node, uint32_t *in
 /* The argument of the parameter with this name, or NULL. */
 struct argument *node_argument(const struct node *node, struct span name);
 
+/* The format that its `memory_format` argument names; 0 if it has none, or preserves. */
+enum memory_format node_memory_format(const struct node *node);
+
 /* Whether this call writes the tensors in argument `index`; whether it writes any. */
 bool node_writes_argument(const struct node *node, uint32_t index);
 bool node_writes(const struct node *node);

@@ -134,22 +134,16 @@ static void resolve_neg_view(struct view_call *call, value_id self) {
 }
 KERNEL(view_call, resolve_neg_view, TENSOR);
 
-static enum memory_format format_of(const struct argument *argument) {
-    bool given = argument && argument->kind == ARGUMENT_MEMORY_FORMAT &&
-                 argument->integer >= MEMORY_CONTIGUOUS && argument->integer < MEMORY_PRESERVE;
-    return given ? (enum memory_format)argument->integer : 0;
-}
-
 static void make_contiguous(struct view_call *call, enum memory_format format) {
     call->format = format ? format : MEMORY_CONTIGUOUS;
     copy_unless(call, layout_has_format(call->program->syms, call->layout, call->format));
 }
 
-static void contiguous_view(struct view_call *call, value_id self, const struct argument *format) {
+static void contiguous_view(struct view_call *call, value_id self) {
     (void)self;
-    make_contiguous(call, format_of(format));
+    make_contiguous(call, node_memory_format(call->node));
 }
-KERNEL(view_call, contiguous_view, TENSOR, ANY);
+KERNEL(view_call, contiguous_view, TENSOR);
 
 static void ravel_view(struct view_call *call, const struct argument *operand) {
     if (operand->kind == ARGUMENT_LIST && operand->count != 1) {
@@ -168,7 +162,7 @@ static void conversion_view(struct view_call *call, value_id self) {
     const struct tensor_type *from = call->layout;
     const struct tensor_type *to = call->recorded;
     const struct argument *copy = node_argument(call->node, SPAN("copy"));
-    call->format = format_of(node_argument(call->node, SPAN("memory_format")));
+    call->format = node_memory_format(call->node);
     if (from->layout != LAYOUT_STRIDED && !op_has(call->node->op, OP_IS_VIEW) &&
         from->layout != to->layout) {
         call->sharing = SHARING_COMPUTES;

@@ -90,8 +90,6 @@ value_id emit_write_back(struct builder *builder, value_id whole, const struct s
 value_id emit_reshape(struct builder *builder, value_id operand, const sym *sizes, uint32_t rank);
 value_id emit_expand(struct builder *builder, value_id operand, const sym *sizes, uint32_t rank);
 value_id emit_permute(struct builder *builder, value_id operand, const uint8_t *order);
-value_id emit_slice(struct builder *builder, value_id operand, uint32_t dim, sym start, sym end,
-                    sym stride);
 value_id emit_select(struct builder *builder, value_id operand, uint32_t dim, sym index);
 
 /* To the dtype, device and layout of `like`. `format` may be 0. */

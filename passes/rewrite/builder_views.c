@@ -220,15 +220,6 @@ value_id emit_permute(struct builder *builder, value_id operand, const uint8_t *
     return emit_steps(builder, operand, &call);
 }
 
-value_id emit_slice(struct builder *builder, value_id operand, uint32_t dim, sym start, sym end,
-                    sym stride) {
-    struct view_call call;
-    begin(&call, builder, operand);
-    VIEW_KERNEL(builder, OP_SLICE, TENSOR, INT, OPTIONAL_SYM, OPTIONAL_SYM, SYM)
-    (&call, operand, dim, start, end, stride);
-    return emit_steps(builder, operand, &call);
-}
-
 value_id emit_select(struct builder *builder, value_id operand, uint32_t dim, sym index) {
     struct view_call call;
     begin(&call, builder, operand);

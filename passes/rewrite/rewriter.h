@@ -19,8 +19,8 @@ struct rewriter {
 
 typedef bool visitor(struct rewriter *rewriter, struct node *node);
 
-/* The hooks may be NULL. They are called for each graph, before its first node and after its last.
- */
+/* The hooks may be NULL. They are called for each graph, before its first node and after its
+ * last. */
 struct rewrite_rules {
     void (*begin)(struct rewriter *rewriter);
     visitor *visit;
@@ -29,8 +29,8 @@ struct rewrite_rules {
     bool counts_uses; /* for `rewriter_uses`; it costs a walk of its own */
 };
 
-/* Whether it or a subgraph has a node that `matches`: a cheap way to find that a pass has no work.
- */
+/* Whether it or a subgraph has a node that `matches`: a cheap way to find that a pass has no
+ * work. */
 bool graph_has_node(const struct graph *graph, bool (*matches)(const struct node *node));
 
 void rewrite_program(struct pass_run *run, struct rewrite_rules rules);

@@ -1,5 +1,5 @@
-/* The signature and `module_call_graph`, which both describe the top graph and are read after it.
- */
+/* The signature and `module_call_graph`, which both describe the top graph and are read after
+ * it. */
 #include "proto/format/read.h"
 
 /* An input or output spec, whichever `kind` is of. */

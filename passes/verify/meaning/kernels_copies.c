@@ -5,8 +5,8 @@
 
 /* ---- Constants ---- */
 
-/* A tensor as it is, or a number as a tensor of no dimensions. `0`, `0.0` and `False` fill alike.
- */
+/* A tensor as it is, or a number as a tensor of no dimensions. `0`, `0.0` and `False` fill
+ * alike. */
 static const struct tensor *filling(struct element_call *call, const struct argument *value,
                                     enum dtype dtype) {
     if (value->kind == ARGUMENT_TENSOR) {
