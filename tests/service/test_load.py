@@ -54,7 +54,9 @@ class Load(ServiceTest):
         self.assertEqual(set(outcomes) - {429}, {200, 400, 422, "left"})
         daemon.wait_for_gauges(connections=1, request_memory_bytes=0, queue_depth=0, busy_workers=0)
         wait_for(lambda: descriptors() <= descriptors_before, "every socket is closed")
-        wait_for(lambda: resident() < 1.25 * level + (4 << 20), f"memory is back near {level}")
+        # ThreadSanitizer never gives back its shadow memory, which would be what we measure.
+        if "TSAN_OPTIONS" not in os.environ:
+            wait_for(lambda: resident() < 1.25 * level + (4 << 20), f"memory is back near {level}")
 
     def test_exactly_128_or_256_connections_ready_at_once(self):
         daemon = self.serve()
