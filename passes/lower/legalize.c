@@ -6,11 +6,17 @@
 #include "passes/lower/placement.h"
 #include "passes/rewrite/rewriter.h"
 
+/* Which outputs may use a root. */
+struct owner {
+    value_id storage; /* of the request */
+    value_id copy;    /* as in their placement */
+};
+
 struct legalizer {
     placement_table placements;
-    value_table dense_copies; /* of a value, once one was needed */
-    value_table owners;       /* of a root: the storage of the request that may use it */
-    value_table written_back; /* whether a value is an input that is, or an output that does */
+    value_table dense_copies;    /* of a value, once one was needed */
+    VECTOR(struct owner) owners; /* by root */
+    value_table written_back;    /* whether a value is an input that is, or an output that does */
 };
 
 static value_id add_copy(struct rewriter *rewriter, value_id value, enum layout_need need,
@@ -99,7 +105,7 @@ static void begin_graph(struct rewriter *rewriter) {
     const struct graph *graph = rewriter->graph;
     place_inputs(&rewriter->builder, &legalizer->placements, graph);
     FOR_EACH_LEAF (input, graph->inputs.items, graph->inputs.count) {
-        legalizer->owners.items[input->value] = input->value;
+        legalizer->owners.items[input->value].storage = input->value;
     }
     for (uint32_t i = 0; graph == program->graph && i < graph->outputs.count; i++) {
         const struct output_spec *spec = &program->output_specs.items[i];
@@ -109,13 +115,25 @@ static void begin_graph(struct rewriter *rewriter) {
     }
 }
 
+/* Outputs may share a root only if they shared `storage` in the request, and if the records of the
+ * answer say that they do: a reader of those would take anything else for new sharing. */
+static bool claim_storage(struct rewriter *rewriter, struct placement placement, value_id storage) {
+    struct legalizer *legalizer = rewriter->state;
+    struct owner *owner = VECTOR_AT(rewriter->program->context, &legalizer->owners, placement.root);
+    if (!owner->storage) {
+        *owner = (struct owner){storage, placement.copy};
+    }
+    return owner->storage == storage && owner->copy == placement.copy;
+}
+
 /* Why an output cannot be its value as it is, or NULL. */
 static const char *objection(struct rewriter *rewriter, uint32_t index) {
     struct legalizer *legalizer = rewriter->state;
     const struct program *program = rewriter->program;
     struct context *context = program->context;
     const struct argument *output = &rewriter->graph->outputs.items[index];
-    value_id root = placement_of(&legalizer->placements, output->value).root;
+    struct placement placement = placement_of(&legalizer->placements, output->value);
+    value_id root = placement.root;
     enum output_kind kind =
         rewriter->graph == program->graph ? program->output_specs.items[index].kind : OUTPUT_USER;
     if (!rewriter_producer(rewriter, root) && legalizer->written_back.items[root]) {
@@ -135,10 +153,8 @@ static const char *objection(struct rewriter *rewriter, uint32_t index) {
         !placement_meets(program, &legalizer->placements, output->value, output->need)) {
         return "this output keeps the memory format that the program gave it";
     }
-    uint32_t *owner = VECTOR_AT(context, &legalizer->owners, root);
-    value_id storage = rewriter->graph->output_origins[index].storage;
-    *owner = *owner ? *owner : storage;
-    return *owner == storage || kind == OUTPUT_TOKEN
+    return claim_storage(rewriter, placement, rewriter->graph->output_origins[index].storage) ||
+                   kind == OUTPUT_TOKEN
                ? NULL
                : "this output would share storage with an input or another output";
 }
@@ -173,7 +189,7 @@ void legalize(struct pass_run *run) {
     struct program *program = run->program;
     struct legalizer legalizer = {0};
     VECTOR_RESERVE(program->context, &legalizer.placements, program->values.count);
-    value_table_clear(program, &legalizer.owners);
+    VECTOR_RESERVE(program->context, &legalizer.owners, program->values.count);
     value_table_clear(program, &legalizer.written_back);
     rewrite_program(run, (struct rewrite_rules){.begin = begin_graph,
                                                 .visit = legalize_node,

@@ -32,7 +32,8 @@ void place_inputs(const struct builder *builder, placement_table *placements,
         } else {
             /* The caller of a body keeps its operands contiguous where they were. */
             bool contiguous = layout_proves_format(program->syms, type, MEMORY_CONTIGUOUS);
-            placement = (struct placement){contiguous ? TRUST_LIKELY : TRUST_NONE, !contiguous, 0};
+            placement = (struct placement){contiguous ? TRUST_LIKELY : TRUST_NONE,
+                                           .may_overlap_itself = !contiguous};
         }
         place(builder, placements, input->value, type, placement);
     }
@@ -90,9 +91,12 @@ static void place_view(const struct builder *builder, placement_table *placement
         /* It copies. An input is given the benefit of the doubt: its caller may pass other
          * strides. */
         bool of_input = !program_value(program, placement.root)->producer;
-        placement = (struct placement){TRUST_LIKELY, false, of_input ? placement.root : NO_VALUE};
+        placement = (struct placement){TRUST_LIKELY, .root = of_input ? placement.root : NO_VALUE};
     } else if (!fits || !is_printable(program->syms, type)) {
         placement.trust = TRUST_NONE;
+    }
+    if (!fits && placement.root && step.kind == STEP_RESHAPE) {
+        placement.copy = result;
     }
     place(builder, placements, result,
           fits && is_printable(program->syms, type) ? tidied(program, type, dense) : dense,
@@ -152,8 +156,8 @@ static void place_computed(const struct builder *builder, placement_table *place
         bool as_recorded = operands.contiguous && type->offset == 0 &&
                            layout_proves_format(program->syms, type, MEMORY_CONTIGUOUS);
         place(builder, placements, result, type,
-              (struct placement){as_recorded ? operands.trust : TRUST_NONE, repeats_elements(type),
-                                 0});
+              (struct placement){as_recorded ? operands.trust : TRUST_NONE,
+                                 .may_overlap_itself = repeats_elements(type)});
     }
 }
 
@@ -177,7 +181,8 @@ void place_results(const struct builder *builder, placement_table *placements,
     FOR_EACH_RESULT (result, node) {
         if (result->kind == ARGUMENT_TENSOR && aliased) {
             place(builder, placements, result->value, program_type(program, result->value),
-                  (struct placement){TRUST_NONE, true, placement_of(placements, aliased).root});
+                  (struct placement){TRUST_NONE, true, placement_of(placements, aliased).root,
+                                     placement_of(placements, aliased).copy});
         } else if (result->kind == ARGUMENT_TENSOR) {
             place_computed(builder, placements, node, result->value, operands);
         }

@@ -18,6 +18,7 @@ struct placement {
     uint8_t trust; /* enum trust */
     bool may_overlap_itself;
     value_id root; /* the value whose storage it may share */
+    value_id copy; /* the last reshape since `root` that copies by the records, though it may not */
 };
 
 typedef VECTOR(struct placement) placement_table;

@@ -205,10 +205,11 @@ bool layout_memory_order(struct sym_table *syms, const struct tensor_type *layou
     int64_t strides[MAX_RANK];
     uint32_t count = 0;
     bool own_order = true;
+    bool empty = layout_is_empty(layout);
     for (uint32_t d = 0; d < layout->rank; d++) {
         order[d] = (uint8_t)d;
         strides[d] = example_of(syms, layout->strides[d]);
-        if (strides[d] == 0 || example_of(syms, layout->sizes[d]) == 1) {
+        if (empty || strides[d] == 0 || example_of(syms, layout->sizes[d]) == 1) {
             continue;
         }
         uint32_t at = count;
@@ -233,10 +234,22 @@ const struct tensor_type *layout_simplified(const struct program *program,
     if (!sym_table_in_use(program->syms)) {
         return layout;
     }
+    struct sym_table *syms = program->syms;
     uint8_t order[MAX_RANK];
-    layout_memory_order(program->syms, layout, order);
-    bool dense = is_dense_in_order(program->syms, layout, order, false) == ANSWER_YES;
-    return dense ? with_dense_strides(program, layout, order, layout->offset) : layout;
+    layout_memory_order(syms, layout, order);
+    struct layout_draft draft = {0};
+    sym product = 1;
+    sym guarded = 1;
+    for (uint32_t i = layout->rank; i-- > 0;) {
+        if (layout->strides[order[i]] == guarded && guarded != product) {
+            draft = draft.type ? draft : layout_draft(program, layout);
+            draft.strides[order[i]] = product;
+        }
+        sym size = layout->sizes[order[i]] ? layout->sizes[order[i]] : 1;
+        product = sym_mul(syms, product, size);
+        guarded = sym_mul(syms, guarded, sym_max(syms, 1, size));
+    }
+    return draft.type ? draft.type : layout;
 }
 
 bool sizes_clash(struct sym_table *syms, sym a, sym b) {
