@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 enum {
-    ALIGNMENT = 8,
     BLOCK_SIZE = 256 * 1024,
 };
 
@@ -21,20 +20,10 @@ enum {
 #define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)0)
 #endif
 
-struct block {
-    struct block *next;
+struct arena_block {
+    struct arena_block *next;
     size_t size;
     char bytes[];
-};
-
-struct arena {
-    char *cursor;
-    size_t room;
-    struct block *in_use;
-    struct block *spare;
-    size_t used;
-    size_t limit;
-    size_t allocations_left;
 };
 
 struct arena *arena_create(size_t limit) {
@@ -54,10 +43,10 @@ void arena_destroy(struct arena *arena) {
 }
 
 void arena_reset(struct arena *arena, size_t keep) {
-    struct block *lists[] = {arena->in_use, arena->spare};
+    struct arena_block *lists[] = {arena->in_use, arena->spare};
     *arena = (struct arena){.limit = arena->limit, .allocations_left = SIZE_MAX};
     for (size_t i = 0; i < 2; i++) {
-        for (struct block *block = lists[i], *next; block; block = next) {
+        for (struct arena_block *block = lists[i], *next; block; block = next) {
             next = block->next;
             if (block->size > keep) {
                 free(block);
@@ -72,12 +61,12 @@ void arena_reset(struct arena *arena, size_t keep) {
 }
 
 /* A spare block that fits without wasting half of itself, or else a new one. */
-static struct block *take_block(struct arena *arena, size_t size) {
-    struct block **link = &arena->spare;
+static struct arena_block *take_block(struct arena *arena, size_t size) {
+    struct arena_block **link = &arena->spare;
     while (*link && ((*link)->size < size || (*link)->size / 2 > size)) {
         link = &(*link)->next;
     }
-    struct block *block = *link;
+    struct arena_block *block = *link;
     if (block) {
         *link = block->next;
     } else {
@@ -93,11 +82,28 @@ static struct block *take_block(struct arena *arena, size_t size) {
     return block;
 }
 
-void *arena_alloc(struct arena *arena, size_t size) {
+static void withdraw_allowance(struct arena *arena) {
+    arena->used -= arena->allowance;
+    arena->room += arena->allowance;
+    arena->allowance = 0;
+}
+
+/* None while each allocation has to be fenced or counted. */
+static void grant_allowance(struct arena *arena) {
+    if (RED_ZONE == 0 && arena->allocations_left == SIZE_MAX) {
+        size_t left = arena->limit - arena->used;
+        arena->allowance = (left < arena->room ? left : arena->room) / ARENA_ALIGNMENT * ARENA_ALIGNMENT;
+        arena->used += arena->allowance;
+        arena->room -= arena->allowance;
+    }
+}
+
+void *arena_alloc_checked(struct arena *arena, size_t size) {
+    withdraw_allowance(arena);
     if (arena->allocations_left == 0 || size > arena->limit) {
         return NULL;
     }
-    size_t padded = (size + RED_ZONE + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    size_t padded = (size + RED_ZONE + ARENA_ALIGNMENT - 1) / ARENA_ALIGNMENT * ARENA_ALIGNMENT;
     if (padded > arena->limit - arena->used) {
         return NULL;
     }
@@ -108,7 +114,7 @@ void *arena_alloc(struct arena *arena, size_t size) {
     } else {
         /* A large allocation gets a block to itself, so that the current one is not abandoned. */
         size_t block_size = padded > BLOCK_SIZE / 8 ? padded : BLOCK_SIZE;
-        struct block *block = take_block(arena, block_size);
+        struct arena_block *block = take_block(arena, block_size);
         if (!block) {
             return NULL;
         }
@@ -118,16 +124,18 @@ void *arena_alloc(struct arena *arena, size_t size) {
             arena->room = block->size - padded;
         }
     }
-    arena->allocations_left--;
+    arena->allocations_left -= arena->allocations_left != SIZE_MAX;
     arena->used += padded;
+    grant_allowance(arena);
     ASAN_UNPOISON_MEMORY_REGION(memory, size);
     return memory;
 }
 
 size_t arena_used(const struct arena *arena) {
-    return arena->used;
+    return arena->used - arena->allowance;
 }
 
 void arena_fail_after(struct arena *arena, size_t count) {
+    withdraw_allowance(arena);
     arena->allocations_left = count;
 }

@@ -43,26 +43,11 @@ void context_check_deadline(struct context *context) {
     }
 }
 
-void *context_alloc_raw(struct context *context, size_t count, size_t size) {
-    size_t bytes;
-    void *memory =
-        __builtin_mul_overflow(count, size, &bytes) ? NULL : arena_alloc(context->arena, bytes);
-    if (!memory) {
-        context_fail(context, ERROR_MEMORY_LIMIT,
-                     "The program needs more than the %zu MB that it was given. Split it, or "
-                     "raise --max-request-memory.",
-                     arena_used(context->arena) >> 20);
-    }
-    return memory;
-}
-
-void *context_alloc(struct context *context, size_t count, size_t size) {
-    return memset(context_alloc_raw(context, count, size), 0, count * size);
-}
-
-void *context_copy(struct context *context, const void *items, size_t count, size_t size) {
-    void *copy = context_alloc_raw(context, count, size);
-    return count ? memcpy(copy, items, count * size) : copy;
+void context_fail_for_memory(struct context *context) {
+    context_fail(context, ERROR_MEMORY_LIMIT,
+                 "The program needs more than the %zu MB that it was given. Split it, or "
+                 "raise --max-request-memory.",
+                 arena_used(context->arena) >> 20);
 }
 
 void *context_grow(struct context *context, const void *items, uint32_t *capacity, size_t wanted,

@@ -44,10 +44,27 @@ static inline void context_poll(struct context *context) {
     }
 }
 
-/* Memory for `count` items, zeroed or not. Never NULL. */
-void *context_alloc(struct context *context, size_t count, size_t size);
-void *context_alloc_raw(struct context *context, size_t count, size_t size);
-void *context_copy(struct context *context, const void *items, size_t count, size_t size);
+_Noreturn void context_fail_for_memory(struct context *context);
+
+/* Memory for `count` items: uninitialized, zeroed or copied. Never NULL. */
+static inline void *context_alloc_raw(struct context *context, size_t count, size_t size) {
+    size_t bytes;
+    void *memory =
+        __builtin_mul_overflow(count, size, &bytes) ? NULL : arena_alloc(context->arena, bytes);
+    if (!memory) {
+        context_fail_for_memory(context);
+    }
+    return memory;
+}
+
+static inline void *context_alloc(struct context *context, size_t count, size_t size) {
+    return memset(context_alloc_raw(context, count, size), 0, count * size);
+}
+
+static inline void *context_copy(struct context *context, const void *items, size_t count, size_t size) {
+    void *copy = context_alloc_raw(context, count, size);
+    return count ? memcpy(copy, items, count * size) : copy;
+}
 
 #define NEW(context, type) ((type *)context_alloc(context, 1, sizeof(type)))
 #define NEW_ARRAY(context, type, count) ((type *)context_alloc(context, count, sizeof(type)))

@@ -66,6 +66,10 @@ struct span json_number(struct json *json) {
 
 int64_t json_integer(struct json *json) {
     bool negative = json_peek(json) == '-';
+    /* Most are one digit. */
+    if (json->end - json->at > 1 && at_digit(json) && (json->at[1] == ',' || json->at[1] == '}')) {
+        return *json->at++ - '0';
+    }
     if (!negative && !at_digit(json)) {
         json_mismatch(json, "an integer");
     }
@@ -142,19 +146,22 @@ struct json_object json_open_object(struct json *json) {
     return (struct json_object){.start = json->at - 1, .first_key = json->keys.count};
 }
 
-static struct span read_key(struct json *json) {
+static inline struct span read_key(struct json *json) {
+    struct span key;
+    if (json_accept_around(json, SPAN("\""), &key, SPAN("\": "))) {
+        return key;
+    }
     if (json_peek(json) != '"') {
         fail_syntax(json, "a key in double quotes");
     }
-    struct span key = json_string(json);
-    if (!json_accept(json, SPAN(": ")) && !take(json, ':')) {
+    key = json_string(json);
+    if (!take(json, ':')) {
         fail_syntax(json, "':'");
     }
     return key;
 }
 
-/* Reads the next key, or else the closing brace. */
-static bool next_key(struct json *json, struct json_object *object) {
+bool json_next_key(struct json *json, struct json_object *object) {
     if (leave(json, '}')) {
         json->keys.count = object->first_key;
         return false;
@@ -169,7 +176,7 @@ static bool next_key(struct json *json, struct json_object *object) {
     return true;
 }
 
-static _Noreturn void fail_duplicate(struct json *json, const struct json_object *object) {
+void json_fail_duplicate(struct json *json, const struct json_object *object) {
     json_fail(json, object->key_start, ERROR_INVALID_JSON, "The key \"%.*s\" appears twice.",
               SPAN_ARGS(object->key));
 }
@@ -197,23 +204,23 @@ static bool key_is_known(struct json *json, struct json_object *object) {
     return false;
 }
 
-static void remember_key(struct json *json, struct json_object *object) {
+void json_remember_key(struct json *json, struct json_object *object) {
     if (key_is_known(json, object)) {
-        fail_duplicate(json, object);
+        json_fail_duplicate(json, object);
     }
     VECTOR_PUSH(json->context, &json->keys, object->key);
 }
 
 bool json_next_member(struct json *json, struct json_object *object) {
-    if (!next_key(json, object)) {
+    if (!json_next_key(json, object)) {
         return false;
     }
-    remember_key(json, object);
+    json_remember_key(json, object);
     return true;
 }
 
 bool json_find(struct json *json, struct span key) {
-    for (struct json_object object = json_open_object(json); next_key(json, &object);) {
+    for (struct json_object object = json_open_object(json); json_next_key(json, &object);) {
         if (span_equal(object.key, key)) {
             return true;
         }
@@ -252,13 +259,13 @@ void json_open_record(struct json *json, struct json_record *record,
     record->extra.items = NULL;
     record->extra.count = record->extra.capacity = 0;
     record->fields = fields;
-    record->count = count;
+    record->count = record->in_order = count;
     record->expected = record->seen = record->waiting = 0;
     record->end = NULL;
 }
 
 static void keep_unknown_member(struct json *json, struct json_record *record) {
-    remember_key(json, &record->object);
+    json_remember_key(json, &record->object);
     json_skip(json);
     struct span member = json_since(json, record->object.key_start);
     VECTOR_PUSH(json->context, &record->extra, ',');
@@ -268,28 +275,13 @@ static void keep_unknown_member(struct json *json, struct json_record *record) {
     record->extra.count += (uint32_t)member.size;
 }
 
-/* Takes the key that Python would write next, without scanning it. */
-static inline bool accept_expected_key(struct json *json, struct json_record *record) {
-    if (record->expected == record->count || record->seen >> record->expected & 1) {
-        return false;
-    }
-    struct span spelling = record->fields[record->expected].spelling;
-    size_t comma = record->object.begun ? 0 : 2;
-    if (!json_accept(json, (struct span){spelling.data + comma, spelling.size - comma})) {
-        return false;
-    }
-    record->object.begun = true;
-    record->field = record->expected;
-    return true;
-}
-
 /* Reads on to the next key that is one of the fields. */
 static bool next_known_key(struct json *json, struct json_record *record) {
-    while (next_key(json, &record->object)) {
+    while (json_next_key(json, &record->object)) {
         for (uint32_t i = 0; i < record->count; i++) {
             if (span_equal(json_field_key(&record->fields[i]), record->object.key)) {
                 if (record->seen >> i & 1) {
-                    fail_duplicate(json, &record->object);
+                    json_fail_duplicate(json, &record->object);
                 }
                 record->field = i;
                 return true;
@@ -328,15 +320,19 @@ static bool resume_waiting(struct json *json, struct json_record *record) {
     return false;
 }
 
-bool json_next_field(struct json *json, struct json_record *record) {
+bool json_next_field_in_any_order(struct json *json, struct json_record *record) {
+    if (record->in_order) {
+        record->in_order = 0;
+        record->seen = (1U << record->expected) - 1;
+        record->object.begun = record->expected > 0;
+    }
     while (!record->end) {
-        if (!accept_expected_key(json, record) && !next_known_key(json, record)) {
+        if (!next_known_key(json, record)) {
             require_fields(json, record);
             record->end = json->at;
             break;
         }
         record->seen |= 1U << record->field;
-        record->expected = record->field + 1;
         if (is_ready(record, record->field)) {
             return true;
         }

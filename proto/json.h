@@ -61,11 +61,32 @@ static inline char json_peek(struct json *json) {
 
 /* Moves past `text` if exactly that comes next. With a literal, this is a few instructions. */
 static inline bool json_accept(struct json *json, struct span text) {
-    if ((size_t)(json->end - json->at) < text.size || memcmp(json->at, text.data, text.size) != 0) {
+    if ((size_t)(json->end - json->at) < text.size || !bytes_equal(json->at, text.data, text.size)) {
         return false;
     }
     json->at += text.size;
     return true;
+}
+
+/* The first byte that is a quote, a backslash, a control character or not ASCII; else `end`. */
+const char *json_plain_end(const char *at, const char *end);
+
+/* A shortcut through text as Python writes it. `before` ends with the quote that opens a string,
+ * and `after` starts with the one that closes it. If the two come next, around plain characters,
+ * this gives those and moves past all three. Otherwise the caller takes the long way. */
+static inline bool json_accept_around(struct json *json, struct span before, struct span *string,
+                                      struct span after) {
+    const char *start = json->at;
+    if (json_accept(json, before)) {
+        const char *first = json->at;
+        json->at = json_plain_end(first, json->end);
+        *string = (struct span){first, (size_t)(json->at - first)};
+        if (json_accept(json, after)) {
+            return true;
+        }
+    }
+    json->at = start;
+    return false;
 }
 
 /* All that was read since `start`. */
@@ -111,6 +132,11 @@ struct json_object {
 struct json_object json_open_object(struct json *json);
 bool json_next_member(struct json *json, struct json_object *object);
 
+/* The two halves of that, for a caller that can tell some repeated keys more cheaply itself. */
+bool json_next_key(struct json *json, struct json_object *object);
+void json_remember_key(struct json *json, struct json_object *object);
+_Noreturn void json_fail_duplicate(struct json *json, const struct json_object *object);
+
 /* Moves into the object that comes next, up to the value of `key`; or past it, returning false. */
 bool json_find(struct json *json, struct span key);
 
@@ -136,7 +162,8 @@ struct json_record {
     const struct json_field *fields;
     uint32_t count;
     uint32_t expected;
-    uint32_t seen;
+    uint32_t in_order;  /* `count` while all keys came as Python writes them, and then 0 */
+    uint32_t seen;      /* kept up only from then on */
     uint32_t waiting; /* seen, but put off until the fields that they come after are read */
     const char *end;  /* set once the closing brace was reached */
     const char *waiting_at[JSON_MAX_FIELDS];
@@ -145,7 +172,23 @@ struct json_record {
 /* Keys may come in any order, but that of `fields` is the fastest. */
 void json_open_record(struct json *json, struct json_record *record,
                       const struct json_field *fields, uint32_t count);
-bool json_next_field(struct json *json, struct json_record *record);
+bool json_next_field_in_any_order(struct json *json, struct json_record *record);
+
+/* Takes the key that Python would write next, without scanning it. */
+static inline bool json_next_field(struct json *json, struct json_record *record) {
+    uint32_t next = record->expected;
+    if (next < record->in_order && record->fields[next].after >> next == 0) {
+        struct span key = record->fields[next].spelling;
+        if (json_accept(json, next ? key : (struct span){key.data + 2, key.size - 2})) {
+            record->field = record->expected++;
+            return true;
+        }
+    } else if (next && next == record->in_order && json_accept(json, SPAN("}"))) {
+        json->depth--;
+        return false;
+    }
+    return json_next_field_in_any_order(json, record);
+}
 
 #define JSON_OPEN_RECORD(json, record, fields)                                                     \
     json_open_record(json, record, fields, sizeof(fields) / sizeof *(fields))
@@ -164,9 +207,7 @@ void json_close_union(struct json *json);
 /* Appends `text` as a JSON string. */
 void json_quote(struct context *context, struct rope *out, struct span text);
 
-/* The first byte that is a quote, a backslash, a control character or not ASCII; else `end`. The
- * first uses vector instructions where the machine has them. */
-const char *json_plain_end(const char *at, const char *end);
+/* What `json_plain_end` does where the machine has no vector instructions. */
 const char *json_plain_end_portable(const char *at, const char *end);
 
 #endif

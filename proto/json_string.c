@@ -60,6 +60,31 @@ const char *json_plain_end(const char *at, const char *end) {
     return plain_end(at, end);
 }
 
+/* Skips, a vector at a time, plain characters and the two escapes that stack traces are full of,
+ * \n and \". No backslash may be pending at `at`, and none is at the result. */
+static inline const char *skip_traceback(const char *at, const char *end) {
+#ifdef __SSE2__
+    const char *start = at;
+    for (; end - at >= (ptrdiff_t)sizeof(__m128i); at += sizeof(__m128i)) {
+        __m128i bytes = _mm_loadu_si128((const __m128i *)at);
+        __m128i before = _mm_loadu_si128((const __m128i *)(at - 1));
+        __m128i escaped = _mm_cmpeq_epi8(before, _mm_set1_epi8('\\'));
+        __m128i newline = _mm_and_si128(escaped, _mm_cmpeq_epi8(bytes, _mm_set1_epi8('n')));
+        __m128i needs_escape = _mm_or_si128(newline, _mm_cmpeq_epi8(bytes, _mm_set1_epi8('"')));
+        int mask = _mm_movemask_epi8(_mm_or_si128(_mm_xor_si128(escaped, needs_escape),
+                                                  _mm_cmplt_epi8(bytes, _mm_set1_epi8(' '))));
+        if (mask) {
+            at += __builtin_ctz((unsigned)mask);
+            break;
+        }
+    }
+    return at - (at > start && at[-1] == '\\');
+#else
+    (void)end;
+    return at;
+#endif
+}
+
 /* What follows a backslash, and what the pair stands for. */
 static const char short_escapes[256] = {
     ['"'] = '"',  ['\\'] = '\\', ['/'] = '/',  ['b'] = '\b',
@@ -139,6 +164,7 @@ static inline bool scan_string(struct json *json) {
         if (*at == '\\') {
             uint32_t code_point;
             at = read_escape(json, at, &code_point);
+            at = at[-1] == '\\' ? at : skip_traceback(at, json->end);
             escaped = true;
         } else {
             at = skip_character(json, at);
@@ -170,9 +196,13 @@ static struct span decode(const struct json *json, struct span text) {
 }
 
 struct span json_string(struct json *json) {
+    struct span text;
+    if (json_accept_around(json, SPAN("\""), &text, SPAN("\""))) {
+        return text;
+    }
     const char *quote = json_here(json);
     bool escaped = scan_string(json);
-    struct span text = {quote + 1, (size_t)(json->at - quote) - 2};
+    text = (struct span){quote + 1, (size_t)(json->at - quote) - 2};
     return escaped ? decode(json, text) : text;
 }
 

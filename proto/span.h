@@ -25,8 +25,21 @@ static inline struct span span_of(const char *string) {
     return (struct span){string, strlen(string)};
 }
 
+/* Compares the first and the last `width` of `size` bytes. */
+static inline bool ends_equal(const char *a, const char *b, size_t size, size_t width) {
+    return memcmp(a, b, width) == 0 && memcmp(a + size - width, b + size - width, width) == 0;
+}
+
+/* Most names and keys are so short that calling memcmp would cost more than comparing them. */
+static inline bool bytes_equal(const char *a, const char *b, size_t size) {
+    if (size >= 4 && size <= 16) {
+        return size >= 8 ? ends_equal(a, b, size, 8) : ends_equal(a, b, size, 4);
+    }
+    return size == 0 || memcmp(a, b, size) == 0;
+}
+
 static inline bool span_equal(struct span a, struct span b) {
-    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+    return a.size == b.size && bytes_equal(a.data, b.data, a.size);
 }
 
 static inline bool span_starts_with(struct span text, struct span prefix) {

@@ -60,13 +60,16 @@ static inline struct span reader_keep(struct reader *reader, struct span name) {
 
 value_id reader_find(const struct reader *reader, struct span name);
 
-/* Reads a string, as the name of a value that is spelled as `kind`. */
+/* The value `name`, which stands at `at` and is spelled as `kind`. */
+struct argument reader_resolve(struct reader *reader, const char *at, struct span name,
+                               enum argument_kind kind, enum naming naming);
+
+/* The same for the string that comes next. */
 struct argument read_name(struct reader *reader, enum argument_kind kind, enum naming naming);
 
-/* Gives the value `name` its record from the table for `table`. Returns NULL if there is no such
- * value, as PyTorch may list some that it dropped. */
-struct value *reader_record(struct reader *reader, const char *at, struct span name,
-                            enum value_kind table);
+/* The value that the current key of the table for `table` names, which must not have come before.
+ * NULL if there is no such value, as PyTorch may list some that it dropped. */
+struct value *reader_record(struct reader *reader, struct json_object *entry, enum value_kind table);
 
 /* Checks that every value of the current scope has its records. */
 void reader_check_scope(struct reader *reader);

@@ -185,9 +185,6 @@ static uint32_t find_key(const struct span *keys, uint32_t count, struct span ke
 }
 
 static struct argument read_by_key(struct reader *reader, struct span key, enum naming naming) {
-    if (span_equal(key, SPAN("as_tensor"))) {
-        return read_tensor(reader, naming);
-    }
     uint32_t kind = find_key(format_argument_keys, ARGUMENT_KIND_COUNT, key);
     if (kind < ARGUMENT_KIND_COUNT) {
         return read_payload(reader, kind, naming);
@@ -205,6 +202,11 @@ static struct argument read_by_key(struct reader *reader, struct span key, enum 
 
 static struct argument read_union(struct reader *reader, enum naming naming, bool may_be_graph) {
     const char *start = json_here(&reader->json);
+    struct span name;
+    if (reader->json.depth + 2 <= JSON_MAX_DEPTH &&
+        json_accept_around(&reader->json, SPAN("{\"as_tensor\": {\"name\": \""), &name, SPAN("\"}}"))) {
+        return reader_resolve(reader, name.data - 1, name, ARGUMENT_TENSOR, naming);
+    }
     struct span key = json_open_union(&reader->json);
     if (!may_be_graph && span_equal(key, SPAN("as_graph"))) {
         READER_FAIL(reader, start, "A subgraph can only be a direct argument of a node.");

@@ -51,9 +51,8 @@ static void check_use(struct reader *reader, const char *at, value_id id, enum v
     }
 }
 
-struct argument read_name(struct reader *reader, enum argument_kind kind, enum naming naming) {
-    const char *at = json_here(&reader->json);
-    struct span name = json_string(&reader->json);
+struct argument reader_resolve(struct reader *reader, const char *at, struct span name,
+                               enum argument_kind kind, enum naming naming) {
     enum value_kind value_kind = (enum value_kind)(kind - ARGUMENT_TENSOR);
     uint64_t hash = span_hash(name);
     value_id id = find_hashed(reader, name, hash);
@@ -84,17 +83,25 @@ struct argument read_name(struct reader *reader, enum argument_kind kind, enum n
     return (struct argument){.kind = kind, .value = id};
 }
 
-struct value *reader_record(struct reader *reader, const char *at, struct span name,
-                            enum value_kind table) {
-    value_id id = reader_find(reader, name);
+struct argument read_name(struct reader *reader, enum argument_kind kind, enum naming naming) {
+    const char *at = json_here(&reader->json);
+    return reader_resolve(reader, at, json_string(&reader->json), kind, naming);
+}
+
+struct value *reader_record(struct reader *reader, struct json_object *entry, enum value_kind table) {
+    value_id id = reader_find(reader, entry->key);
     if (!id) {
+        json_remember_key(&reader->json, entry);
         return NULL;
+    }
+    if (reader->notes.items[id].recorded_in_tables >> table & 1) {
+        json_fail_duplicate(&reader->json, entry);
     }
     struct value *value = program_value(reader->program, id);
     if (value->kind == VALUE_TENSOR && table == VALUE_SYM_INT) {
         value->held_as_scalar = true;
     } else if (value->kind != table) {
-        fail_kind(reader, at, id, "recorded", table);
+        fail_kind(reader, json_here(&reader->json), id, "recorded", table);
     }
     reader->notes.items[id].recorded_in_tables |= 1U << table;
     return value;

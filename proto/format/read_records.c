@@ -281,9 +281,9 @@ static void read_record(struct reader *reader, enum value_kind table, struct val
 struct span read_table(struct reader *reader, enum value_kind table) {
     struct json *json = &reader->json;
     struct json_object object = json_open_object(json);
-    while (json_next_member(json, &object)) {
+    while (json_next_key(json, &object)) {
         struct value unused;
-        struct value *value = reader_record(reader, json_here(json), object.key, table);
+        struct value *value = reader_record(reader, &object, table);
         read_record(reader, table, value ? value : &unused);
     }
     return json_since(json, object.start);
