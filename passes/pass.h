@@ -23,6 +23,7 @@ struct pass_run {
     /* Memory that one pass after another reuses. */
     value_table uses;
     value_table replacements;
+    bool any_replaced;
     node_list spare_nodes;
 };
 

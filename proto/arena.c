@@ -92,7 +92,8 @@ static void withdraw_allowance(struct arena *arena) {
 static void grant_allowance(struct arena *arena) {
     if (RED_ZONE == 0 && arena->allocations_left == SIZE_MAX) {
         size_t left = arena->limit - arena->used;
-        arena->allowance = (left < arena->room ? left : arena->room) / ARENA_ALIGNMENT * ARENA_ALIGNMENT;
+        arena->allowance =
+            (left < arena->room ? left : arena->room) / ARENA_ALIGNMENT * ARENA_ALIGNMENT;
         arena->used += arena->allowance;
         arena->room -= arena->allowance;
     }

@@ -61,7 +61,8 @@ static inline void *context_alloc(struct context *context, size_t count, size_t 
     return memset(context_alloc_raw(context, count, size), 0, count * size);
 }
 
-static inline void *context_copy(struct context *context, const void *items, size_t count, size_t size) {
+static inline void *context_copy(struct context *context, const void *items, size_t count,
+                                 size_t size) {
     void *copy = context_alloc_raw(context, count, size);
     return count ? memcpy(copy, items, count * size) : copy;
 }

@@ -61,7 +61,8 @@ static inline char json_peek(struct json *json) {
 
 /* Moves past `text` if exactly that comes next. With a literal, this is a few instructions. */
 static inline bool json_accept(struct json *json, struct span text) {
-    if ((size_t)(json->end - json->at) < text.size || !bytes_equal(json->at, text.data, text.size)) {
+    if ((size_t)(json->end - json->at) < text.size ||
+        !bytes_equal(json->at, text.data, text.size)) {
         return false;
     }
     json->at += text.size;
@@ -162,10 +163,10 @@ struct json_record {
     const struct json_field *fields;
     uint32_t count;
     uint32_t expected;
-    uint32_t in_order;  /* `count` while all keys came as Python writes them, and then 0 */
-    uint32_t seen;      /* kept up only from then on */
-    uint32_t waiting; /* seen, but put off until the fields that they come after are read */
-    const char *end;  /* set once the closing brace was reached */
+    uint32_t in_order; /* `count` while all keys came as Python writes them, and then 0 */
+    uint32_t seen;     /* kept up only from then on */
+    uint32_t waiting;  /* seen, but put off until the fields that they come after are read */
+    const char *end;   /* set once the closing brace was reached */
     const char *waiting_at[JSON_MAX_FIELDS];
 };
 
@@ -175,7 +176,8 @@ void json_open_record(struct json *json, struct json_record *record,
 bool json_next_field_in_any_order(struct json *json, struct json_record *record);
 
 /* Takes the key that Python would write next, without scanning it. */
-static inline bool json_next_field(struct json *json, struct json_record *record) {
+__attribute__((always_inline)) static inline bool json_next_field(struct json *json,
+                                                                  struct json_record *record) {
     uint32_t next = record->expected;
     if (next < record->in_order && record->fields[next].after >> next == 0) {
         struct span key = record->fields[next].spelling;

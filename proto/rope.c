@@ -4,7 +4,7 @@ enum {
     FIRST_CHUNK = 256,
     LARGEST_CHUNK = 128 * 1024,
     /* Under this size, copying a span is cheaper than sending one more piece. */
-    SHORTEST_REFERENCE = 512,
+    SHORTEST_REFERENCE = 128,
 };
 
 static void add_piece(struct context *context, struct rope *rope, struct span piece) {

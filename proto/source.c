@@ -63,16 +63,18 @@ struct span node_source(struct context *context, const struct node *node) {
         return SPAN("");
     }
     struct frame chosen = {0};
-    bool chosen_is_users = false;
     for (struct span trace = json_string(&json); trace.size;) {
-        const char *newline = memchr(trace.data, '\n', trace.size);
-        struct span line = {trace.data, newline ? (size_t)(newline + 1 - trace.data) : trace.size};
+        const char *newline = memrchr(trace.data, '\n', trace.size);
+        struct span line = drop(trace, newline ? (size_t)(newline + 1 - trace.data) : 0);
         struct frame frame;
-        if (parse_frame(line, &frame) && (!chosen_is_users || !is_in_pytorch(frame.path))) {
-            chosen = frame;
-            chosen_is_users = !is_in_pytorch(frame.path);
+        if (parse_frame(line, &frame)) {
+            if (!is_in_pytorch(frame.path)) {
+                chosen = frame;
+                break;
+            }
+            chosen = chosen.line.size ? chosen : frame;
         }
-        trace = drop(trace, line.size);
+        trace.size -= line.size + (newline != NULL);
     }
     if (!chosen.line.size) {
         return SPAN("");

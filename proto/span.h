@@ -51,21 +51,31 @@ static inline uint64_t hash_mix(uint64_t hash, uint64_t word) {
     return hash ^ (hash >> 29);
 }
 
+static inline uint64_t load_word(const char *at) {
+    uint64_t word;
+    memcpy(&word, at, sizeof word);
+    return word;
+}
+
+/* Two words at a time, so that one multiplication need not wait for the other. */
 static inline uint64_t span_hash(struct span text) {
-    uint64_t hash = text.size;
-    uint64_t word = 0;
-    if (text.size < sizeof word) {
+    const size_t word = sizeof(uint64_t);
+    uint64_t even = text.size;
+    uint64_t odd = 0;
+    if (text.size < word) {
         for (size_t i = 0; i < text.size; i++) {
-            word = word << 8 | (unsigned char)text.data[i];
+            odd = odd << 8 | (unsigned char)text.data[i];
         }
-        return hash_mix(hash_mix(hash, word), 0);
+        return hash_mix(hash_mix(even, odd), 0);
     }
-    for (size_t i = 0; i + sizeof word < text.size; i += sizeof word) {
-        memcpy(&word, text.data + i, sizeof word);
-        hash = hash_mix(hash, word);
+    const char *at = text.data;
+    const char *last = text.data + text.size - word;
+    for (; last - at > (ptrdiff_t)word; at += 2 * word) {
+        even = hash_mix(even, load_word(at));
+        odd = hash_mix(odd, load_word(at + word));
     }
-    memcpy(&word, text.data + text.size - sizeof word, sizeof word);
-    return hash_mix(hash_mix(hash, word), 0);
+    even = hash_mix(even, load_word(at < last ? at : last));
+    return hash_mix(hash_mix(even, 0), hash_mix(odd, load_word(last)));
 }
 
 #endif

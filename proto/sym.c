@@ -248,7 +248,7 @@ sym sym_sub(struct sym_table *table, sym a, sym b) {
     return add_multiple(table, a, -1, b);
 }
 
-sym sym_mul(struct sym_table *table, sym a, sym b) {
+sym sym_mul_expressions(struct sym_table *table, sym a, sym b) {
     int64_t result;
     if (sym_is_constant(a) && sym_is_constant(b)) {
         bool overflowed = __builtin_mul_overflow(a, b, &result);

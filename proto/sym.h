@@ -58,7 +58,14 @@ void sym_set_range(struct sym_table *table, struct span name, int64_t least, int
 
 sym sym_add(struct sym_table *table, sym a, sym b);
 sym sym_sub(struct sym_table *table, sym a, sym b);
-sym sym_mul(struct sym_table *table, sym a, sym b);
+sym sym_mul_expressions(struct sym_table *table, sym a, sym b);
+
+static inline sym sym_mul(struct sym_table *table, sym a, sym b) {
+    int64_t product;
+    bool is_plain = (a | b) >= 0 && !__builtin_mul_overflow(a, b, &product);
+    return is_plain ? product : sym_mul_expressions(table, a, b);
+}
+
 sym sym_floor_div(struct sym_table *table, sym a, sym b);
 sym sym_min(struct sym_table *table, sym a, sym b);
 sym sym_max(struct sym_table *table, sym a, sym b);

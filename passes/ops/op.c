@@ -64,19 +64,3 @@ bool node_must_run(const struct node *node) {
     }
     return false;
 }
-
-bool node_only_moves(const struct node *node) {
-    switch (node->op->id) {
-    case OP_CLONE:
-    case OP_COPY:
-    case OP_TO_COPY:
-    case OP_UNSAFE_VIEW:
-    case OP_SLICE_SCATTER:
-    case OP_SELECT_SCATTER:
-    case OP_DIAGONAL_SCATTER:
-    case OP_AS_STRIDED_SCATTER:
-        return true;
-    default:
-        return op_has(node->op, OP_IS_VIEW | OP_IS_VIEW_COPY) && !op_has(node->op, OP_IS_CUSTOM);
-    }
-}

@@ -66,6 +66,11 @@ static inline bool op_has_schema(const struct op *op) {
     return !op_has(op, OP_IS_SCALAR | OP_IS_HIGHER_ORDER);
 }
 
+static inline bool op_is_scatter(const struct op *op) {
+    return op->id == OP_SLICE_SCATTER || op->id == OP_SELECT_SCATTER ||
+           op->id == OP_DIAGONAL_SCATTER || op->id == OP_AS_STRIDED_SCATTER;
+}
+
 /* ---- Questions about a bound node ---- */
 
 /* The first subgraph among the arguments from `*index` on, which is moved past it; or NULL. */
@@ -108,6 +113,17 @@ static inline bool node_can_be_skipped(const struct node *node) {
 }
 
 /* Whether its results only hold elements of its operands, moved or converted. */
-bool node_only_moves(const struct node *node);
+static inline bool node_only_moves(const struct node *node) {
+    switch (node->op->id) {
+    case OP_CLONE:
+    case OP_COPY:
+    case OP_TO_COPY:
+    case OP_UNSAFE_VIEW:
+        return true;
+    default:
+        return op_is_scatter(node->op) ||
+               (op_has(node->op, OP_IS_VIEW | OP_IS_VIEW_COPY) && !op_has(node->op, OP_IS_CUSTOM));
+    }
+}
 
 #endif

@@ -107,7 +107,9 @@ value_id emit_join(struct builder *builder, enum op_id id, const value_id *parts
 const struct step *value_step(const struct program *program, value_id value, enum step_kind kind);
 
 /* A node with a step is a view of its first operand, or else a scatter of its second into that. */
-bool node_is_scatter(const struct node *node);
+static inline bool node_is_scatter(const struct node *node) {
+    return node && node->step && op_is_scatter(node->op);
+}
 
 static inline bool node_is_step(const struct node *node) {
     return node && node->step && !node_is_scatter(node);

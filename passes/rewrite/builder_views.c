@@ -27,11 +27,6 @@ static const enum op_id scatter_operators[STEP_KIND_COUNT] = {
     [STEP_STRIDED] = OP_AS_STRIDED_SCATTER,
 };
 
-bool node_is_scatter(const struct node *node) {
-    return node && node->step && node->op->id &&
-           node->op->id == scatter_operators[node->step->kind];
-}
-
 const struct step *value_step(const struct program *program, value_id value, enum step_kind kind) {
     const struct node *producer = program_value(program, value)->producer;
     return node_is_step(producer) && producer->step->kind == kind ? producer->step : NULL;

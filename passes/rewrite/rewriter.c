@@ -60,7 +60,7 @@ static void rewrite_graph(struct pass_run *run, struct graph *graph,
     }
     for (uint32_t i = 0; i < graph->nodes.count; i++) {
         struct node *node = graph->nodes.items[i];
-        FOR_EACH_OPERAND (operand, node) {
+        FOR_EACH_LEAF (operand, node->arguments, run->any_replaced ? node->argument_count : 0) {
             node_set_operand(program, node, operand, replacement_of(run, operand->value));
         }
         FOR_EACH_BODY (body, node) {
@@ -91,6 +91,7 @@ static void rewrite_graph(struct pass_run *run, struct graph *graph,
 void rewrite_program(struct pass_run *run, struct rewrite_rules rules) {
     value_table_clear(run->program, &run->uses);
     value_table_clear(run->program, &run->replacements);
+    run->any_replaced = false;
     if (rules.counts_uses) {
         count_uses(&run->uses, run->program->graph);
     }
@@ -108,6 +109,7 @@ void rewriter_forward(struct rewriter *rewriter, value_id old, value_id replacem
     struct context *context = rewriter->program->context;
     uint32_t uses = rewriter_uses(rewriter, old);
     *VECTOR_AT(context, &run->replacements, old) = replacement;
+    run->any_replaced = true;
     *VECTOR_AT(context, &run->uses, replacement) += uses;
     if (replacement >= rewriter->first_new) {
         builder_inherit_name(&rewriter->builder, replacement, old);

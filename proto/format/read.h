@@ -12,6 +12,7 @@ enum {
 struct scope {
     struct table names; /* to value ids */
     VECTOR(value_id) values;
+    uint32_t recorded; /* all tensors among this many of `values` have their record */
 };
 
 /* What the reader has yet to check of a value. */
@@ -58,6 +59,9 @@ static inline struct span reader_keep(struct reader *reader, struct span name) {
     return (struct span){context_copy(reader->context, name.data, name.size, 1), name.size};
 }
 
+/* Makes room in the current scope at once, which is cheaper than growing. */
+void reader_expect_values(struct reader *reader, size_t count);
+
 value_id reader_find(const struct reader *reader, struct span name);
 
 /* The value `name`, which stands at `at` and is spelled as `kind`. */
@@ -69,7 +73,8 @@ struct argument read_name(struct reader *reader, enum argument_kind kind, enum n
 
 /* The value that the current key of the table for `table` names, which must not have come before.
  * NULL if there is no such value, as PyTorch may list some that it dropped. */
-struct value *reader_record(struct reader *reader, struct json_object *entry, enum value_kind table);
+struct value *reader_record(struct reader *reader, struct json_object *entry,
+                            enum value_kind table);
 
 /* Checks that every value of the current scope has its records. */
 void reader_check_scope(struct reader *reader);

@@ -204,7 +204,8 @@ static struct argument read_union(struct reader *reader, enum naming naming, boo
     const char *start = json_here(&reader->json);
     struct span name;
     if (reader->json.depth + 2 <= JSON_MAX_DEPTH &&
-        json_accept_around(&reader->json, SPAN("{\"as_tensor\": {\"name\": \""), &name, SPAN("\"}}"))) {
+        json_accept_around(&reader->json, SPAN("{\"as_tensor\": {\"name\": \""), &name,
+                           SPAN("\"}}"))) {
         return reader_resolve(reader, name.data - 1, name, ARGUMENT_TENSOR, naming);
     }
     struct span key = json_open_union(&reader->json);

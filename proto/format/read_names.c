@@ -10,6 +10,12 @@ static const char *const kind_names[VALUE_TABLE_COUNT] = {
     [VALUE_CUSTOM_OBJECT] = "a custom object",
 };
 
+void reader_expect_values(struct reader *reader, size_t count) {
+    VECTOR_RESERVE(reader->context, &reader->program->values, count);
+    VECTOR_RESERVE(reader->context, &reader->notes, count);
+    table_reserve(reader->context, &reader->scope->names, count);
+}
+
 static value_id find_hashed(const struct reader *reader, struct span name, uint64_t hash) {
     struct table_probe probe = table_probe(&reader->scope->names, hash);
     for (value_id id; (id = table_next(&probe));) {
@@ -88,8 +94,22 @@ struct argument read_name(struct reader *reader, enum argument_kind kind, enum n
     return reader_resolve(reader, at, json_string(&reader->json), kind, naming);
 }
 
-struct value *reader_record(struct reader *reader, struct json_object *entry, enum value_kind table) {
-    value_id id = reader_find(reader, entry->key);
+/* PyTorch lists the tensors in the order of their definitions. */
+static value_id find_recorded(struct reader *reader, struct span name) {
+    struct scope *scope = reader->scope;
+    for (; scope->recorded < scope->values.count; scope->recorded++) {
+        value_id id = scope->values.items[scope->recorded];
+        const struct value *value = program_value(reader->program, id);
+        if (value->kind == VALUE_TENSOR && !reader->notes.items[id].recorded_in_tables) {
+            return span_equal(value->name, name) ? id : reader_find(reader, name);
+        }
+    }
+    return reader_find(reader, name);
+}
+
+struct value *reader_record(struct reader *reader, struct json_object *entry,
+                            enum value_kind table) {
+    value_id id = find_recorded(reader, entry->key);
     if (!id) {
         json_remember_key(&reader->json, entry);
         return NULL;

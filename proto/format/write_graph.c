@@ -87,10 +87,9 @@ static bool is_spliced(const struct writer *writer, const struct node *node) {
     return node->text.size && !writer->strip_metadata;
 }
 
-/* Whether `next` follows `run` in the request, with just the comma that we would write between. */
+/* Whether `next` follows `run` in the request, with a separator as long as ours between. */
 static bool continues(struct span run, struct span next) {
-    const char *end = run.data + run.size;
-    return (uintptr_t)next.data - (uintptr_t)end == 2 && end[0] == ',' && end[1] == ' ';
+    return (uintptr_t)next.data - (uintptr_t)(run.data + run.size) == 2;
 }
 
 /* Untouched neighbours go out as one piece. */
