@@ -45,64 +45,6 @@ struct view *view_derive(struct builder *builder, struct view *parent, const str
     return view;
 }
 
-/* ---- Doubt ---- */
-
-static struct doubt *doubt_of(struct alias_set *set) {
-    while (set->doubt && set->doubt->merged_into) {
-        set->doubt = set->doubt->merged_into;
-    }
-    return set->doubt;
-}
-
-void alias_set_doubt(struct builder *builder, struct alias_set *a, struct alias_set *b,
-                     const struct node *cause) {
-    struct context *context = builder->program->context;
-    struct alias_set *sets[] = {a, b};
-    for (size_t i = 0; i < 2; i++) {
-        if (!sets[i]->doubt) {
-            sets[i]->doubt = NEW(context, struct doubt);
-            VECTOR_PUSH(context, &sets[i]->doubt->members, sets[i]);
-        }
-    }
-    bool a_is_larger = doubt_of(a)->members.count >= doubt_of(b)->members.count;
-    struct doubt *larger = doubt_of(a_is_larger ? a : b);
-    struct doubt *smaller = doubt_of(a_is_larger ? b : a);
-    larger->cause = cause;
-    for (uint32_t i = 0; smaller != larger && i < smaller->members.count; i++) {
-        VECTOR_PUSH(context, &larger->members, smaller->members.items[i]);
-    }
-    smaller->merged_into = smaller == larger ? NULL : larger;
-}
-
-void alias_set_require_certain(const struct builder *builder, const struct alias_set *set) {
-    if (!set->doubtful_write) {
-        return;
-    }
-    const struct program *program = builder->program;
-    const struct doubt *doubt = set->doubt;
-    while (doubt->merged_into) {
-        doubt = doubt->merged_into;
-    }
-    node_fail(program, set->doubtful_write, ERROR_UNDECIDED_ALIAS,
-              "This write may or may not reach a tensor that is used later: we cannot tell whether "
-              "%.*s (%.*s) shares its operand's storage. Clone its result or its operand.",
-              SPAN_ARGS(node_label(program, doubt->cause)), SPAN_ARGS(doubt->cause->op->name));
-}
-
-static void cast_doubt(struct alias_set *set, const struct node *writer) {
-    struct doubt *doubt = doubt_of(set);
-    if (!doubt) {
-        return;
-    }
-    for (uint32_t i = 0; i < doubt->members.count; i++) {
-        struct alias_set *member = doubt->members.items[i];
-        member->doubtful_write = member == set ? member->doubtful_write : writer;
-    }
-    /* The others are lost for good, so no later write needs to visit them. */
-    doubt->members.items[0] = set;
-    doubt->members.count = 1;
-}
-
 /* ---- Moving the focus ---- */
 
 static bool leads_to_focus(const struct view *view) {
@@ -284,5 +226,5 @@ void view_write(struct builder *builder, struct view *view, value_id value) {
     view->value = value;
     view->generation = set->writes.count;
     set->writer = builder->origin;
-    cast_doubt(set, builder->origin);
+    alias_set_cast_doubt(set, builder->origin);
 }

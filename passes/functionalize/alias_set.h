@@ -43,6 +43,15 @@ struct doubt {
     struct doubt *merged_into;
 };
 
+/* A copy that would be a view if some dynamic size were 1, as `reshape` of a transposed batch is.
+ */
+struct near_alias {
+    const struct node *cause;
+    struct alias_set *source;
+    uint32_t generation; /* of `source`, when it was copied */
+    bool matters;        /* one of the two was written, and then the other used */
+};
+
 struct alias_set {
     struct view *base;
     struct view *focus;
@@ -53,7 +62,9 @@ struct alias_set {
     enum memory_format format;   /* that it was given on purpose, or 0 */
     uint32_t occurrences;        /* among the operands of one node, while that is being handled */
     struct doubt *doubt;
-    const struct node *doubtful_write; /* to another member of `doubt` */
+    const struct node *doubtful_write;     /* to another member of `doubt` */
+    struct near_alias *near_alias;         /* that made this set */
+    struct near_alias *written_near_alias; /* of which this set is the source */
 };
 
 /* The base of a new storage with this layout, which holds `value`. */
@@ -71,11 +82,16 @@ value_id view_read(struct builder *builder, struct view *view);
 /* `value` has the view's dtype and sizes. The writer is the builder's origin. */
 void view_write(struct builder *builder, struct view *view, value_id value);
 
+/* ---- doubt.c ---- */
+
 /* Notes that `cause` may have made these two sets one storage. */
 void alias_set_doubt(struct builder *builder, struct alias_set *a, struct alias_set *b,
                      const struct node *cause);
 
-/* Refuses the program if a doubtful write may have reached the set. */
+/* Tells the sets that may be one with `set` that it was written. */
+void alias_set_cast_doubt(struct alias_set *set, const struct node *writer);
+
+/* To be called at each use. Refuses the program if a doubtful write may have reached the set. */
 void alias_set_require_certain(const struct builder *builder, const struct alias_set *set);
 
 /* ---- Addressing the storage itself (storage.c) ---- */

@@ -196,6 +196,7 @@ static void functionalize_graph(struct functionalizer *f) {
             add_output(f, &outputs, graph->outputs.items[i], NULL);
         }
     }
+    warn_of_near_aliases(f);
     graph->nodes = f->builder.nodes;
     graph->outputs = outputs.arguments;
     graph->output_origins = outputs.origins.items;

@@ -32,6 +32,7 @@ struct functionalizer {
     struct builder builder;
     binding_table *bindings; /* by value, for the whole program */
     struct node *node;       /* being handled */
+    VECTOR(struct near_alias *) near_aliases;
 
     const struct autocast *autocast; /* of the node being handled */
     /* In a body that runs inside autocast regions: regions that switch those off. */
@@ -85,6 +86,7 @@ void read_operands(struct functionalizer *f, struct node *node);
 bool functionalize_draw(struct functionalizer *f, struct node *node, const struct op *manner);
 
 /* views.c */
+void warn_of_near_aliases(const struct functionalizer *f);
 void functionalize_view(struct functionalizer *f, struct node *node);
 void describe_view(struct functionalizer *f, struct view_call *call, const struct view *operand,
                    value_id result);
