@@ -132,6 +132,24 @@ static void remove_stale_socket(const struct address *address) {
     }
 }
 
+/* Linux opens the receive window by what arrives in a round trip, which on loopback is little. The
+ * sender then waits, and leaves the work of sending to our thread. Choosing a size ends that
+ * tuning, so it is done only where the system grants all of it. */
+static void widen_window(int descriptor, int family) {
+    const int wanted = 4 << 20;
+    int granted = 0;
+    socklen_t size = sizeof granted;
+    int trial = socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (trial < 0) {
+        return;
+    }
+    if (setsockopt(trial, SOL_SOCKET, SO_RCVBUF, &wanted, sizeof wanted) == 0 &&
+        getsockopt(trial, SOL_SOCKET, SO_RCVBUF, &granted, &size) == 0 && granted >= wanted) {
+        (void)setsockopt(descriptor, SOL_SOCKET, SO_RCVBUF, &wanted, sizeof wanted);
+    }
+    close(trial);
+}
+
 int address_listen(struct address *address, struct error *error) {
     int family = address->storage.ss_family;
     int descriptor = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -145,6 +163,9 @@ int address_listen(struct address *address, struct error *error) {
         const int on = 1;
         (void)setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
         (void)setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+        if (address_is_local(address)) {
+            widen_window(descriptor, family);
+        }
     }
     struct sockaddr *name = (struct sockaddr *)&address->storage;
     if (bind(descriptor, name, address->size) != 0 || listen(descriptor, SOMAXCONN) != 0 ||

@@ -108,5 +108,6 @@ void eliminate_common_subexpressions(struct pass_run *run) {
     uint32_t nodes = run->program->graph->nodes.count;
     VECTOR_RESERVE(run->program->context, &seen.nodes, nodes);
     table_reserve(run->program->context, &seen.index, nodes);
-    rewrite_program(run, (struct rewrite_rules){.visit = merge_if_seen, .state = &seen});
+    rewrite_program(run, (struct rewrite_rules){
+                             .visit = merge_if_seen, .state = &seen, .leaves_no_orphans = true});
 }

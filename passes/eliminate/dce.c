@@ -58,7 +58,8 @@ static bool drop_if_proven(struct rewriter *rewriter, struct node *node) {
 void eliminate_dead_code(struct pass_run *run) {
     /* No other pass makes an assertion provable, so once is enough. */
     if (!run->repeating) {
-        rewrite_program(run, (struct rewrite_rules){.visit = drop_if_proven});
+        rewrite_program(run,
+                        (struct rewrite_rules){.visit = drop_if_proven, .leaves_no_orphans = true});
     }
     uint32_t removed = remove_unused(run, node_can_be_skipped);
     if (removed) {

@@ -149,6 +149,8 @@ static bool to_copy(struct rewriter *rewriter, struct node *node) {
 void views_to_copies(struct pass_run *run) {
     struct splits splits = {0};
     value_table_clear(run->program, &splits.split_of);
-    rewrite_program(
-        run, (struct rewrite_rules){.begin = plan_splits, .visit = to_copy, .state = &splits});
+    rewrite_program(run, (struct rewrite_rules){.begin = plan_splits,
+                                                .visit = to_copy,
+                                                .state = &splits,
+                                                .leaves_no_orphans = true});
 }

@@ -98,7 +98,7 @@ void rewrite_program(struct pass_run *run, struct rewrite_rules rules) {
     bool changed_before = run->changed;
     run->changed = false;
     rewrite_graph(run, run->program->graph, &rules);
-    if (run->changed) {
+    if (run->changed && !rules.leaves_no_orphans) {
         remove_unused_moves(run);
     }
     run->changed |= changed_before;

@@ -26,7 +26,9 @@ struct rewrite_rules {
     visitor *visit;
     void (*finish)(struct rewriter *rewriter);
     void *state;
-    bool counts_uses; /* for `rewriter_uses`; it costs a walk of its own */
+    bool counts_uses;       /* for `rewriter_uses`; it costs a walk of its own */
+    bool leaves_no_orphans; /* or removes them itself, so that no unused view or copy need be looked
+                               for */
 };
 
 /* Whether it or a subgraph has a node that `matches`: a cheap way to find that a pass has no

@@ -8,7 +8,7 @@
 
 enum {
     /* Half of it is the buffer for uploads, but all of it is zeroed for every request. */
-    CONNECTION_POOL_BYTES = 512 * 1024,
+    CONNECTION_POOL_BYTES = 128 * 1024,
     /* Room past the limit, in which clients get a refusal and health checks an answer. */
     SURPLUS_CONNECTIONS = 64,
     SWEEP_MILLISECONDS = 50,
