@@ -194,7 +194,7 @@ static void bind_graph(struct program *program, struct graph *graph,
                 bind_graph(program, node->arguments[j].graph, registry, tolerate_unknown);
             }
         }
-        const struct op *op = registry_find(registry, node->target);
+        const struct op *op = registry_find(program->context, registry, node->target);
         if (!tolerate_unknown) {
             if (!op) {
                 refuse_unknown(program, node);

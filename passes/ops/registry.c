@@ -40,22 +40,64 @@ static const struct {
     {"harmless", 0},
 };
 
+/* Takes the text up to `separator` off the front of `text`. */
+static struct span take_until(struct span *text, char separator) {
+    const char *end = memchr(text->data, separator, text->size);
+    struct span taken = {text->data, end ? (size_t)(end - text->data) : text->size};
+    size_t skipped = taken.size + (end != NULL);
+    *text = (struct span){text->data + skipped, text->size - skipped};
+    return taken;
+}
+
 /* ---- Finding and adding ---- */
 
-static struct op *find_here(const struct registry *registry, struct span target, uint64_t hash) {
-    struct table_probe probe = table_probe(&registry->by_target, hash);
+static struct op *find_in(const struct op_list *list, struct span target, uint64_t hash) {
+    struct table_probe probe = table_probe(&list->by_target, hash);
     for (uint32_t index; (index = table_next(&probe));) {
-        if (span_equal(registry->ops.items[index]->target, target)) {
-            return registry->ops.items[index];
+        if (span_equal(list->ops.items[index]->target, target)) {
+            return list->ops.items[index];
         }
     }
     return NULL;
 }
 
-const struct op *registry_find(const struct registry *registry, struct span target) {
+/* The tables leave out the prefix, and the overload "default". */
+static const struct op_source *find_source(const struct registry *registry, struct span target) {
+    const struct span prefix = SPAN(ATEN_PREFIX);
+    if (!span_starts_with(target, prefix)) {
+        return NULL;
+    }
+    struct span name = {target.data + prefix.size, target.size - prefix.size};
+    struct span overload = name;
+    struct span stem = take_until(&overload, '.');
+    if (!overload.size) {
+        return NULL;
+    }
+    name = span_equal(overload, SPAN("default")) ? stem : name;
+    struct table_probe probe = table_probe(&registry->sources_by_name, span_hash(name));
+    for (uint32_t index; (index = table_next(&probe));) {
+        if (span_equal(registry->sources.items[index - 1].name, name)) {
+            return &registry->sources.items[index - 1];
+        }
+    }
+    return NULL;
+}
+
+static struct op *load(struct context *context, const struct registry *registry,
+                       const struct op_source *source);
+
+static struct op *find(struct context *context, const struct registry *registry,
+                       struct span target) {
     uint64_t hash = span_hash(target);
-    const struct op *op = registry->parent ? find_here(registry->parent, target, hash) : NULL;
-    return op ? op : find_here(registry, target, hash);
+    struct op *op = registry->inherited ? find_in(registry->inherited, target, hash) : NULL;
+    op = op ? op : find_in(registry->own, target, hash);
+    const struct op_source *source = op ? NULL : find_source(registry, target);
+    return source ? load(context, registry, source) : op;
+}
+
+const struct op *registry_find(struct context *context, const struct registry *registry,
+                               struct span target) {
+    return find(context, registry, target);
 }
 
 static struct span join(struct context *context, const struct span *parts, size_t count) {
@@ -70,21 +112,26 @@ static struct span join(struct context *context, const struct span *parts, size_
     return (struct span){text, size};
 }
 
-struct op *registry_edit(struct context *context, struct registry *registry, struct span name) {
+static struct op *find_by_name(struct context *context, const struct registry *registry,
+                               struct span name) {
     bool has_overload = memchr(name.data, '.', name.size) != NULL;
     struct span parts[] = {SPAN(ATEN_PREFIX), name, has_overload ? SPAN("") : SPAN(".default")};
     struct span target = join(context, parts, 3);
-    struct op *op = find_here(registry, target, span_hash(target));
-    if (!op && !(op = find_here(registry, name, span_hash(name)))) {
+    struct op *op = find(context, registry, target);
+    if (!op && !(op = find(context, registry, name))) {
         context_fail(context, ERROR_INTERNAL, "The operator table has no %.*s.", SPAN_ARGS(name));
     }
     return op;
 }
 
-static struct op *add(struct context *context, struct registry *registry, struct op op) {
+struct op *registry_edit(struct context *context, struct registry *registry, struct span name) {
+    return find_by_name(context, registry, name);
+}
+
+static struct op *add(struct context *context, struct op_list *list, struct op op) {
     struct op *added = COPY_ARRAY(context, struct op, &op, 1);
-    table_insert(context, &registry->by_target, span_hash(op.target), registry->ops.count);
-    VECTOR_PUSH(context, &registry->ops, added);
+    VECTOR_PUSH(context, &list->ops, added);
+    table_insert(context, &list->by_target, span_hash(op.target), list->ops.count - 1);
     return added;
 }
 
@@ -111,11 +158,11 @@ struct registry *registry_extend(struct context *context, const struct registry 
     struct registry *registry = NEW(context, struct registry);
     if (parent) {
         *registry = *parent;
-        memset(&registry->ops, 0, sizeof registry->ops);
-        registry->by_target = (struct table){0};
-        registry->parent = parent;
+        registry->inherited = parent->own;
     }
-    VECTOR_PUSH(context, &registry->ops, NULL);
+    registry->arena = context->arena;
+    registry->own = NEW(context, struct op_list);
+    VECTOR_PUSH(context, &registry->own->ops, NULL);
     return registry;
 }
 
@@ -127,21 +174,12 @@ void registry_add_custom(struct context *context, struct registry *registry, str
                      "The schema of %.*s must begin with its namespace, as in mylib::%.*s.",
                      SPAN_ARGS(op.schema.name), SPAN_ARGS(op.schema.name));
     }
-    if (!registry_find(registry, op.target)) {
-        add(context, registry, op);
+    if (!find(context, registry, op.target)) {
+        add(context, registry->own, op);
     }
 }
 
 /* ---- The tables ---- */
-
-/* Takes the text up to `separator` off the front of `text`. */
-static struct span take_until(struct span *text, char separator) {
-    const char *end = memchr(text->data, separator, text->size);
-    struct span taken = {text->data, end ? (size_t)(end - text->data) : text->size};
-    size_t skipped = taken.size + (end != NULL);
-    *text = (struct span){text->data + skipped, text->size - skipped};
-    return taken;
-}
 
 static bool next_entry(struct span *table, struct span *head, struct span *facts) {
     while (table->size) {
@@ -174,17 +212,17 @@ static enum op_flag flag_of(struct context *context, struct span word) {
                  SPAN_ARGS(word));
 }
 
-static void apply_facts(struct context *context, struct registry *registry, struct op *op,
+static void apply_facts(struct context *context, const struct registry *registry, struct op *op,
                         struct span facts) {
     while (facts.size) {
         struct span value = take_until(&facts, ' ');
         struct span key = take_until(&value, '=');
         if (span_equal(key, SPAN("twin"))) {
-            op->twin = registry_edit(context, registry, value);
+            op->twin = find_by_name(context, registry, value);
         } else if (span_equal(key, SPAN("dtype"))) {
             op->dtype_rules = value;
         } else if (span_equal(key, SPAN("copy"))) {
-            struct op *twin = registry_edit(context, registry, value);
+            struct op *twin = find_by_name(context, registry, value);
             twin->flags |= OP_IS_VIEW_COPY;
             op->copy_twin = twin;
         } else if (span_equal(key, SPAN("when"))) {
@@ -201,28 +239,48 @@ static void apply_facts(struct context *context, struct registry *registry, stru
     }
 }
 
-static void load_aten(struct context *context, struct registry *registry) {
-    struct span head;
-    struct span facts;
-    for (struct span table = span_of(aten_table); next_entry(&table, &head, &facts);) {
-        struct op op = op_from_schema(context, head);
-        op.name = take_until(&head, '(');
-        add(context, registry, op);
+static struct op *load(struct context *context, const struct registry *registry,
+                       const struct op_source *source) {
+    struct context lasting = *context;
+    lasting.arena = registry->arena;
+    struct op *op = add(&lasting, registry->own, op_from_schema(&lasting, source->schema));
+    op->name = source->name;
+    apply_facts(&lasting, registry, op, source->facts);
+    return op;
+}
+
+static bool has_fact(struct span facts, struct span fact) {
+    return memmem(facts.data, facts.size, fact.data, fact.size) != NULL;
+}
+
+static void index_aten(struct context *context, struct registry *registry) {
+    struct op_source source;
+    for (struct span table = span_of(aten_table);
+         next_entry(&table, &source.schema, &source.facts);) {
+        source.name = take_until(&(struct span){source.schema.data, source.schema.size}, '(');
+        VECTOR_PUSH(context, &registry->sources, source);
     }
-    /* Facts name other operators, so they wait until all are there. */
-    uint32_t index = 1;
-    for (struct span table = span_of(aten_table); next_entry(&table, &head, &facts);) {
-        apply_facts(context, registry, registry->ops.items[index++], facts);
+    table_reserve(context, &registry->sources_by_name, registry->sources.count);
+    for (uint32_t i = 0; i < registry->sources.count; i++) {
+        table_insert(context, &registry->sources_by_name,
+                     span_hash(registry->sources.items[i].name), i + 1);
+    }
+    /* These cannot wait: they share kernels with their twins. */
+    for (uint32_t i = 0; i < registry->sources.count; i++) {
+        source = registry->sources.items[i];
+        if (has_fact(source.facts, SPAN("copy=")) || has_fact(source.facts, SPAN("rebinds"))) {
+            find_by_name(context, registry, source.name);
+        }
     }
 }
 
 struct registry *registry_create(struct context *context) {
     struct registry *registry = registry_extend(context, NULL);
-    load_aten(context, registry);
+    index_aten(context, registry);
     struct span head;
     struct span facts;
     for (struct span table = span_of(builtin_table); next_entry(&table, &head, &facts);) {
-        struct op *op = add(context, registry, (struct op){.target = head, .name = head});
+        struct op *op = add(context, registry->own, (struct op){.target = head, .name = head});
         apply_facts(context, registry, op, facts);
     }
     for (struct span table = span_of(correction_table); next_entry(&table, &head, &facts);) {

@@ -1,14 +1,32 @@
-/* The table of operators. It is filled once, at start, and only read from then on. */
+/* The table of operators.
+ *
+ * Parsing all of ATen would take longer than most compilations, so an operator is parsed when it is
+ * first asked for, into the registry that was asked. The first registry gets those with kernels or
+ * corrections at start, and is only read from then on. Each request extends it with its own. */
 #ifndef DEALIAS_PASSES_OPS_REGISTRY_H
 #define DEALIAS_PASSES_OPS_REGISTRY_H
 
 #include "passes/ops/op.h"
 #include "proto/table.h"
 
-struct registry {
-    const struct registry *parent; /* of a request's own registry, which adds custom operators */
-    VECTOR(struct op *) ops;       /* the first is unused */
+struct op_list {
+    VECTOR(struct op *) ops; /* the first is unused */
     struct table by_target;
+};
+
+/* A line of aten.txt. */
+struct op_source {
+    struct span name;
+    struct span schema;
+    struct span facts;
+};
+
+struct registry {
+    struct arena *arena;
+    struct op_list *own;
+    const struct op_list *inherited; /* NULL in the first registry */
+    VECTOR(struct op_source) sources;
+    struct table sources_by_name; /* to one more than the index */
     const struct op *named[OP_ID_COUNT];
     const struct kernel *fallbacks[KEY_COUNT];
 };
@@ -22,7 +40,8 @@ struct registry *registry_extend(struct context *context, const struct registry 
 void registry_add_custom(struct context *context, struct registry *registry, struct span schema);
 
 /* By its target in a graph; NULL if unknown. */
-const struct op *registry_find(const struct registry *registry, struct span target);
+const struct op *registry_find(struct context *context, const struct registry *registry,
+                               struct span target);
 
 /* By its name in the tables, for filling the registry. An unknown name is our own fault. */
 struct op *registry_edit(struct context *context, struct registry *registry, struct span name);

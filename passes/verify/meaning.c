@@ -25,8 +25,8 @@ void meaning_register_kernels(struct context *context, struct registry *registry
     dispatch_register(context, registry, KEY_ELEMENT, element_composite_kernels);
     dispatch_register(context, registry, KEY_ELEMENT, element_control_kernels);
     /* A view's kernel serves its `_copy` twin, and the form that rebinds its operand. */
-    for (uint32_t i = 1; i < registry->ops.count; i++) {
-        struct op *op = registry->ops.items[i];
+    for (uint32_t i = 1; i < registry->own->ops.count; i++) {
+        struct op *op = registry->own->ops.items[i];
         if (op->copy_twin) {
             registry_edit(context, registry, op->copy_twin->name)->kernels[KEY_ELEMENT] =
                 op->kernels[KEY_ELEMENT];

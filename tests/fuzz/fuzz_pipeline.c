@@ -34,9 +34,10 @@ static void prepare(struct context *context) {
     lasting.compiler = compiler_create(context->error);
     lasting.arena = arena_create(SIZE_MAX);
     struct context keeper = {lasting.arena, context->error, .escape = context->escape};
-    lasting.registry = checker_registry(&keeper);
-    for (uint32_t i = 1; i < lasting.registry->ops.count; i++) {
-        const struct op *op = lasting.registry->ops.items[i];
+    struct registry *registry = checker_registry(&keeper);
+    lasting.registry = registry;
+    for (uint32_t i = 0; i < registry->sources.count; i++) {
+        const struct op *op = registry_edit(&keeper, registry, registry->sources.items[i].name);
         if (op->kernels[KEY_ELEMENT] || (op->twin && op->twin->kernels[KEY_ELEMENT])) {
             VECTOR_PUSH(&keeper, &lasting.movers, op);
         }
@@ -133,7 +134,7 @@ static void damage_type(struct recipe *recipe, struct value *value) {
 static const struct op *take_operator(struct recipe *recipe) {
     const struct registry *registry = lasting.registry;
     if (take(recipe, 4) == 0) {
-        return registry->ops.items[1 + take(recipe, registry->ops.count - 1)];
+        return registry->own->ops.items[1 + take(recipe, registry->own->ops.count - 1)];
     }
     return lasting.movers.items[take(recipe, lasting.movers.count)];
 }

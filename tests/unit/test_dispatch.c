@@ -88,13 +88,32 @@ static void registering_checks_the_schema(struct context *context) {
 
 static void the_table_knows_twins_and_hidden_writes(struct context *context) {
     struct registry *registry = registry_create(context);
-    const struct op *add = registry_find(registry, SPAN("torch.ops.aten.add_.Tensor"));
+    const struct op *add = registry_find(context, registry, SPAN("torch.ops.aten.add_.Tensor"));
     assert_true(op_has(add, OP_WRITES));
     assert_string_equal(sandbox_string(context, add->twin->name), "add.Tensor");
     assert_string_equal(sandbox_string(context, registry->named[OP_SLICE]->copy_twin->name),
                         "slice_copy.Tensor");
     assert_true(op_has(registry->named[OP_BATCH_NORM], OP_WRITES));
-    assert_null(registry_find(registry, SPAN("torch.ops.aten.add_")));
+    assert_null(registry_find(context, registry, SPAN("torch.ops.aten.add_")));
+}
+
+static void a_request_loads_the_other_operators_for_itself(struct context *context) {
+    const struct registry *first = registry_create(context);
+    uint32_t loaded_at_start = first->own->ops.count;
+    struct registry *request = registry_extend(context, first);
+    for (uint32_t i = 0; i < first->sources.count; i++) {
+        const struct op *op = registry_edit(context, request, first->sources.items[i].name);
+        assert_true(span_equal(op->name, first->sources.items[i].name));
+        assert_ptr_equal(registry_find(context, request, op->target), op);
+    }
+    assert_int_equal(first->own->ops.count, loaded_at_start);
+    assert_true(request->own->ops.count > loaded_at_start);
+    for (uint32_t i = 1; i < request->own->ops.count; i++) {
+        const struct op *op = request->own->ops.items[i];
+        assert_false(op->copy_twin || op_has(op, OP_REBINDS | OP_IS_VIEW_COPY));
+    }
+    assert_null(registry_find(context, request, SPAN("torch.ops.aten.add.Tensor.default")));
+    assert_null(registry_find(context, request, SPAN("torch.ops.aten.relu.")));
 }
 
 static void schemas_give_types_aliases_and_defaults(struct context *context) {
@@ -136,6 +155,7 @@ int main(void) {
         SANDBOX_TEST(unboxed_calls_check_their_signature),
         SANDBOX_TEST(registering_checks_the_schema),
         SANDBOX_TEST(the_table_knows_twins_and_hidden_writes),
+        SANDBOX_TEST(a_request_loads_the_other_operators_for_itself),
         SANDBOX_TEST(schemas_give_types_aliases_and_defaults),
         SANDBOX_TEST(malformed_schemas_are_errors),
     };

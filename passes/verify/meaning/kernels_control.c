@@ -150,8 +150,8 @@ BOXED_KERNEL(element_call, autocast);
 static void auto_functionalized(struct element_call *call, const struct node *node) {
     check_require(call->check,
                   node->argument_count > 0 && node->arguments[0].kind == ARGUMENT_OPERATOR);
-    const struct op *op =
-        registry_find(call->machine->comparison->registry, argument_text(&node->arguments[0]));
+    const struct op *op = registry_find(call->check->context, call->machine->comparison->registry,
+                                        argument_text(&node->arguments[0]));
     if (op && op_has_schema(op)) {
         call->node = call_rename(call, node, op);
     }
