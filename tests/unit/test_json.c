@@ -181,6 +181,40 @@ static void both_scans_find_the_first_special_byte(struct context *context) {
     }
 }
 
+static void skip_string(void *data) {
+    json_skip_string(data);
+}
+
+/* A byte at a time; NULL if the string is malformed. */
+static const char *expected_string_end(const char *at) {
+    for (at++; *at != '"'; at++) {
+        if (*at < ' ' || (*at == '\\' && (!*++at || !strchr("\\\"n", *at)))) {
+            return NULL;
+        }
+    }
+    return at + 1;
+}
+
+static void escapes_are_read_alike_at_every_place_in_a_vector(struct context *context) {
+    static const char letters[] = "\\\"nx\t";
+    enum {
+        LETTERS = sizeof letters - 1,
+        LENGTH = 5,
+        WORDS = LETTERS * LETTERS * LETTERS * LETTERS * LETTERS
+    };
+    for (size_t place = 3; place < 22; place++) {
+        for (int word = 0; word < WORDS; word++) {
+            char text[] = "\"\\n.........................................\"";
+            for (int i = 0, rest = word; i < LENGTH; i++, rest /= LETTERS) {
+                text[place + i] = letters[rest % LETTERS];
+            }
+            struct json json = json_start(context, span_of(text));
+            assert_ptr_equal(context_run(context, skip_string, &json) ? json.at : NULL,
+                             expected_string_end(text));
+        }
+    }
+}
+
 static void utf8_holds_for_every_code_point(struct context *context) {
     (void)context;
     for (uint32_t code_point = 0; code_point <= 0x110000; code_point++) {
@@ -207,6 +241,7 @@ int main(void) {
         SANDBOX_TEST(quotes_strings),
         SANDBOX_TEST(reads_fields_in_the_order_that_they_need),
         SANDBOX_TEST(both_scans_find_the_first_special_byte),
+        SANDBOX_TEST(escapes_are_read_alike_at_every_place_in_a_vector),
         SANDBOX_TEST(utf8_holds_for_every_code_point),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
