@@ -100,26 +100,33 @@ def requests():
 
 
 def load():
-    def under_load(starting, body):
+    def under_load(starting, path, body):
         with starting as server:
-            rate, p99 = measure.load(server, body)
+            rate, p99 = measure.load(server, path, body)
         return f"{rate:,.0f}/s, p99 {ms(p99)}"
+
+    def with_workers(count, path, body):
+        return under_load(loopback.daemon(DEALIAS, "--workers", str(count)), path, body)
 
     print_models(
         "Under load",
         lambda export: {
-            "1 worker": under_load(loopback.daemon(DEALIAS, "--workers", "1"), export.body),
-            "2 workers": under_load(loopback.daemon(DEALIAS, "--workers", "2"), export.body),
-            "echo": under_load(echo_server(), export.body),
+            "1 worker": with_workers(1, COMPILE, export.body),
+            "2 workers": with_workers(2, COMPILE, export.body),
+            "1 worker, `verify=true`": with_workers(1, VERIFY, export.body),
+            "2 workers, `verify=true`": with_workers(2, VERIFY, export.body),
+            "echo": under_load(echo_server(), COMPILE, export.body),
         },
     )
 
 
 def scaling():
     def describe(shape, count):
-        small, large = bodies = shape(count), shape(10 * count)
-        with loopback.daemon(DEALIAS, "--workers", "1") as daemon:
-            turns = [(daemon, path, body) for path in (COMPILE, VERIFY) for body in bodies]
+        small, large = shape(count), shape(10 * count)
+        # Apart, or the small request would pay for freeing what the large one left.
+        with loopback.daemon(DEALIAS) as one, loopback.daemon(DEALIAS) as other:
+            sizes = (one, small), (other, large)
+            turns = [(daemon, path, body) for path in (COMPILE, VERIFY) for daemon, body in sizes]
             results = measure.take_turns(measure.processor_time, turns, rounds=7, seconds=4)
         work = [min(each) for each in results]
         memory = peak_memory(large)

@@ -56,13 +56,13 @@ def take_turns(action, cases, rounds, seconds):
     return list(zip(*results))
 
 
-def load(server, body):
+def load(server, path, body):
     """Requests a second, and the 99th percentile of their time."""
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_bytes(body)
         script = Path(__file__).with_name("post.lua")
         command = ["wrk", "-t1", f"-c{LOAD_CONNECTIONS}", f"-d{LOAD_SECONDS}", "-s", script]
-        report = subprocess.check_output([*command, server.url + COMPILE, "--", file.name])
+        report = subprocess.check_output([*command, server.url + path, "--", file.name])
     rate, p99, failures = map(float, report.split()[-3:])
     assert not failures, report
     return rate, p99
