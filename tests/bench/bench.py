@@ -46,6 +46,10 @@ def times(ratio):
     return f"{ratio:,.{0 if ratio >= 100 else 1}f}\N{MULTIPLICATION SIGN}"
 
 
+def share(part, whole):
+    return f"{part:,} ÷ {whole:,} = {part / whole:.2f}"
+
+
 @functools.cache
 def real_exports():
     import exports  # Only some sections need PyTorch, which is slow to import.
@@ -71,10 +75,14 @@ def requests():
         plain, echoed, verified = map(measure.median, timings)
         stages[export.name] = {**verified.stages, **plain.stages}
         diagnostics = json.loads(loopback.fetch(daemon.address, VERIFY, body))["diagnostics"]
+        counted = loopback.fetch(daemon.address, f"{COMPILE}?passes=", export.pytorch_answer)
+        ours, theirs = diagnostics["after"], json.loads(counted)["diagnostics"]["before"]
         memory = peak_memory(body)
         return {
             "request": mb(len(body)),
             "nodes": "{before[nodes]:,} → {after[nodes]:,}".format(**diagnostics),
+            "nodes ÷ PyTorch's": share(ours["nodes"], theirs["nodes"]),
+            "copied bytes ÷ PyTorch's": share(ours["copied_bytes"], theirs["copied_bytes"]),
             "PyTorch's `run_decompositions({})`": ms(export.pytorch_seconds),
             "dealias, round trip": ms(plain.round_trip),
             "echo, round trip": ms(echoed.round_trip),

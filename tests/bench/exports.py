@@ -18,6 +18,7 @@ class Export:
     name: str
     body: bytes
     pytorch_seconds: float
+    pytorch_answer: bytes
 
 
 class DecodingStep(torch.nn.Module):
@@ -63,16 +64,20 @@ def resnet():
     return torch.export.export(model, (torch.randn(1, 3, 64, 64),), {"return_dict": False})
 
 
-def measured(name, program, runs):
-    def once():
-        start = time.process_time()
-        program.run_decompositions({})
-        return time.process_time() - start
-
+def graph_of(program):
     torch.export.save(program, saved := io.BytesIO())
     with zipfile.ZipFile(saved) as archive:
         (entry,) = (entry for entry in archive.namelist() if entry.endswith("/models/model.json"))
-        return Export(name, archive.read(entry), min(once() for _ in range(runs)))
+        return archive.read(entry)
+
+
+def measured(name, program, runs):
+    body, seconds = graph_of(program), []
+    for _ in range(runs):
+        start = time.process_time()
+        answer = program.run_decompositions({})
+        seconds.append(time.process_time() - start)
+    return Export(name, body, min(seconds), graph_of(answer))
 
 
 def export_all():
