@@ -19,7 +19,7 @@ static void alias(struct element_call *call, value_id self) {
 }
 KERNEL(element_call, alias, TENSOR);
 
-/* Tells autograd or the allocator something, and may return its operand. */
+/* At most tells autograd or the allocator something. Any result is its operand, and no new view. */
 static void annotate(struct element_call *call, value_id self) {
     if (call->slots.count) {
         call_give(call, call_tensor(call, self));
@@ -109,7 +109,7 @@ static struct tensor *flipped(struct element_call *call, value_id self, bool neg
 }
 
 static void conjugate_view(struct element_call *call, value_id self) {
-    call_give(call, flipped(call, self, false));
+    call_give(call, is_complex(call, self) ? flipped(call, self, false) : call_tensor(call, self));
 }
 KERNEL(element_call, conjugate_view, TENSOR);
 
@@ -120,7 +120,7 @@ KERNEL(element_call, negate_view, TENSOR);
 
 static void conjugate(struct element_call *call, value_id self) {
     if (!is_complex(call, self) && op_has(call->node->op, OP_HIDES_ALIAS)) {
-        alias(call, self);
+        call_give(call, call_tensor(call, self));
     } else {
         call_give_copy(call, flipped(call, self, false));
     }
@@ -206,7 +206,7 @@ static void real(struct element_call *call, value_id self) {
     if (is_complex(call, self)) {
         call_give(call, call_select(call, as_pairs(call, self), -1, 0));
     } else {
-        alias(call, self);
+        call_give(call, call_tensor(call, self));
     }
 }
 KERNEL(element_call, real, TENSOR);
@@ -219,8 +219,8 @@ static void imaginary(struct element_call *call, value_id self) {
 KERNEL(element_call, imaginary, TENSOR);
 
 const struct kernel_entry element_conversion_kernels[] = {
-    {&alias_kernel, "alias detach data lift lift_fresh positive"},
-    {&annotate_kernel, "requires_grad_ retain_grad record_stream"},
+    {&alias_kernel, "alias detach data"},
+    {&annotate_kernel, "requires_grad_ retain_grad record_stream lift lift_fresh positive"},
     {&dropout_kernel, "dropout alpha_dropout feature_dropout feature_alpha_dropout"},
     {&sum_to_size_kernel, "sum_to_size"},
     {&cartesian_product_kernel, "cartesian_prod"},

@@ -32,15 +32,25 @@ static void reshape_as_recorded(struct element_call *call, value_id self) {
 }
 KERNEL(element_call, reshape_as_recorded, TENSOR);
 
-static void view_as_recorded(struct element_call *call, const struct argument *tensors) {
+/* With no dimension to add or merge, these return the operand itself. */
+static void change_rank(struct element_call *call, const struct argument *tensors) {
     FOR_EACH_LEAF (leaf, tensors, 1) {
-        struct tensor *view =
-            tensor_reshape(call->check, call_tensor(call, leaf->value), call_result(call));
-        check_require(call->check, view != NULL);
-        call_give(call, view);
+        struct tensor *tensor = call_tensor(call, leaf->value);
+        if (tensor->rank == call_result(call)->rank) {
+            call_give(call, tensor);
+        } else {
+            give_reshaped(call, tensor, call_result(call));
+        }
     }
 }
-KERNEL(element_call, view_as_recorded, ANY);
+KERNEL(element_call, change_rank, ANY);
+
+static void view_as_recorded(struct element_call *call, value_id self) {
+    struct tensor *view = tensor_reshape(call->check, call_tensor(call, self), call_result(call));
+    check_require(call->check, view != NULL);
+    call_give(call, view);
+}
+KERNEL(element_call, view_as_recorded, TENSOR);
 
 /* Unlike `reshape(-1)`, it copies a tensor with even gaps. */
 static void ravel(struct element_call *call, value_id self) {
@@ -244,11 +254,10 @@ KERNEL(element_call, einsum, ANY, ANY);
 
 const struct kernel_entry element_shape_kernels[] = {
     {&reshape_kernel, "reshape view _unsafe_view"},
-    {&reshape_as_recorded_kernel, "flatten.using_ints reshape_as"},
-    {&view_as_recorded_kernel,
-     "unflatten.int view_as unsqueeze squeeze squeeze.dim "
-     "squeeze.dims atleast_1d atleast_2d atleast_3d atleast_1d.Sequence atleast_2d.Sequence "
-     "atleast_3d.Sequence"},
+    {&reshape_as_recorded_kernel, "reshape_as"},
+    {&view_as_recorded_kernel, "unflatten.int view_as unsqueeze squeeze squeeze.dim squeeze.dims"},
+    {&change_rank_kernel, "flatten.using_ints atleast_1d atleast_2d atleast_3d atleast_1d.Sequence "
+                          "atleast_2d.Sequence atleast_3d.Sequence"},
     {&ravel_kernel, "ravel"},
     {&expand_kernel, "expand broadcast_to"},
     {&expand_as_recorded_kernel, "expand_as broadcast_tensors"},
