@@ -5,7 +5,7 @@
 
 enum {
     /* What a spare keeps of its body, and again of its arena: enough for the largest graphs. */
-    KEPT_BYTES = 32 << 20,
+    KEPT_BYTES = 128 << 20,
     /* Without this, each of many small requests could sit on the buffers of a large one. */
     KEPT_BYTES_IN_ALL = 256 << 20,
 };
