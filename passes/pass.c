@@ -29,8 +29,6 @@ void pass_applied(struct pass_run *run, const char *code, const struct node *nod
 }
 
 void value_table_clear(const struct program *program, value_table *table) {
-    if (table->capacity) {
-        memset(table->items, 0, table->capacity * sizeof *table->items);
-    }
-    VECTOR_RESERVE(program->context, table, program->values.count);
+    table->covered = 0;
+    SIDE_ARRAY_COVER(program->context, table, program->values.count);
 }

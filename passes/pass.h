@@ -6,7 +6,7 @@
 #include "passes/pipeline.h"
 
 /* A number for each value. */
-typedef VECTOR(uint32_t) value_table;
+typedef SIDE_ARRAY(uint32_t) value_table;
 
 struct pass_run {
     struct program *program;

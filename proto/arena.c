@@ -2,12 +2,16 @@
 
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     BLOCK_SIZE = 256 * 1024,
+    JUNK = 0xA5,
+    MOST_JUNK = 64 * 1024,
 };
 
-/* Under AddressSanitizer each allocation is fenced, as if it came from malloc. */
+/* Under AddressSanitizer each allocation is fenced, as if it came from malloc, and starts with junk
+ * so that no test passes by reading zeros that nothing wrote. */
 #ifndef __has_feature
 #define __has_feature(feature) 0 // NOLINT: the name is Clang's
 #endif
@@ -129,6 +133,9 @@ void *arena_alloc_checked(struct arena *arena, size_t size) {
     arena->used += padded;
     grant_allowance(arena);
     ASAN_UNPOISON_MEMORY_REGION(memory, size);
+    if (RED_ZONE) {
+        memset(memory, JUNK, size < MOST_JUNK ? size : MOST_JUNK);
+    }
     return memory;
 }
 

@@ -50,20 +50,6 @@ void context_fail_for_memory(struct context *context) {
                  arena_used(context->arena) >> 20);
 }
 
-void *context_grow(struct context *context, const void *items, uint32_t *capacity, size_t wanted,
-                   size_t size) {
-    size_t old = *capacity;
-    size_t grown = old ? old * 2 : 4;
-    grown = grown < wanted ? wanted : grown;
-    char *moved = context_alloc_raw(context, grown > UINT32_MAX ? SIZE_MAX : grown, size);
-    if (old) {
-        memcpy(moved, items, old * size);
-    }
-    memset(moved + old * size, 0, (grown - old) * size);
-    *capacity = (uint32_t)grown;
-    return moved;
-}
-
 struct span context_format_list(struct context *context, const char *format, va_list arguments) {
     char small[256];
     va_list again;

@@ -78,31 +78,4 @@ struct span context_format(struct context *context, const char *format, ...)
 struct span context_format_list(struct context *context, const char *format, va_list arguments)
     __attribute__((format(printf, 2, 0)));
 
-/* A growing array in the arena; all zeros is an empty one. Growing moves the items. */
-#define VECTOR(type)                                                                               \
-    struct {                                                                                       \
-        type *items; /* NOLINT(bugprone-macro-parentheses) */                                      \
-        uint32_t count;                                                                            \
-        uint32_t capacity;                                                                         \
-    }
-
-/* Returns `items` moved into room for at least `wanted`; the new room is zeroed. */
-void *context_grow(struct context *context, const void *items, uint32_t *capacity, size_t wanted,
-                   size_t size);
-
-#define VECTOR_RESERVE(context, vector, wanted)                                                    \
-    ((wanted) > (vector)->capacity                                                                 \
-         ? (void)((vector)->items = context_grow(context, (vector)->items, &(vector)->capacity,    \
-                                                 wanted, sizeof(__typeof__(*(vector)->items))))    \
-         : (void)0)
-
-/* `item` must not itself grow the vector. */
-#define VECTOR_PUSH(context, vector, item)                                                         \
-    (VECTOR_RESERVE(context, vector, (size_t)(vector)->count + 1),                                 \
-     (void)((vector)->items[(vector)->count] = (item)), (void)(vector)->count++)
-
-/* The vector as a side table: the address of item `index`, which is zero until it is set. */
-#define VECTOR_AT(context, vector, index)                                                          \
-    (VECTOR_RESERVE(context, vector, (size_t)(index) + 1), &(vector)->items[index])
-
 #endif

@@ -3,7 +3,7 @@
 #ifndef DEALIAS_PROTO_ROPE_H
 #define DEALIAS_PROTO_ROPE_H
 
-#include "proto/context.h"
+#include "proto/vector.h"
 
 /* All zeros is an empty rope. Readers use `pieces` and `size`, after `rope_finish`. */
 struct rope {

@@ -9,7 +9,7 @@
 #ifndef DEALIAS_PROTO_SYM_H
 #define DEALIAS_PROTO_SYM_H
 
-#include "proto/context.h"
+#include "proto/vector.h"
 
 typedef int64_t sym;
 

@@ -18,7 +18,7 @@ struct run_hull {
 };
 
 struct forwarder {
-    VECTOR(struct run_hull) hulls; /* by value */
+    SIDE_ARRAY(struct run_hull) hulls; /* by value */
     uint32_t scatters;
 };
 
@@ -27,7 +27,7 @@ bool scatters_along(const struct node *node, uint32_t dim) {
 }
 
 static struct run_hull hull_of(const struct forwarder *forwarder, value_id value) {
-    return value < forwarder->hulls.capacity ? forwarder->hulls.items[value] : (struct run_hull){0};
+    return value < forwarder->hulls.covered ? forwarder->hulls.items[value] : (struct run_hull){0};
 }
 
 static bool is_constant(struct stretch stretch) {
@@ -105,7 +105,7 @@ static void note_hull(struct rewriter *rewriter, const struct node *scatter) {
     } else {
         hull = (struct run_hull){whole, stretch.first, stretch.end};
     }
-    *VECTOR_AT(rewriter->program->context, &forwarder->hulls, scatter->results[0].value) = hull;
+    *SIDE_ARRAY_AT(rewriter->program->context, &forwarder->hulls, scatter->results[0].value) = hull;
 }
 
 static bool simplify_scatter(struct rewriter *rewriter, struct node *scatter) {

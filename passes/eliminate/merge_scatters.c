@@ -30,7 +30,7 @@ static void find_runs(struct rewriter *rewriter) {
 
 static bool is_continued(const struct rewriter *rewriter, value_id value) {
     const value_table *continued = rewriter->state;
-    return value < continued->capacity && continued->items[value];
+    return value < continued->covered && continued->items[value];
 }
 
 /* The example only suggests an order; what follows from it is proven for every size. */

@@ -3,7 +3,7 @@
 #include "passes/functionalize/functionalizer.h"
 
 struct binding *binding_of(struct functionalizer *f, value_id value) {
-    return VECTOR_AT(f->program->context, f->bindings, value);
+    return SIDE_ARRAY_AT(f->program->context, f->bindings, value);
 }
 
 static enum memory_format format_given_by(const struct node *producer) {

@@ -245,7 +245,7 @@ void functionalize(struct pass_run *run) {
     struct program *program = run->program;
     binding_table bindings = {0};
     uint32_t request_values = program->values.count;
-    VECTOR_RESERVE(program->context, &bindings, request_values);
+    SIDE_ARRAY_COVER(program->context, &bindings, request_values);
     struct functionalizer f = {
         .run = run, .program = program, .graph = program->graph, .bindings = &bindings};
     functionalize_graph(&f);

@@ -23,7 +23,7 @@ struct binding {
     uint32_t input; /* one more than its position among its graph's inputs, or 0 */
 };
 
-typedef VECTOR(struct binding) binding_table;
+typedef SIDE_ARRAY(struct binding) binding_table;
 
 struct functionalizer {
     struct pass_run *run;

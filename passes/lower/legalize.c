@@ -15,7 +15,7 @@ struct owner {
 struct legalizer {
     placement_table placements;
     value_table dense_copies;    /* of a value, once one was needed */
-    VECTOR(struct owner) owners; /* by root */
+    SIDE_ARRAY(struct owner) owners; /* by root */
     value_table written_back;    /* whether a value is an input that is, or an output that does */
 };
 
@@ -69,7 +69,7 @@ static void meet_need(struct rewriter *rewriter, struct node *node, struct argum
     }
     bool shareable = need < NEED_CHANNELS_LAST;
     value_id copy =
-        shareable ? *VECTOR_AT(context, &legalizer->dense_copies, operand->value) : NO_VALUE;
+        shareable ? *SIDE_ARRAY_AT(context, &legalizer->dense_copies, operand->value) : NO_VALUE;
     if (!copy) {
         copy = add_copy(rewriter, operand->value, need, "layout",
                         need == NEED_NO_OVERLAP
@@ -119,7 +119,7 @@ static void begin_graph(struct rewriter *rewriter) {
  * answer say that they do: a reader of those would take anything else for new sharing. */
 static bool claim_storage(struct rewriter *rewriter, struct placement placement, value_id storage) {
     struct legalizer *legalizer = rewriter->state;
-    struct owner *owner = VECTOR_AT(rewriter->program->context, &legalizer->owners, placement.root);
+    struct owner *owner = SIDE_ARRAY_AT(rewriter->program->context, &legalizer->owners, placement.root);
     if (!owner->storage) {
         *owner = (struct owner){storage, placement.copy};
     }
@@ -140,7 +140,7 @@ static const char *objection(struct rewriter *rewriter, uint32_t index) {
         return "this output would be an input that the runtime overwrites";
     }
     if (output_is_mutation(kind)) {
-        uint32_t *taken = VECTOR_AT(context, &legalizer->written_back, output->value);
+        uint32_t *taken = SIDE_ARRAY_AT(context, &legalizer->written_back, output->value);
         if (!rewriter_producer(rewriter, output->value)) {
             return "PyTorch wants a node of its own for each value that is written back";
         }
@@ -188,8 +188,8 @@ static void outline_regions(struct pass_run *run, struct graph *graph) {
 void legalize(struct pass_run *run) {
     struct program *program = run->program;
     struct legalizer legalizer = {0};
-    VECTOR_RESERVE(program->context, &legalizer.placements, program->values.count);
-    VECTOR_RESERVE(program->context, &legalizer.owners, program->values.count);
+    SIDE_ARRAY_COVER(program->context, &legalizer.placements, program->values.count);
+    SIDE_ARRAY_COVER(program->context, &legalizer.owners, program->values.count);
     value_table_clear(program, &legalizer.written_back);
     rewrite_program(run, (struct rewrite_rules){.begin = begin_graph,
                                                 .visit = legalize_node,

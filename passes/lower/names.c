@@ -9,7 +9,7 @@ struct namer {
     struct program *program;
     struct table taken;
     VECTOR(struct span) names;
-    VECTOR(uint32_t) last_numbers; /* parallel to `names`, for those that are stems */
+    SIDE_ARRAY(uint32_t) last_numbers; /* parallel to `names`, for those that are stems */
     VECTOR(struct nameless) nameless;
     bool renamed;        /* a name of the request had to go */
     bool avoids_getitem; /* the loader will make up such names itself */
@@ -91,7 +91,7 @@ static struct span fresh_name(struct namer *namer, struct span stem) {
     memcpy(text, stem.data, stem.size);
     text[stem.size] = '_';
     for (;;) {
-        uint32_t number = ++*VECTOR_AT(context, &namer->last_numbers, index);
+        uint32_t number = ++*SIDE_ARRAY_AT(context, &namer->last_numbers, index);
         size_t size = stem.size + 1;
         for (uint32_t rest = number; rest; rest /= 10) {
             size++;

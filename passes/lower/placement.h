@@ -21,7 +21,7 @@ struct placement {
     value_id copy; /* the last reshape since `root` that copies by the records, though it may not */
 };
 
-typedef VECTOR(struct placement) placement_table;
+typedef SIDE_ARRAY(struct placement) placement_table;
 
 static inline struct placement placement_of(const placement_table *placements, value_id value) {
     return placements->items[value];

@@ -30,13 +30,13 @@ bool graph_has_node(const struct graph *graph, bool (*matches)(const struct node
 }
 
 static value_id replacement_of(const struct pass_run *run, value_id value) {
-    value_id replacement = value < run->replacements.capacity ? run->replacements.items[value] : 0;
+    value_id replacement = value < run->replacements.covered ? run->replacements.items[value] : 0;
     return replacement ? replacement : value;
 }
 
 static void adjust_uses(struct pass_run *run, const struct node *node, int32_t by) {
     FOR_EACH_OPERAND (operand, node) {
-        *VECTOR_AT(run->program->context, &run->uses, operand->value) += (uint32_t)by;
+        *SIDE_ARRAY_AT(run->program->context, &run->uses, operand->value) += (uint32_t)by;
     }
 }
 
@@ -108,9 +108,9 @@ void rewriter_forward(struct rewriter *rewriter, value_id old, value_id replacem
     struct pass_run *run = rewriter->run;
     struct context *context = rewriter->program->context;
     uint32_t uses = rewriter_uses(rewriter, old);
-    *VECTOR_AT(context, &run->replacements, old) = replacement;
+    *SIDE_ARRAY_AT(context, &run->replacements, old) = replacement;
     run->any_replaced = true;
-    *VECTOR_AT(context, &run->uses, replacement) += uses;
+    *SIDE_ARRAY_AT(context, &run->uses, replacement) += uses;
     if (replacement >= rewriter->first_new) {
         builder_inherit_name(&rewriter->builder, replacement, old);
     }
@@ -119,8 +119,8 @@ void rewriter_forward(struct rewriter *rewriter, value_id old, value_id replacem
 void rewriter_set_operand(struct rewriter *rewriter, struct node *node, struct argument *operand,
                           value_id value) {
     struct context *context = rewriter->program->context;
-    --*VECTOR_AT(context, &rewriter->run->uses, operand->value);
-    ++*VECTOR_AT(context, &rewriter->run->uses, value);
+    --*SIDE_ARRAY_AT(context, &rewriter->run->uses, operand->value);
+    ++*SIDE_ARRAY_AT(context, &rewriter->run->uses, value);
     node_set_operand(rewriter->program, node, operand, value);
 }
 

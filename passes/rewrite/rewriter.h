@@ -50,7 +50,7 @@ bool rewriter_replace(struct rewriter *rewriter, const struct node *node, value_
 
 /* Never too few; too many only for an operand of a node that this pass has made dead. */
 static inline uint32_t rewriter_uses(const struct rewriter *rewriter, value_id value) {
-    return value < rewriter->run->uses.capacity ? rewriter->run->uses.items[value] : 0;
+    return value < rewriter->run->uses.covered ? rewriter->run->uses.items[value] : 0;
 }
 
 static inline struct node *rewriter_producer(const struct rewriter *rewriter, value_id value) {

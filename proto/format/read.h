@@ -29,7 +29,7 @@ struct reader {
     struct program_text *text;
     struct scope *scope;
     struct node *node; /* the innermost that is being read; its `text` has only its start */
-    VECTOR(struct value_notes) notes; /* by value id */
+    SIDE_ARRAY(struct value_notes) notes; /* by value id */
     argument_list arguments;          /* a stack of the items of unfinished lists */
     VECTOR(struct span) names;        /* likewise, of the arguments of unfinished nodes */
     VECTOR(const struct tensor_type *) types;

@@ -12,7 +12,7 @@ static const char *const kind_names[VALUE_TABLE_COUNT] = {
 
 void reader_expect_values(struct reader *reader, size_t count) {
     VECTOR_RESERVE(reader->context, &reader->program->values, count);
-    VECTOR_RESERVE(reader->context, &reader->notes, count);
+    SIDE_ARRAY_COVER(reader->context, &reader->notes, count);
     table_reserve(reader->context, &reader->scope->names, count);
 }
 
@@ -33,7 +33,7 @@ value_id reader_find(const struct reader *reader, struct span name) {
 static value_id add_value(struct reader *reader, struct value value, uint64_t hash,
                           const char *defined_at) {
     value_id id = program_add_value(reader->program, value);
-    VECTOR_AT(reader->context, &reader->notes, id)->defined_at = defined_at;
+    SIDE_ARRAY_AT(reader->context, &reader->notes, id)->defined_at = defined_at;
     VECTOR_PUSH(reader->context, &reader->scope->values, id);
     table_insert(reader->context, &reader->scope->names, hash, id);
     return id;

@@ -43,14 +43,29 @@ static void a_size_that_overflows_is_refused(struct context *context) {
                      ERROR_MEMORY_LIMIT);
 }
 
-static void a_vector_grows_with_zeros(struct context *context) {
+static void a_vector_keeps_its_items_as_it_grows(struct context *context) {
     VECTOR(int) numbers = {0};
     for (int i = 0; i < 100; i++) {
         VECTOR_PUSH(context, &numbers, i);
     }
-    assert_int_equal(*VECTOR_AT(context, &numbers, 5000), 0);
+    VECTOR_RESERVE(context, &numbers, 5000U);
     assert_int_equal(numbers.count, 100);
-    assert_int_equal(numbers.items[99], 99);
+    for (int i = 0; i < 100; i++) {
+        assert_int_equal(numbers.items[i], i);
+    }
+}
+
+static void a_side_array_is_zero_until_it_is_set(struct context *context) {
+    SIDE_ARRAY(uint32_t) numbers = {0};
+    for (int round = 0; round < 2; round++) {
+        for (uint32_t i = 0; i < 5000; i += 3) {
+            *SIDE_ARRAY_AT(context, &numbers, i) += i;
+        }
+        for (uint32_t i = 0; i < 5000; i++) {
+            assert_int_equal(*SIDE_ARRAY_AT(context, &numbers, i), i % 3 ? 0 : i);
+        }
+        numbers.covered = 0;
+    }
 }
 
 /* Ten indexes share each hash, and all hashes share their low bits. */
@@ -103,7 +118,8 @@ int main(void) {
         SANDBOX_TEST(allocations_are_aligned_and_apart),
         cmocka_unit_test(the_arena_keeps_to_its_limit_until_reset),
         SANDBOX_TEST(a_size_that_overflows_is_refused),
-        SANDBOX_TEST(a_vector_grows_with_zeros),
+        SANDBOX_TEST(a_vector_keeps_its_items_as_it_grows),
+        SANDBOX_TEST(a_side_array_is_zero_until_it_is_set),
         SANDBOX_TEST(a_table_finds_all_that_share_a_hash),
         SANDBOX_TEST(a_rope_refers_to_long_spans),
         SANDBOX_TEST(a_rope_grows_past_its_chunks),
