@@ -7,34 +7,34 @@
 
 static const struct pass functionalize_pass = {
     "functionalize", "Removes every write, and reduces views to a few primitive ones.",
-    functionalize, false};
+    functionalize, RUNS_ONCE};
 static const struct pass forward_writes_pass = {
     "forward-writes",
     "Gives a read the value that was written there; merges scatters, or turns them into cat.",
-    forward_writes, true};
+    forward_writes, REPEATS};
 static const struct pass simplify_views_pass = {
     "simplify-views",
     "Drops views, copies and conversions that change nothing; fuses chains of views.",
-    simplify_views, true};
+    simplify_views, REPEATS};
 static const struct pass fold_bitcasts_pass = {
     "fold-bitcasts", "Fuses chains of view.dtype, and removes a trip to the host around one.",
-    fold_bitcasts, true};
+    fold_bitcasts, REPEATS};
 static const struct pass cse_pass = {"cse", "Computes equal pure expressions once.",
-                                     eliminate_common_subexpressions, true};
+                                     eliminate_common_subexpressions, CLEANS_UP};
 static const struct pass dce_pass = {"dce", "Removes dead values and assertions that are proven.",
-                                     eliminate_dead_code, true};
+                                     eliminate_dead_code, CLEANS_UP};
 static const struct pass views_to_copies_pass = {
-    "views-to-copies", "Turns every view into its _copy twin.", views_to_copies, false};
+    "views-to-copies", "Turns every view into its _copy twin.", views_to_copies, RUNS_ONCE};
 static const struct pass elide_view_copies_pass = {
     "elide-view-copies", "Turns each view_copy that is no graph output into a free view.",
-    elide_view_copies, false};
+    elide_view_copies, RUNS_ONCE};
 static const struct pass remove_scalar_reads_pass = {
     "remove-scalar-reads",
     "Passes a one-element integer tensor in place of the scalar read from it.", remove_scalar_reads,
-    false};
+    RUNS_ONCE};
 static const struct pass legalize_pass = {
     "legalize", "Adds the copies that memory layout and the rules for outputs require.", legalize,
-    false};
+    RUNS_ONCE};
 
 #define FUNCTIONAL_PASSES                                                                          \
     &functionalize_pass, &forward_writes_pass, &simplify_views_pass, &fold_bitcasts_pass,          \
@@ -169,14 +169,19 @@ static bool run_pass(struct pipeline *pipeline, uint32_t index) {
  * anything. That is why compiling an answer again changes nothing. */
 static void run_until_settled(struct pipeline *pipeline, uint32_t first, uint32_t end) {
     uint32_t count = end - first;
+    uint32_t clean_at = count; /* the turn by which each has run since the last rewrite */
     for (uint32_t turn = 0, idle = 0; idle < count && turn < count * MAX_ROUNDS; turn++) {
-        idle = run_pass(pipeline, first + turn % count) ? 0 : idle + 1;
+        uint32_t index = first + turn % count;
+        bool rewrites = pipeline->passes[index]->repetition == REPEATS;
+        bool changed = (rewrites || turn < clean_at) && run_pass(pipeline, index);
+        clean_at = changed && rewrites ? turn + count : clean_at;
+        idle = changed ? 0 : idle + 1;
     }
 }
 
 static void run_in_order(struct pipeline *pipeline, uint32_t count) {
     for (uint32_t first = 0, end = 0; first < count; first = end) {
-        while (end < count && pipeline->passes[end]->repeats) {
+        while (end < count && pipeline->passes[end]->repetition != RUNS_ONCE) {
             end++;
         }
         if (end == first) {

@@ -7,11 +7,18 @@
 
 struct pass_run;
 
+/* Neighbours that repeat take turns. */
+enum repetition {
+    RUNS_ONCE,
+    REPEATS,   /* after any change, even its own */
+    CLEANS_UP, /* finds all in one run, and only a pass that REPEATS can give it more */
+};
+
 struct pass {
     const char *name;
     const char *description;
     void (*run)(struct pass_run *run);
-    bool repeats; /* runs again while it or a neighbour that repeats finds more to do */
+    enum repetition repetition;
 };
 
 /* Which views a finished program may hold. */

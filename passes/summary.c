@@ -20,6 +20,10 @@ static void add_graph(const struct program *program, const struct graph *graph,
     summary->nodes += graph->nodes.count;
     for (uint32_t i = 0; i < graph->nodes.count; i++) {
         const struct node *node = graph->nodes.items[i];
+        if (node->op &&
+            !op_has(node->op, OP_IS_HIGHER_ORDER | OP_WRITES | OP_IS_VIEW | OP_ONLY_MOVES)) {
+            continue;
+        }
         FOR_EACH_BODY (body, node) {
             add_graph(program, body, summary);
         }

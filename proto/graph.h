@@ -300,21 +300,23 @@ enum {
     MAX_LIST_DEPTH = 4
 };
 
-/* Walks the arguments that name values, in nested lists too. */
+/* Walks the arguments that name values, in nested lists too. The stack is an object of its own so
+ * that the cursor can stay in registers. */
+struct leaf_stack {
+    struct argument *next[MAX_LIST_DEPTH];
+    uint32_t left[MAX_LIST_DEPTH];
+};
+
 struct leaf_cursor {
     struct argument *next;
     uint32_t left;
     uint32_t depth;
-    struct argument *outer_next[MAX_LIST_DEPTH];
-    uint32_t outer_left[MAX_LIST_DEPTH];
+    struct leaf_stack *outer;
 };
 
-static inline struct leaf_cursor *leaf_cursor_start(struct leaf_cursor *cursor,
-                                                    const struct argument *first, uint32_t count) {
-    cursor->next = (struct argument *)first;
-    cursor->left = count;
-    cursor->depth = 0;
-    return cursor;
+static inline struct leaf_cursor leaf_cursor_start(struct leaf_stack *stack,
+                                                   const struct argument *first, uint32_t count) {
+    return (struct leaf_cursor){(struct argument *)first, count, 0, stack};
 }
 
 static inline struct argument *leaf_cursor_next(struct leaf_cursor *cursor) {
@@ -324,8 +326,8 @@ static inline struct argument *leaf_cursor_next(struct leaf_cursor *cursor) {
                 return NULL;
             }
             cursor->depth--;
-            cursor->next = cursor->outer_next[cursor->depth];
-            cursor->left = cursor->outer_left[cursor->depth];
+            cursor->next = cursor->outer->next[cursor->depth];
+            cursor->left = cursor->outer->left[cursor->depth];
             continue;
         }
         struct argument *argument = cursor->next++;
@@ -334,8 +336,8 @@ static inline struct argument *leaf_cursor_next(struct leaf_cursor *cursor) {
             return argument;
         }
         if (argument->kind == ARGUMENT_LIST && argument->list != LIST_INTS) {
-            cursor->outer_next[cursor->depth] = cursor->next;
-            cursor->outer_left[cursor->depth++] = cursor->left;
+            cursor->outer->next[cursor->depth] = cursor->next;
+            cursor->outer->left[cursor->depth++] = cursor->left;
             cursor->next = argument->items;
             cursor->left = argument->count;
         }
@@ -345,10 +347,10 @@ static inline struct argument *leaf_cursor_next(struct leaf_cursor *cursor) {
 /* Each declares `struct argument *leaf`; `break` and `continue` work as usual. */
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define FOR_EACH_LEAF(leaf, first, count)                                                          \
-    for (struct leaf_cursor leaf##_room,                                                           \
-         *leaf##_at = leaf_cursor_start(&leaf##_room, first, count);                               \
-         leaf##_at; leaf##_at = NULL)                                                              \
-        for (struct argument * leaf; (leaf = leaf_cursor_next(leaf##_at));)
+    for (struct leaf_stack leaf##_stack, *leaf##_once = &leaf##_stack; leaf##_once;)               \
+        for (struct leaf_cursor leaf##_at = leaf_cursor_start(&leaf##_stack, first, count);        \
+             leaf##_once; leaf##_once = NULL)                                                      \
+            for (struct argument * leaf; (leaf = leaf_cursor_next(&leaf##_at));)
 #define FOR_EACH_OPERAND(leaf, node) FOR_EACH_LEAF (leaf, (node)->arguments, (node)->argument_count)
 #define FOR_EACH_RESULT(leaf, node) FOR_EACH_LEAF (leaf, (node)->results, (node)->result_count)
 // NOLINTEND(bugprone-macro-parentheses)

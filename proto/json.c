@@ -1,4 +1,4 @@
-/* Tokens, arrays and objects. Strings are in json_string.c, and errors in json_error.c. */
+/* Tokens, arrays and objects. Strings, records and errors have files of their own. */
 #include "proto/json.h"
 
 enum {
@@ -107,7 +107,7 @@ bool json_bool(struct json *json) {
 
 /* ---- Arrays and objects ---- */
 
-static inline void enter(struct json *json, char bracket) {
+void json_find_bracket(struct json *json, char bracket) {
     if (json_peek(json) != bracket) {
         json_mismatch(json, bracket == '[' ? "an array" : "an object");
     }
@@ -115,19 +115,6 @@ static inline void enter(struct json *json, char bracket) {
         json_fail(json, json->at, ERROR_NESTED_TOO_DEEP,
                   "Arrays and objects may nest at most %d deep.", JSON_MAX_DEPTH);
     }
-    json->depth++;
-    json->at++;
-}
-
-static inline bool leave(struct json *json, char bracket) {
-    bool closed = take(json, bracket);
-    json->depth -= closed;
-    return closed;
-}
-
-bool json_first_item(struct json *json) {
-    enter(json, '[');
-    return !leave(json, ']');
 }
 
 bool json_next_item(struct json *json) {
@@ -135,14 +122,14 @@ bool json_next_item(struct json *json) {
     if (json_accept(json, SPAN(", ")) || take(json, ',')) {
         return true;
     }
-    if (!leave(json, ']')) {
+    if (!json_leave(json, ']')) {
         fail_syntax(json, "',' or ']'");
     }
     return false;
 }
 
 struct json_object json_open_object(struct json *json) {
-    enter(json, '{');
+    json_enter(json, '{');
     return (struct json_object){.start = json->at - 1, .first_key = json->keys.count};
 }
 
@@ -162,7 +149,7 @@ static inline struct span read_key(struct json *json) {
 }
 
 bool json_next_key(struct json *json, struct json_object *object) {
-    if (leave(json, '}')) {
+    if (json_leave(json, '}')) {
         json->keys.count = object->first_key;
         return false;
     }
@@ -251,102 +238,11 @@ struct span json_skip(struct json *json) {
     return json_since(json, start);
 }
 
-/* ---- Records ---- */
-
-void json_open_record(struct json *json, struct json_record *record,
-                      const struct json_field *fields, uint32_t count) {
-    record->object = json_open_object(json);
-    record->extra.items = NULL;
-    record->extra.count = record->extra.capacity = 0;
-    record->fields = fields;
-    record->count = record->in_order = count;
-    record->expected = record->seen = record->waiting = 0;
-    record->end = NULL;
-}
-
-static void keep_unknown_member(struct json *json, struct json_record *record) {
-    json_remember_key(json, &record->object);
-    json_skip(json);
-    struct span member = json_since(json, record->object.key_start);
-    VECTOR_PUSH(json->context, &record->extra, ',');
-    VECTOR_PUSH(json->context, &record->extra, ' ');
-    VECTOR_RESERVE(json->context, &record->extra, record->extra.count + member.size);
-    memcpy(record->extra.items + record->extra.count, member.data, member.size);
-    record->extra.count += (uint32_t)member.size;
-}
-
-/* Reads on to the next key that is one of the fields. */
-static bool next_known_key(struct json *json, struct json_record *record) {
-    while (json_next_key(json, &record->object)) {
-        for (uint32_t i = 0; i < record->count; i++) {
-            if (span_equal(json_field_key(&record->fields[i]), record->object.key)) {
-                if (record->seen >> i & 1) {
-                    json_fail_duplicate(json, &record->object);
-                }
-                record->field = i;
-                return true;
-            }
-        }
-        keep_unknown_member(json, record);
-    }
-    return false;
-}
-
-static inline bool is_ready(const struct json_record *record, uint32_t field) {
-    return (record->fields[field].after & ~(record->seen & ~record->waiting)) == 0;
-}
-
-static void require_fields(struct json *json, const struct json_record *record) {
-    for (uint32_t i = 0; i < record->count; i++) {
-        if (record->fields[i].required && !(record->seen >> i & 1)) {
-            json_fail(json, record->object.start, ERROR_INVALID_PROGRAM,
-                      "The object lacks the key \"%.*s\".",
-                      SPAN_ARGS(json_field_key(&record->fields[i])));
-        }
-    }
-}
-
-/* Goes back to a field that was put off, or else on to the end of the record. */
-static bool resume_waiting(struct json *json, struct json_record *record) {
-    for (uint32_t i = 0; record->waiting >> i; i++) {
-        if (record->waiting >> i & 1 && is_ready(record, i)) {
-            record->waiting &= ~(1U << i);
-            record->field = i;
-            json->at = record->waiting_at[i];
-            return true;
-        }
-    }
-    json->at = record->end;
-    return false;
-}
-
-bool json_next_field_in_any_order(struct json *json, struct json_record *record) {
-    if (record->in_order) {
-        record->in_order = 0;
-        record->seen = (1U << record->expected) - 1;
-        record->object.begun = record->expected > 0;
-    }
-    while (!record->end) {
-        if (!next_known_key(json, record)) {
-            require_fields(json, record);
-            record->end = json->at;
-            break;
-        }
-        record->seen |= 1U << record->field;
-        if (is_ready(record, record->field)) {
-            return true;
-        }
-        record->waiting |= 1U << record->field;
-        record->waiting_at[record->field] = json_skip(json).data;
-    }
-    return resume_waiting(json, record);
-}
-
 /* ---- Unions ---- */
 
 struct span json_open_union(struct json *json) {
     const char *start = json_here(json);
-    enter(json, '{');
+    json_enter(json, '{');
     if (json_peek(json) == '}') {
         json_fail(json, start, ERROR_INVALID_PROGRAM,
                   "The object is empty, but needs one key that tells its kind.");
@@ -355,7 +251,7 @@ struct span json_open_union(struct json *json) {
 }
 
 void json_close_union(struct json *json) {
-    if (!leave(json, '}')) {
+    if (!json_leave(json, '}')) {
         json_fail(json, json->at, ERROR_INVALID_PROGRAM,
                   "Expected '}': the object may have only one key, which tells its kind.");
     }

@@ -22,6 +22,7 @@ struct json {
     const char *end;
     uint32_t depth;
     VECTOR(struct span) keys; /* of the open objects, outermost first, to find duplicates */
+    struct json_search *spare_searches;
 };
 
 static inline struct json json_start(struct context *context, struct span text) {
@@ -60,7 +61,7 @@ static inline char json_peek(struct json *json) {
 }
 
 /* Moves past `text` if exactly that comes next. With a literal, this is a few instructions. */
-static inline bool json_accept(struct json *json, struct span text) {
+ALWAYS_INLINE bool json_accept(struct json *json, struct span text) {
     if ((size_t)(json->end - json->at) < text.size ||
         !bytes_equal(json->at, text.data, text.size)) {
         return false;
@@ -75,7 +76,7 @@ const char *json_plain_end(const char *at, const char *end);
 /* A shortcut through text as Python writes it. `before` ends with the quote that opens a string,
  * and `after` starts with the one that closes it. If the two come next, around plain characters,
  * this gives those and moves past all three. Otherwise the caller takes the long way. */
-static inline bool json_accept_around(struct json *json, struct span before, struct span *string,
+ALWAYS_INLINE bool json_accept_around(struct json *json, struct span before, struct span *string,
                                       struct span after) {
     const char *start = json->at;
     if (json_accept(json, before)) {
@@ -114,9 +115,35 @@ struct span json_string(struct json *json);
 /* Checks a string without decoding it. */
 void json_skip_string(struct json *json);
 
+/* ---- Brackets ---- */
+
+/* Moves up to the bracket, and fails unless it comes next and may be entered. */
+void json_find_bracket(struct json *json, char bracket);
+
+/* Moves past the bracket that must come next. */
+static inline void json_enter(struct json *json, char bracket) {
+    if (json->at == json->end || *json->at != bracket || json->depth == JSON_MAX_DEPTH) {
+        json_find_bracket(json, bracket);
+    }
+    json->depth++;
+    json->at++;
+}
+
+/* Moves past the bracket if it comes next. */
+static inline bool json_leave(struct json *json, char bracket) {
+    bool closed = json_peek(json) == bracket;
+    json->at += closed;
+    json->depth -= closed;
+    return closed;
+}
+
 /* ---- Arrays: for (bool more = json_first_item(json); more; more = json_next_item(json)) ---- */
 
-bool json_first_item(struct json *json);
+static inline bool json_first_item(struct json *json) {
+    json_enter(json, '[');
+    return !json_leave(json, ']');
+}
+
 bool json_next_item(struct json *json);
 
 /* ---- Objects with any keys. After each `json_next_member`, the caller reads the value. ---- */
@@ -156,47 +183,65 @@ static inline struct span json_field_key(const struct json_field *field) {
     return (struct span){field->spelling.data + 3, field->spelling.size - 6};
 }
 
+/* The inline functions keep this in registers, where a constant table of fields turns each key into
+ * a few comparisons. */
 struct json_record {
-    uint32_t field;     /* whose value the caller must read now */
-    VECTOR(char) extra; /* the unknown members so far, with ", " before each */
-    struct json_object object;
+    uint32_t field;    /* whose value the caller must read now */
+    const char *start; /* its opening brace */
+    struct span extra; /* once it is read: the unknown members, with ", " before each */
     const struct json_field *fields;
     uint32_t count;
     uint32_t expected;
-    uint32_t in_order; /* `count` while all keys came as Python writes them, and then 0 */
-    uint32_t seen;     /* kept up only from then on */
-    uint32_t waiting;  /* seen, but put off until the fields that they come after are read */
-    const char *end;   /* set once the closing brace was reached */
-    const char *waiting_at[JSON_MAX_FIELDS];
+    struct json_search *search; /* NULL while all keys come as Python writes them */
 };
 
 /* Keys may come in any order, but that of `fields` is the fastest. */
-void json_open_record(struct json *json, struct json_record *record,
-                      const struct json_field *fields, uint32_t count);
-bool json_next_field_in_any_order(struct json *json, struct json_record *record);
-
-/* Takes the key that Python would write next, without scanning it. */
-__attribute__((always_inline)) static inline bool json_next_field(struct json *json,
-                                                                  struct json_record *record) {
-    uint32_t next = record->expected;
-    if (next < record->in_order && record->fields[next].after >> next == 0) {
-        struct span key = record->fields[next].spelling;
-        if (json_accept(json, next ? key : (struct span){key.data + 2, key.size - 2})) {
-            record->field = record->expected++;
-            return true;
-        }
-    } else if (next && next == record->in_order && json_accept(json, SPAN("}"))) {
-        json->depth--;
-        return false;
-    }
-    return json_next_field_in_any_order(json, record);
+static inline void json_open_record(struct json *json, struct json_record *record,
+                                    const struct json_field *fields, uint32_t count) {
+    json_enter(json, '{');
+    *record = (struct json_record){.start = json->at - 1, .fields = fields, .count = count};
 }
 
 #define JSON_OPEN_RECORD(json, record, fields)                                                     \
     json_open_record(json, record, fields, sizeof(fields) / sizeof *(fields))
 
-static inline struct span json_extra(const struct json_record *record) {
-    return (struct span){record->extra.items, record->extra.count};
+/* The long way (json_record.c), for an object of which the first `seen` fields have been read. */
+struct json_search *json_search_start(struct json *json, const char *start,
+                                      const struct json_field *fields, uint32_t count,
+                                      uint32_t seen);
+
+/* The next field, or the number of fields at the end of the object. */
+uint32_t json_search_next(struct json *json, struct json_search *search);
+
+/* Returns the unknown members. */
+struct span json_search_finish(struct json *json, struct json_search *search);
+
+/* Takes the key that Python would write next, without scanning it. */
+ALWAYS_INLINE bool json_next_field(struct json *json, struct json_record *record) {
+    if (!record->search) {
+#pragma GCC unroll JSON_MAX_FIELDS
+        for (uint32_t i = 0; i < JSON_MAX_FIELDS; i++) {
+            if (i == record->expected && i < record->count && record->fields[i].after >> i == 0) {
+                struct span key = record->fields[i].spelling;
+                if (json_accept(json, i ? key : (struct span){key.data + 2, key.size - 2})) {
+                    record->field = i;
+                    record->expected = i + 1;
+                    return true;
+                }
+            }
+        }
+        if (record->expected == record->count && json_accept(json, SPAN("}"))) {
+            json->depth--;
+            return false;
+        }
+        record->search =
+            json_search_start(json, record->start, record->fields, record->count, record->expected);
+    }
+    record->field = json_search_next(json, record->search);
+    if (record->field == record->count) {
+        record->extra = json_search_finish(json, record->search);
+    }
+    return record->field < record->count;
 }
 
 /* ---- Unions: objects with one member, whose key tells the kind of its value ---- */

@@ -18,18 +18,16 @@ enum {
 };
 
 /* Among ASCII bytes, a subtraction sets a top bit only if some byte is too small for it. */
-static inline bool is_plain_word(const char *at) {
+static inline bool is_plain_word(uint64_t word) {
     const uint64_t ones = 0x0101010101010101U;
-    uint64_t word;
-    memcpy(&word, at, WORD);
     uint64_t tops =
         word | (word - ones * ' ') | ((word ^ ones * '"') - ones) | ((word ^ ones * '\\') - ones);
     return (tops & ones * 0x80) == 0;
 }
 
 const char *json_plain_end_portable(const char *at, const char *end) {
-    for (; end - at >= WORD && is_plain_word(at); at += WORD) {
-        if (end - at <= 2 * WORD && is_plain_word(end - WORD)) {
+    for (; end - at >= WORD && is_plain_word(load_word(at)); at += WORD) {
+        if (end - at <= 2 * WORD && is_plain_word(load_word(end - WORD))) {
             return end;
         }
     }
@@ -224,7 +222,24 @@ static const char *quote_character(struct context *context, struct rope *out, co
     return at + 1;
 }
 
-void json_quote(struct context *context, struct rope *out, struct span text) {
+/* Most texts are short names, which are looked at in two pieces that overlap. */
+static inline bool is_all_plain(struct span text) {
+    const char *at = text.data;
+    size_t size = text.size;
+    if (size >= WORD) {
+        return size <= 2 * WORD
+                   ? is_plain_word(load_word(at)) && is_plain_word(load_word(at + size - WORD))
+                   : plain_end(at, at + size) == at + size;
+    }
+    if (size >= WORD / 2) {
+        return is_plain_word((uint64_t)load_half_word(at) << 32 |
+                             load_half_word(at + size - WORD / 2));
+    }
+    return size && is_plain(at[0]) && is_plain(at[size / 2]) && is_plain(at[size - 1]);
+}
+
+__attribute__((noinline)) static void quote_with_escapes(struct context *context, struct rope *out,
+                                                         struct span text) {
     rope_append(context, out, SPAN("\""));
     for (size_t done = 0; done < text.size;) {
         const char *at = text.data + done;
@@ -234,4 +249,14 @@ void json_quote(struct context *context, struct rope *out, struct span text) {
         done = (size_t)((stop < end ? quote_character(context, out, stop, end) : end) - text.data);
     }
     rope_append(context, out, SPAN("\""));
+}
+
+void json_quote(struct context *context, struct rope *out, struct span text) {
+    if (!is_all_plain(text)) {
+        quote_with_escapes(context, out, text);
+        return;
+    }
+    char *quoted = rope_extend(context, out, text.size + 2);
+    quoted[0] = quoted[text.size + 1] = '"';
+    bytes_copy(quoted + 1, text.data, text.size);
 }

@@ -45,17 +45,17 @@ void rope_splice(struct context *context, struct rope *rope, struct span text) {
 }
 
 void rope_append_integer(struct context *context, struct rope *rope, int64_t number) {
-    char digits[20];
-    size_t start = sizeof digits;
     uint64_t magnitude = number < 0 ? 0 - (uint64_t)number : (uint64_t)number;
-    do {
-        digits[--start] = (char)('0' + magnitude % 10);
-        magnitude /= 10;
-    } while (magnitude);
-    if (number < 0) {
-        digits[--start] = '-';
+    size_t size = 1 + (number < 0);
+    for (uint64_t rest = magnitude; rest >= 10; rest /= 10) {
+        size++;
     }
-    rope_append(context, rope, (struct span){digits + start, sizeof digits - start});
+    char *text = rope_extend(context, rope, size);
+    for (; magnitude >= 10; magnitude /= 10) {
+        text[--size] = (char)('0' + magnitude % 10);
+    }
+    text[0] = '-'; /* or else the last digit lands here */
+    text[size - 1] = (char)('0' + magnitude);
 }
 
 struct span rope_flatten(struct context *context, struct rope *rope) {

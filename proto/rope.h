@@ -17,16 +17,19 @@ struct rope {
 /* Makes `room` at least `size`. */
 void rope_reserve(struct context *context, struct rope *rope, size_t size);
 
+/* Appends `size` bytes, for the caller to fill in. */
+ALWAYS_INLINE char *rope_extend(struct context *context, struct rope *rope, size_t size) {
+    if (size >= rope->room) {
+        rope_reserve(context, rope, size + 1);
+    }
+    rope->cursor += size;
+    rope->room -= size;
+    return rope->cursor - size;
+}
+
 /* Appends a copy of `text`. */
-static inline void rope_append(struct context *context, struct rope *rope, struct span text) {
-    if (text.size >= rope->room) {
-        rope_reserve(context, rope, text.size + 1);
-    }
-    if (text.size) {
-        memcpy(rope->cursor, text.data, text.size);
-    }
-    rope->cursor += text.size;
-    rope->room -= text.size;
+ALWAYS_INLINE void rope_append(struct context *context, struct rope *rope, struct span text) {
+    bytes_copy(rope_extend(context, rope, text.size), text.data, text.size);
 }
 
 /* Appends `text`, by reference if it is long. */

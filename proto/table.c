@@ -1,7 +1,7 @@
 #include "proto/table.h"
 
 /* Polls the deadline, since keys chosen to collide make the runs long. */
-static void place(struct context *context, struct table *table, struct table_slot slot) {
+static inline void place(struct context *context, struct table *table, struct table_slot slot) {
     uint32_t position = slot.hash;
     while (table->slots[position & table->mask].index) {
         context_poll(context);
@@ -30,7 +30,9 @@ void table_reserve(struct context *context, struct table *table, size_t count) {
 }
 
 void table_insert(struct context *context, struct table *table, uint64_t hash, uint32_t index) {
-    table_reserve(context, table, (size_t)table->count + 1);
+    if (table->count * (size_t)2 >= table->mask) {
+        table_reserve(context, table, (size_t)table->count + 1);
+    }
     place(context, table, (struct table_slot){(uint32_t)hash, index});
     table->count++;
 }

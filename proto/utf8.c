@@ -38,13 +38,17 @@ size_t utf8_encode(uint32_t code_point, char *out) {
 
 void utf8_copy(char *out, size_t room, struct span text) {
     size_t size = text.size < room ? text.size : room - 1;
-    for (size_t i = 0; i < size;) {
-        size_t length = text.data[i] ? utf8_length(text.data + i, text.data + size) : 0;
-        if (length == 0) {
-            out[i++] = '?';
-        }
-        for (; length; length--, i++) {
-            out[i] = text.data[i];
+    if (size) {
+        memmove(out, text.data, size);
+    }
+    for (size_t i = 0; i < size; i++) {
+        if ((signed char)out[i] <= 0) {
+            size_t length = out[i] ? utf8_length(out + i, out + size) : 0;
+            if (length) {
+                i += length - 1;
+            } else {
+                out[i] = '?';
+            }
         }
     }
     out[size] = '\0';

@@ -89,8 +89,9 @@ static bool merge_if_seen(struct rewriter *rewriter, struct node *node) {
         const struct seen_node *earlier = &seen->nodes.items[index - 1];
         if (earlier->graph == rewriter->graph &&
             same_call(rewriter->program, earlier->node, node)) {
-            struct leaf_cursor kept;
-            leaf_cursor_start(&kept, earlier->node->results, earlier->node->result_count);
+            struct leaf_stack stack;
+            struct leaf_cursor kept =
+                leaf_cursor_start(&stack, earlier->node->results, earlier->node->result_count);
             FOR_EACH_RESULT (result, node) {
                 rewriter_forward(rewriter, result->value, leaf_cursor_next(&kept)->value);
             }

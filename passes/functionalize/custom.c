@@ -84,8 +84,8 @@ void functionalize_custom_write(struct functionalizer *f, struct node *node) {
         if (!schema->parameters[i].written) {
             continue;
         }
-        struct leaf_cursor contents;
-        leaf_cursor_start(&contents, result++, 1);
+        struct leaf_stack stack;
+        struct leaf_cursor contents = leaf_cursor_start(&stack, result++, 1);
         FOR_EACH_LEAF (destination, &node->arguments[i], 1) {
             functionalizer_write(f, tensor_of(f, destination->value)->view,
                                  leaf_cursor_next(&contents)->value);

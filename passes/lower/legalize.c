@@ -14,9 +14,9 @@ struct owner {
 
 struct legalizer {
     placement_table placements;
-    value_table dense_copies;    /* of a value, once one was needed */
+    value_table dense_copies;        /* of a value, once one was needed */
     SIDE_ARRAY(struct owner) owners; /* by root */
-    value_table written_back;    /* whether a value is an input that is, or an output that does */
+    value_table written_back; /* whether a value is an input that is, or an output that does */
 };
 
 static value_id add_copy(struct rewriter *rewriter, value_id value, enum layout_need need,
@@ -119,7 +119,8 @@ static void begin_graph(struct rewriter *rewriter) {
  * answer say that they do: a reader of those would take anything else for new sharing. */
 static bool claim_storage(struct rewriter *rewriter, struct placement placement, value_id storage) {
     struct legalizer *legalizer = rewriter->state;
-    struct owner *owner = SIDE_ARRAY_AT(rewriter->program->context, &legalizer->owners, placement.root);
+    struct owner *owner =
+        SIDE_ARRAY_AT(rewriter->program->context, &legalizer->owners, placement.root);
     if (!owner->storage) {
         *owner = (struct owner){storage, placement.copy};
     }

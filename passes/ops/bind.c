@@ -128,9 +128,19 @@ static uint32_t find_parameter(const struct node *node, uint32_t position) {
     return schema_find(schema, name);
 }
 
-static void arrange_arguments(struct program *program, struct node *node) {
+static bool is_arranged(const struct node *node) {
     const struct schema *schema = &node->op->schema;
-    struct argument arranged[MAX_PARAMETERS];
+    bool same = node->argument_count == schema->parameter_count;
+    for (uint32_t i = 0; same && i < node->argument_count; i++) {
+        same = span_equal(node->argument_names[i], schema->parameter_names[i]);
+    }
+    return same;
+}
+
+static struct argument *arranged_arguments(struct program *program, struct node *node) {
+    const struct schema *schema = &node->op->schema;
+    struct argument *arranged =
+        context_alloc_raw(program->context, schema->parameter_count, sizeof *arranged);
     for (uint32_t i = 0; i < schema->parameter_count; i++) {
         arranged[i] = schema->parameters[i].default_value;
     }
@@ -144,15 +154,15 @@ static void arrange_arguments(struct program *program, struct node *node) {
         arranged[index] = node->arguments[i];
         node->text = node->argument_names[i].size ? node->text : SPAN("");
     }
-    if (node->argument_count < schema->parameter_count) {
-        node->argument_count = schema->parameter_count;
-        node->arguments =
-            context_alloc_raw(program->context, node->argument_count, sizeof *arranged);
+    return arranged;
+}
+
+static void arrange_arguments(struct program *program, struct node *node) {
+    if (!is_arranged(node)) {
+        node->arguments = arranged_arguments(program, node);
     }
-    for (uint32_t i = 0; i < node->argument_count; i++) {
-        node->arguments[i] = arranged[i];
-    }
-    node->argument_names = schema->parameter_names;
+    node->argument_count = node->op->schema.parameter_count;
+    node->argument_names = node->op->schema.parameter_names;
 }
 
 static _Noreturn void refuse_unknown(const struct program *program, const struct node *node) {

@@ -124,6 +124,19 @@ const struct tensor_type *layout_in_format(const struct program *program,
 
 /* ---- Questions ---- */
 
+/* A shortcut for the commonest case; false says nothing. */
+static inline bool is_plainly_contiguous(const struct tensor_type *layout) {
+    int64_t product = 1;
+    for (uint32_t d = layout->rank; d-- > 0;) {
+        sym size = layout->sizes[d];
+        if (size <= 0 || (size != 1 && layout->strides[d] != product) ||
+            __builtin_mul_overflow(product, size, &product)) {
+            return false;
+        }
+    }
+    return layout->layout == LAYOUT_STRIDED;
+}
+
 /* Compares each stride with the product of the sizes inside it. */
 static enum answer is_dense_in_order(struct sym_table *syms, const struct tensor_type *layout,
                                      const uint8_t *order, bool as_traced) {
@@ -160,8 +173,9 @@ enum answer layout_has_format(struct sym_table *syms, const struct tensor_type *
 bool layout_proves_format(struct sym_table *syms, const struct tensor_type *layout,
                           enum memory_format format) {
     uint8_t order[MAX_RANK];
-    return format_order(format, layout->rank, order) &&
-           is_dense_in_order(syms, layout, order, false) == ANSWER_YES;
+    return (format == MEMORY_CONTIGUOUS && is_plainly_contiguous(layout)) ||
+           (format_order(format, layout->rank, order) &&
+            is_dense_in_order(syms, layout, order, false) == ANSWER_YES);
 }
 
 /* A size that depends on data has no example, so let each unknown stand for several. */
@@ -224,6 +238,9 @@ bool layout_memory_order(struct sym_table *syms, const struct tensor_type *layou
 }
 
 bool layout_is_dense(struct sym_table *syms, const struct tensor_type *layout) {
+    if (is_plainly_contiguous(layout)) {
+        return true;
+    }
     uint8_t order[MAX_RANK];
     layout_memory_order(syms, layout, order);
     return is_dense_in_order(syms, layout, order, true) == ANSWER_YES;

@@ -33,6 +33,8 @@ enum op_flag {
     OP_KEEPS_STRIDES = 1 << 15,
     OP_IS_UNSUPPORTED = 1 << 16,
     OP_FILLS = 1 << 17, /* takes only the type of its first operand, and none of its elements */
+    OP_ONLY_MOVES =
+        1 << 18, /* its results only hold elements of its operands, moved or converted */
 };
 
 /* What a kernel can tell of an operator. See dispatch.h. */
@@ -112,18 +114,8 @@ static inline bool node_can_be_skipped(const struct node *node) {
     return !node_must_run(node);
 }
 
-/* Whether its results only hold elements of its operands, moved or converted. */
 static inline bool node_only_moves(const struct node *node) {
-    switch (node->op->id) {
-    case OP_CLONE:
-    case OP_COPY:
-    case OP_TO_COPY:
-    case OP_UNSAFE_VIEW:
-        return true;
-    default:
-        return op_is_scatter(node->op) ||
-               (op_has(node->op, OP_IS_VIEW | OP_IS_VIEW_COPY) && !op_has(node->op, OP_IS_CUSTOM));
-    }
+    return op_has(node->op, OP_ONLY_MOVES);
 }
 
 #endif

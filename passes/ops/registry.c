@@ -33,6 +33,7 @@ static const struct {
     {"draws_in_memory_order", OP_DRAWS_IN_MEMORY_ORDER},
     {"draws_by_layout", OP_DRAWS_BY_LAYOUT},
     {"fills", OP_FILLS},
+    {"moves", OP_ONLY_MOVES},
     {"effect", OP_HAS_EFFECT},
     {"reads_layout", OP_READS_LAYOUT},
     {"keeps_strides", OP_KEEPS_STRIDES},
@@ -223,7 +224,7 @@ static void apply_facts(struct context *context, const struct registry *registry
             op->dtype_rules = value;
         } else if (span_equal(key, SPAN("copy"))) {
             struct op *twin = find_by_name(context, registry, value);
-            twin->flags |= OP_IS_VIEW_COPY;
+            twin->flags |= OP_IS_VIEW_COPY | OP_ONLY_MOVES;
             op->copy_twin = twin;
         } else if (span_equal(key, SPAN("when"))) {
             op->switch_parameter = parameter_of(context, op, value) + 1;
@@ -245,6 +246,7 @@ static struct op *load(struct context *context, const struct registry *registry,
     lasting.arena = registry->arena;
     struct op *op = add(&lasting, registry->own, op_from_schema(&lasting, source->schema));
     op->name = source->name;
+    op->flags |= op_has(op, OP_IS_VIEW) ? OP_ONLY_MOVES : 0;
     apply_facts(&lasting, registry, op, source->facts);
     return op;
 }

@@ -2,8 +2,9 @@
 
 struct builder builder_start(struct program *program, const struct registry *registry,
                              const struct graph *graph) {
-    struct builder builder = {.program = program, .registry = registry};
-    if (sym_table_in_use(program->syms)) {
+    struct builder builder = {
+        .program = program, .registry = registry, .tracks_sizes = sym_table_in_use(program->syms)};
+    if (builder.tracks_sizes) {
         FOR_EACH_LEAF (input, graph->inputs.items, graph->inputs.count) {
             builder_note_value(&builder, input->value);
         }
@@ -15,10 +16,9 @@ void builder_append(struct builder *builder, struct node *node) {
     struct program *program = builder->program;
     context_poll(program->context);
     VECTOR_PUSH(program->context, &builder->nodes, node);
-    bool symbolic = sym_table_in_use(program->syms);
     FOR_EACH_RESULT (result, node) {
         program_value(program, result->value)->producer = node;
-        if (symbolic) {
+        if (builder->tracks_sizes) {
             builder_note_value(builder, result->value);
         }
     }

@@ -21,6 +21,7 @@ struct builder {
     const struct registry *registry;
     node_list nodes;
     const struct node *origin;
+    bool tracks_sizes; /* the program has symbolic ones */
     VECTOR(struct size_source) size_sources;
     struct table size_index;
 };
@@ -31,6 +32,16 @@ struct builder builder_start(struct program *program, const struct registry *reg
 
 /* Appends a node whose arguments and results are set. */
 void builder_append(struct builder *builder, struct node *node);
+
+/* The same for a node that some builder has appended before, with the same results. */
+static inline void builder_keep(struct builder *builder, struct node *node) {
+    if (builder->tracks_sizes) {
+        builder_append(builder, node);
+        return;
+    }
+    context_poll(builder->program->context);
+    VECTOR_PUSH(builder->program->context, &builder->nodes, node);
+}
 
 /* A call of `op` with the given first arguments and defaults for the rest, not yet appended and
  * with no results. An argument marked PASSED_NOT takes its default too. */

@@ -76,7 +76,7 @@ static void rewrite_graph(struct pass_run *run, struct graph *graph,
         if (replaced) {
             adjust_uses(run, node, -1);
         } else {
-            builder_append(builder, node);
+            builder_keep(builder, node);
         }
     }
     FOR_EACH_LEAF (output, graph->outputs.items, graph->outputs.count) {

@@ -5,7 +5,16 @@
 #include "proto/format/format.h"
 
 enum {
-    REMEMBERED_METADATA = 4
+    REMEMBERED_MEMBERS = 8,
+    REMEMBERED_SUCCESSORS = 1024,
+};
+
+/* Spans of earlier metadata, as it is spelled. */
+struct metadata_guesses {
+    struct span keys[REMEMBERED_MEMBERS]; /* of one object, with all between its values */
+    uint32_t key_count;
+    struct span values[REMEMBERED_MEMBERS];        /* the latest at each position */
+    struct span successors[REMEMBERED_SUCCESSORS]; /* by the length of the string before */
 };
 
 /* The names of one graph. A subgraph sees none of its parent's. */
@@ -30,12 +39,12 @@ struct reader {
     struct scope *scope;
     struct node *node; /* the innermost that is being read; its `text` has only its start */
     SIDE_ARRAY(struct value_notes) notes; /* by value id */
-    argument_list arguments;          /* a stack of the items of unfinished lists */
-    VECTOR(struct span) names;        /* likewise, of the arguments of unfinished nodes */
+    argument_list arguments;              /* a stack of the items of unfinished lists */
+    VECTOR(struct span) names;            /* likewise, of the arguments of unfinished nodes */
     VECTOR(const struct tensor_type *) types;
     struct table type_index; /* by text, to one more than the index in `types` */
     const struct device *last_device;
-    struct span last_metadata[REMEMBERED_METADATA]; /* the previous node's values, by position */
+    struct metadata_guesses metadata;
     uint32_t list_depth;
     bool saw_node_name;
 };
@@ -56,7 +65,9 @@ enum naming {
 /* A copy of a name. In the request each lies on a cache line of its own, between long stack traces,
  * and has left the cache by the time that a pass looks at it. */
 static inline struct span reader_keep(struct reader *reader, struct span name) {
-    return (struct span){context_copy(reader->context, name.data, name.size, 1), name.size};
+    char *copy = context_alloc_raw(reader->context, name.size, 1);
+    bytes_copy(copy, name.data, name.size);
+    return (struct span){copy, name.size};
 }
 
 /* Makes room in the current scope at once, which is cheaper than growing. */
@@ -103,6 +114,8 @@ struct span read_table(struct reader *reader, enum value_kind table);
 /* Reads into the current scope. */
 void read_graph(struct reader *reader, struct graph *graph);
 struct graph *read_subgraph(struct reader *reader);
+
+/* ---- read_metadata.c ---- */
 
 /* An object whose values are strings. */
 struct span read_metadata(struct reader *reader);

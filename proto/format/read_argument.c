@@ -45,7 +45,7 @@ static struct argument read_custom_object(struct reader *reader, enum naming nam
     }
     if (naming != NAMING_MENTIONS && !program_value(reader->program, object.value)->text.size) {
         program_value(reader->program, object.value)->text =
-            json_since(&reader->json, record.object.start);
+            json_since(&reader->json, record.start);
     }
     return object;
 }

@@ -1,21 +1,6 @@
 /* Graphs and their nodes. */
 #include "proto/format/read.h"
 
-/* Neighbouring nodes often have the same stack trace, and comparing is faster than checking. */
-struct span read_metadata(struct reader *reader) {
-    struct json *json = &reader->json;
-    struct json_object object = json_open_object(json);
-    for (uint32_t i = 0; json_next_member(json, &object); i++) {
-        struct span *last = &reader->last_metadata[i % REMEMBERED_METADATA];
-        const char *start = json_here(json);
-        if (!last->size || !json_accept(json, *last)) {
-            json_skip_string(json);
-        }
-        *last = json_since(json, start);
-    }
-    return json_since(json, object.start);
-}
-
 /* ---- Nodes ---- */
 
 static enum passing read_passing(struct reader *reader) {
@@ -99,7 +84,7 @@ static struct node *read_node(struct reader *reader) {
     struct node *node = NEW(reader->context, struct node);
     struct json_record record;
     JSON_OPEN_RECORD(json, &record, node_fields);
-    node->text.data = record.object.start;
+    node->text.data = record.start;
     reader->node = node;
     while (json_next_field(json, &record)) {
         switch ((enum node_field)record.field) {
@@ -127,8 +112,8 @@ static struct node *read_node(struct reader *reader) {
         }
     }
     reader->node = NULL;
-    node->extra = json_extra(&record);
-    node->text = json_since(json, record.object.start);
+    node->extra = record.extra;
+    node->text = json_since(json, record.start);
     return node;
 }
 
@@ -182,7 +167,7 @@ void read_graph(struct reader *reader, struct graph *graph) {
     while (json_next_field(&reader->json, &record)) {
         read_graph_member(reader, graph, record.field);
     }
-    graph->extra = json_extra(&record);
+    graph->extra = record.extra;
     reader_check_scope(reader);
     if (graph->single_tensor_return && graph->outputs.count != 1) {
         READER_FAIL(reader, graph->outputs_text.data,

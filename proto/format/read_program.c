@@ -45,7 +45,7 @@ static void read_range(struct reader *reader, struct span name) {
         }
     }
     if (range.least > range.most) {
-        READER_FAIL(reader, record.object.start, "The range is empty: min_val is above max_val.");
+        READER_FAIL(reader, record.start, "The range is empty: min_val is above max_val.");
     }
     VECTOR_PUSH(reader->context, &reader->program->ranges, range);
 }
@@ -74,7 +74,7 @@ static void read_module(struct reader *reader) {
         }
         reader->text->module[record.field] = json_since(json, start);
     }
-    reader->text->module_extra = json_extra(&record);
+    reader->text->module_extra = record.extra;
 }
 
 static void read_program_member(struct reader *reader, enum program_field field) {
@@ -119,7 +119,7 @@ void read_program(struct reader *reader) {
         read_program_member(reader, record.field);
         reader->text->program[record.field] = json_since(json, start);
     }
-    reader->text->program_extra = json_extra(&record);
+    reader->text->program_extra = record.extra;
     reader->text->nameless_nodes = program->graph->nodes.count && !reader->saw_node_name;
     for (uint32_t i = 0; i < program->ranges.count; i++) {
         const struct size_range *range = &program->ranges.items[i];

@@ -209,7 +209,7 @@ static const struct tensor_type *read_new_type(struct reader *reader) {
             break;
         }
     }
-    type->text = json_since(json, record.object.start);
+    type->text = json_since(json, record.start);
     type->sizes = COPY_ARRAY(reader->context, sym, sizes, type->rank);
     type->strides = COPY_ARRAY(reader->context, sym, strides, type->rank);
     if (type->layout == LAYOUT_STRIDED && stride_count != type->rank) {

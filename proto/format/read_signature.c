@@ -37,7 +37,7 @@ static struct spec read_spec(struct reader *reader, const struct spec_format *fo
         }
     }
     json_close_union(json);
-    spec.extra = json_extra(&record);
+    spec.extra = record.extra;
     return spec;
 }
 
@@ -163,7 +163,7 @@ void read_signature(struct reader *reader) {
             reader->text->output_specs = read_output_specs(reader);
         }
     }
-    reader->text->signature_extra = json_extra(&record);
+    reader->text->signature_extra = record.extra;
 }
 
 /* ---- Module calls ---- */
@@ -219,7 +219,7 @@ void read_module_calls(struct reader *reader) {
                 read_call_signature(reader, &call);
             }
         }
-        call.text = json_since(json, record.object.start);
+        call.text = json_since(json, record.start);
         VECTOR_PUSH(reader->context, &reader->program->module_calls, call);
     }
 }

@@ -18,7 +18,7 @@ static inline bool graph_is_as_read(const struct graph *graph) {
     return !graph->rewritten && graph->inputs_text.size;
 }
 
-static inline void write_text(struct writer *writer, struct span text) {
+ALWAYS_INLINE void write_text(struct writer *writer, struct span text) {
     rope_append(writer->context, writer->out, text);
 }
 

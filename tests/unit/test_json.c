@@ -161,7 +161,7 @@ static void reads_fields_in_the_order_that_they_need(struct context *context) {
         assert_int_equal(json_integer(&json), field);
     }
     assert_false(json_next_field(&json, &record));
-    assert_span_equal(context, json_extra(&record), ", \"new\" : [7]");
+    assert_span_equal(context, record.extra, ", \"new\" : [7]");
     assert_int_equal(json_integer(&json), 9);
 }
 
