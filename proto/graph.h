@@ -26,7 +26,7 @@ enum value_kind {
 
 struct value {
     struct span name; /* empty in a new value, until the pipeline names it */
-    enum value_kind kind;
+    uint8_t kind; /* enum value_kind */
     bool held_as_scalar; /* a tensor that is in `sym_int_values` too, as under `vulkan` */
     bool overwritten;    /* its storage was written, so its name meant several contents */
     value_id stands_for; /* the value of the request whose name it took over, if any */
@@ -114,21 +114,22 @@ enum single_return {
     SINGLE_RETURN_YES,
 };
 
+/* What every pass reads comes last, next to the arguments that are allocated after the node. */
 struct node {
     struct span target;                /* "torch.ops.aten.add.Tensor" */
-    const struct op *op;               /* NULL until the passes bind the node to its operator */
-    struct argument *arguments;        /* in the schema's order, once bound */
     const struct span *argument_names; /* parallel to `arguments` */
-    struct argument *results;
-    uint32_t argument_count;
-    uint32_t result_count;
     struct span name;     /* a node with `node_only_result` is written under that value's name */
     struct span metadata; /* a JSON object; empty for none */
     struct span extra;
     struct span text;
-    enum single_return single_return; /* `is_hop_single_tensor_return` */
-    const struct step *step;          /* of a view or scatter that the passes emitted */
     const struct autocast *autocast;  /* the region it runs in, while the passes have it inlined */
+    const struct step *step;          /* of a view or scatter that the passes emitted */
+    const struct op *op;               /* NULL until the passes bind the node to its operator */
+    struct argument *arguments;        /* in the schema's order, once bound */
+    struct argument *results;
+    uint32_t argument_count;
+    uint32_t result_count;
+    enum single_return single_return; /* `is_hop_single_tensor_return` */
 };
 
 typedef VECTOR(struct node *) node_list;

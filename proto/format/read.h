@@ -5,8 +5,15 @@
 #include "proto/format/format.h"
 
 enum {
+    REMEMBERED_SPELLINGS = 256,
     REMEMBERED_MEMBERS = 8,
     REMEMBERED_SUCCESSORS = 1024,
+};
+
+struct call_spelling {
+    struct span target;
+    const struct span *argument_names;
+    uint32_t argument_count;
 };
 
 /* Spans of earlier metadata, as it is spelled. */
@@ -45,6 +52,8 @@ struct reader {
     struct table type_index; /* by text, to one more than the index in `types` */
     const struct device *last_device;
     struct metadata_guesses metadata;
+    struct call_spelling spellings[REMEMBERED_SPELLINGS]; /* by a hash of the target */
+    struct rope kept_names;
     uint32_t list_depth;
     bool saw_node_name;
 };
@@ -65,13 +74,13 @@ enum naming {
 /* A copy of a name. In the request each lies on a cache line of its own, between long stack traces,
  * and has left the cache by the time that a pass looks at it. */
 static inline struct span reader_keep(struct reader *reader, struct span name) {
-    char *copy = context_alloc_raw(reader->context, name.size, 1);
+    char *copy = rope_extend(reader->context, &reader->kept_names, name.size);
     bytes_copy(copy, name.data, name.size);
     return (struct span){copy, name.size};
 }
 
 /* Makes room in the current scope at once, which is cheaper than growing. */
-void reader_expect_values(struct reader *reader, size_t count);
+void reader_expect_values(struct reader *reader, size_t request_size);
 
 value_id reader_find(const struct reader *reader, struct span name);
 

@@ -26,7 +26,7 @@ static void read_named_argument(struct reader *reader) {
     JSON_OPEN_RECORD(&reader->json, &record, fields);
     while (json_next_field(&reader->json, &record)) {
         if (record.field == 0) {
-            name = reader_keep(reader, json_string(&reader->json));
+            name = json_string(&reader->json);
         } else if (record.field == 1) {
             argument = read_operand(reader);
         } else {
@@ -45,10 +45,35 @@ static void read_arguments(struct reader *reader, struct node *node) {
         read_named_argument(reader);
     }
     node->arguments = reader_pop_arguments(reader, base, &node->argument_count);
-    reader->names.count -= node->argument_count;
-    const struct span *names =
-        node->argument_count ? &reader->names.items[reader->names.count] : NULL;
-    node->argument_names = COPY_ARRAY(reader->context, struct span, names, node->argument_count);
+}
+
+static bool is_spelled_as(const struct call_spelling *spelling, const struct node *node,
+                          const struct span *names) {
+    bool same = spelling->argument_names && spelling->argument_count == node->argument_count &&
+                span_equal(spelling->target, node->target);
+    for (uint32_t i = 0; same && i < node->argument_count; i++) {
+        same = span_equal(spelling->argument_names[i], names[i]);
+    }
+    return same;
+}
+
+/* Takes the names of the node's arguments off their stack. Most calls of an operator name the same
+ * ones, and then share one copy of those and of the target. */
+static void keep_spelling(struct reader *reader, struct node *node) {
+    uint32_t count = node->argument_count;
+    reader->names.count -= count;
+    const struct span *names = count ? &reader->names.items[reader->names.count] : NULL;
+    struct call_spelling *spelling =
+        &reader->spellings[(span_hash(node->target) + count) % REMEMBERED_SPELLINGS];
+    if (!is_spelled_as(spelling, node, names)) {
+        struct span *kept = NEW_ARRAY(reader->context, struct span, count);
+        for (uint32_t i = 0; i < count; i++) {
+            kept[i] = reader_keep(reader, names[i]);
+        }
+        *spelling = (struct call_spelling){reader_keep(reader, node->target), kept, count};
+    }
+    node->target = spelling->target;
+    node->argument_names = spelling->argument_names;
 }
 
 static void read_results(struct reader *reader, struct node *node) {
@@ -89,7 +114,7 @@ static struct node *read_node(struct reader *reader) {
     while (json_next_field(json, &record)) {
         switch ((enum node_field)record.field) {
         case NODE_TARGET:
-            node->target = reader_keep(reader, json_string(json));
+            node->target = json_string(json);
             break;
         case NODE_INPUTS:
             read_arguments(reader, node);
@@ -112,6 +137,7 @@ static struct node *read_node(struct reader *reader) {
         }
     }
     reader->node = NULL;
+    keep_spelling(reader, node);
     node->extra = record.extra;
     node->text = json_since(json, record.start);
     return node;

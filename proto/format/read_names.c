@@ -10,10 +10,18 @@ static const char *const kind_names[VALUE_TABLE_COUNT] = {
     [VALUE_CUSTOM_OBJECT] = "a custom object",
 };
 
-void reader_expect_values(struct reader *reader, size_t count) {
-    VECTOR_RESERVE(reader->context, &reader->program->values, count);
-    SIDE_ARRAY_COVER(reader->context, &reader->notes, count);
-    table_reserve(reader->context, &reader->scope->names, count);
+enum {
+    /* A real export spends some 2,000 bytes on a value. */
+    BYTES_FOR_A_NAME = 2000,
+    /* Room that is never used costs nothing, so this allows for little metadata, and for the values
+     * that the passes will add. */
+    BYTES_FOR_A_VALUE = 200,
+};
+
+void reader_expect_values(struct reader *reader, size_t request_size) {
+    VECTOR_RESERVE(reader->context, &reader->program->values, request_size / BYTES_FOR_A_VALUE);
+    SIDE_ARRAY_COVER(reader->context, &reader->notes, request_size / BYTES_FOR_A_NAME);
+    table_reserve(reader->context, &reader->scope->names, request_size / BYTES_FOR_A_NAME);
 }
 
 static value_id find_hashed(const struct reader *reader, struct span name, uint64_t hash) {

@@ -3,11 +3,6 @@
 
 #include "proto/format/read.h"
 
-enum {
-    /* Of a real export, counting the values that the passes will add. */
-    BYTES_FOR_A_VALUE = 1000
-};
-
 int64_t read_schema_version(struct json *json) {
     static const struct json_field fields[] = {
         {JSON_KEY("major"), .required = true},
@@ -111,7 +106,7 @@ void read_program(struct reader *reader) {
     struct program *program = reader->program = program_create(reader->context);
     program->text = reader->text = NEW(reader->context, struct program_text);
     reader->scope = NEW(reader->context, struct scope);
-    reader_expect_values(reader, (size_t)(json->end - json->at) / BYTES_FOR_A_VALUE);
+    reader_expect_values(reader, (size_t)(json->end - json->at));
     struct json_record record;
     JSON_OPEN_RECORD(json, &record, format_program_fields);
     while (json_next_field(json, &record)) {
