@@ -15,7 +15,8 @@ PACKAGE_CFLAGS = $(eval PACKAGE_CFLAGS := $(shell pkg-config --cflags $(PACKAGES
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla
 ALL_CPPFLAGS = -I. -D_GNU_SOURCE $(PACKAGE_CFLAGS) $(CPPFLAGS)
 ALL_CFLAGS = -std=c11 $(WARNINGS) -pthread $(CFLAGS)
-LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -lm
+# The daemon loads libmicrohttpd when it starts; see server/http/library.h.
+LIBRARIES = $(shell pkg-config --libs $(filter-out libmicrohttpd,$(PACKAGES))) -ldl -lm
 
 # For a make that we start ourselves: all cores, unless the caller chose with -j.
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell getconf _NPROCESSORS_ONLN))

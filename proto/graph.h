@@ -25,8 +25,8 @@ enum value_kind {
 };
 
 struct value {
-    struct span name; /* empty in a new value, until the pipeline names it */
-    uint8_t kind; /* enum value_kind */
+    struct span name;    /* empty in a new value, until the pipeline names it */
+    uint8_t kind;        /* enum value_kind */
     bool held_as_scalar; /* a tensor that is in `sym_int_values` too, as under `vulkan` */
     bool overwritten;    /* its storage was written, so its name meant several contents */
     value_id stands_for; /* the value of the request whose name it took over, if any */
@@ -122,10 +122,10 @@ struct node {
     struct span metadata; /* a JSON object; empty for none */
     struct span extra;
     struct span text;
-    const struct autocast *autocast;  /* the region it runs in, while the passes have it inlined */
-    const struct step *step;          /* of a view or scatter that the passes emitted */
-    const struct op *op;               /* NULL until the passes bind the node to its operator */
-    struct argument *arguments;        /* in the schema's order, once bound */
+    const struct autocast *autocast; /* the region it runs in, while the passes have it inlined */
+    const struct step *step;         /* of a view or scatter that the passes emitted */
+    const struct op *op;             /* NULL until the passes bind the node to its operator */
+    struct argument *arguments;      /* in the schema's order, once bound */
     struct argument *results;
     uint32_t argument_count;
     uint32_t result_count;

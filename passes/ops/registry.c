@@ -19,6 +19,10 @@ EMBED(correction_table, "passes/ops/corrections.txt");
 
 #define ATEN_PREFIX "torch.ops.aten."
 
+enum {
+    SHORT_LINE = 64 /* half of the average in aten.txt */
+};
+
 static const struct {
     const char *word;
     enum op_flag flag;
@@ -251,14 +255,19 @@ static struct op *load(struct context *context, const struct registry *registry,
     return op;
 }
 
+/* Facts are too short to repay what memmem sets up. */
 static bool has_fact(struct span facts, struct span fact) {
-    return memmem(facts.data, facts.size, fact.data, fact.size) != NULL;
+    while (facts.size && !span_starts_with(facts, fact)) {
+        take_until(&facts, ' ');
+    }
+    return facts.size > 0;
 }
 
 static void index_aten(struct context *context, struct registry *registry) {
     struct op_source source;
-    for (struct span table = span_of(aten_table);
-         next_entry(&table, &source.schema, &source.facts);) {
+    struct span table = span_of(aten_table);
+    VECTOR_RESERVE(context, &registry->sources, table.size / SHORT_LINE);
+    while (next_entry(&table, &source.schema, &source.facts)) {
         source.name = take_until(&(struct span){source.schema.data, source.schema.size}, '(');
         VECTOR_PUSH(context, &registry->sources, source);
     }

@@ -25,7 +25,7 @@ void connection_enter(struct connection *connection, enum phase phase) {
 
 static struct connection *connection_open(struct http_server *server,
                                           struct MHD_Connection *handle) {
-    int socket = MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    int socket = mhd.get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     struct connection *connection = calloc(1, sizeof *connection);
     if (!connection) {
         (void)shutdown(socket, SHUT_RDWR);
@@ -88,7 +88,7 @@ static void refuse_slow_upload(struct connection *connection) {
                             "Content-Type: " PROBLEM_CONTENT_TYPE "\r\n"
                             "Content-Length: %zu\r\n\r\n%s",
                             connection->request.status,
-                            MHD_get_reason_phrase_for((unsigned)connection->request.status),
+                            mhd.get_reason_phrase_for((unsigned)connection->request.status),
                             connection->request.id, strlen(problem), problem) > 0) {
         send_directly(connection, reply);
         free(reply);

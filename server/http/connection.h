@@ -2,10 +2,10 @@
 #ifndef DEALIAS_SERVER_HTTP_CONNECTION_H
 #define DEALIAS_SERVER_HTTP_CONNECTION_H
 
-#include <microhttpd.h>
 #include <sys/queue.h>
 
 #include "server/http/http.h"
+#include "server/http/library.h"
 
 enum phase {
     PHASE_IDLE, /* until the headers of a request are complete */

@@ -21,7 +21,7 @@ static void set_reply(struct http_request *request, int status, const char *cont
     http_add_header(request, "X-Content-Type-Options", "nosniff");
     http_add_header(request, "X-Request-Id", request->id);
     if (connection->phase == PHASE_SUSPENDED) {
-        MHD_resume_connection(connection->handle);
+        mhd.resume_connection(connection->handle);
         http_run_soon(connection->server);
     }
     connection_enter(connection, PHASE_SENDING);
@@ -30,7 +30,7 @@ static void set_reply(struct http_request *request, int status, const char *cont
 void http_add_header(struct http_request *request, const char *name, const char *value) {
     struct MHD_Response *reply = connection_of(request)->reply;
     if (reply) {
-        MHD_add_response_header(reply, name, value);
+        mhd.add_response_header(reply, name, value);
     }
 }
 
@@ -62,12 +62,12 @@ void http_reply(struct http_request *request, const char *content_type, const st
     struct MHD_Response *reply;
     if (count <= 1) {
         void *data = count ? (void *)pieces[0].data : NULL;
-        reply = MHD_create_response_from_buffer(size, data, MHD_RESPMEM_PERSISTENT);
+        reply = mhd.create_response_from_buffer(size, data, MHD_RESPMEM_PERSISTENT);
     } else {
         struct reply_cursor *cursor = &connection_of(request)->cursor;
         *cursor = (struct reply_cursor){.piece = pieces, .bytes_left = size};
         size_t block = size < GATHER_BYTES ? size : GATHER_BYTES;
-        reply = MHD_create_response_from_callback(size, block, gather, cursor, NULL);
+        reply = mhd.create_response_from_callback(size, block, gather, cursor, NULL);
     }
     set_reply(request, MHD_HTTP_OK, content_type, reply, size);
 }
@@ -76,7 +76,7 @@ static void reply_with_text(struct http_request *request, int status, const char
                             char *text) {
     size_t size = text ? strlen(text) : 0;
     struct MHD_Response *reply =
-        text ? MHD_create_response_from_buffer_with_free_callback(size, text, free) : NULL;
+        text ? mhd.create_response_from_buffer_with_free_callback(size, text, free) : NULL;
     if (!reply) {
         free(text);
     }
@@ -107,9 +107,9 @@ enum MHD_Result reply_send(struct connection *connection) {
     if (!connection->server->keep_alive || connection->surplus) {
         http_add_header(&connection->request, MHD_HTTP_HEADER_CONNECTION, "close");
     }
-    enum MHD_Result queued = MHD_queue_response(
+    enum MHD_Result queued = mhd.queue_response(
         connection->handle, (unsigned)connection->request.status, connection->reply);
-    MHD_destroy_response(connection->reply);
+    mhd.destroy_response(connection->reply);
     connection->reply = NULL;
     return queued;
 }

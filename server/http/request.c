@@ -8,7 +8,7 @@
 #include "server/http/connection.h"
 
 const char *http_header(const struct http_request *request, const char *name) {
-    return MHD_lookup_connection_value(connection_of(request)->handle, MHD_HEADER_KIND, name);
+    return mhd.lookup_connection_value(connection_of(request)->handle, MHD_HEADER_KIND, name);
 }
 
 struct parameter_walk {
@@ -32,7 +32,7 @@ bool http_each_parameter(const struct http_request *request,
                          bool (*visit)(void *data, struct span name, struct span value),
                          void *data) {
     struct parameter_walk walk = {visit, data, true};
-    MHD_get_connection_values_n(connection_of(request)->handle, MHD_GET_ARGUMENT_KIND,
+    mhd.get_connection_values_n(connection_of(request)->handle, MHD_GET_ARGUMENT_KIND,
                                 visit_parameter, &walk);
     return walk.complete;
 }
@@ -85,7 +85,7 @@ static bool admit(struct connection *connection) {
     struct http_request *request = &connection->request;
     const struct http_config *config = &connection->server->config;
     struct framing framing = {0};
-    MHD_get_connection_values(connection->handle, MHD_HEADER_KIND, note_framing, &framing);
+    mhd.get_connection_values(connection->handle, MHD_HEADER_KIND, note_framing, &framing);
     size_t length = framing.length ? strtoull(framing.length, NULL, 10) : 0;
     request->has_body = length > 0 || framing.chunked || framing.ambiguous;
     /* libmicrohttpd would pick one reading, and a proxy in front of us perhaps the other. */
@@ -153,7 +153,7 @@ enum MHD_Result request_advance(void *data, struct MHD_Connection *handle, const
     struct connection *connection = *state;
     if (!connection) {
         *state =
-            MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+            mhd.get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
         return *state ? begin(*state, path, method, version) : MHD_NO;
     }
     if (*upload_size) {
@@ -181,7 +181,7 @@ void http_suspend(struct http_request *request, uint64_t alarm) {
     struct connection *connection = connection_of(request);
     connection->phase = PHASE_SUSPENDED;
     connection->deadline = alarm;
-    MHD_suspend_connection(connection->handle);
+    mhd.suspend_connection(connection->handle);
 }
 
 void request_finish(void *data, struct MHD_Connection *handle, void **state,
@@ -205,7 +205,7 @@ void request_finish(void *data, struct MHD_Connection *handle, void **state,
         handler->finish(handler->state, request);
     }
     if (connection->reply) {
-        MHD_destroy_response(connection->reply);
+        mhd.destroy_response(connection->reply);
         connection->reply = NULL;
     }
     release_workspace(request);

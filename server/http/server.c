@@ -18,10 +18,10 @@ enum {
 
 static void run(struct http_server *server) {
     uv_idle_stop(&server->again);
-    MHD_run(server->daemon);
+    mhd.run(server->daemon);
     /* We set it no timeouts, so it has one only while it has work left. */
     MHD_UNSIGNED_LONG_LONG timeout;
-    if (MHD_get_timeout(server->daemon, &timeout) == MHD_YES) {
+    if (mhd.get_timeout(server->daemon, &timeout) == MHD_YES) {
         http_run_soon(server);
     }
 }
@@ -72,7 +72,7 @@ static struct MHD_Daemon *start_daemon(struct http_server *server) {
         tls[0].option = MHD_OPTION_END;
     }
     // clang-format off
-    return MHD_start_daemon(flags, 0, NULL, NULL, request_advance, server,
+    return mhd.start_daemon(flags, 0, NULL, NULL, request_advance, server,
         MHD_OPTION_LISTEN_SOCKET, config->listener,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)config->max_connections + SURPLUS_CONNECTIONS,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_POOL_BYTES,
@@ -86,6 +86,9 @@ static struct MHD_Daemon *start_daemon(struct http_server *server) {
 
 struct http_server *http_start(uv_loop_t *loop, const struct http_config *config,
                                struct error *error) {
+    if (!mhd_load(error)) {
+        return NULL;
+    }
     struct http_server *server = calloc(1, sizeof *server);
     if (server) {
         server->config = *config;
@@ -100,7 +103,7 @@ struct http_server *http_start(uv_loop_t *loop, const struct http_config *config
     server->keep_alive = true;
     (void)uv_random(NULL, NULL, &server->next_request_id, sizeof server->next_request_id, 0, NULL);
     uv_poll_init(loop, &server->events,
-                 MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd);
+                 mhd.get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd);
     uv_idle_init(loop, &server->again);
     uv_timer_init(loop, &server->sweep);
     server->events.data = server->again.data = server->sweep.data = server;
@@ -118,7 +121,7 @@ void http_stop(struct http_server *server) {
     server->keep_alive = false;
     server->stopping = true;
     /* Left open, the socket would let new clients connect and then hang. */
-    close(MHD_quiesce_daemon(server->daemon));
+    close(mhd.quiesce_daemon(server->daemon));
     struct connection *connection;
     LIST_FOREACH(connection, &server->connections, link) {
         if (connection->phase == PHASE_IDLE) {
@@ -128,7 +131,7 @@ void http_stop(struct http_server *server) {
 }
 
 void http_destroy(struct http_server *server) {
-    MHD_stop_daemon(server->daemon);
+    mhd.stop_daemon(server->daemon);
     free(server);
 }
 
