@@ -2,8 +2,8 @@
 #ifndef DEALIAS_PASSES_PASS_H
 #define DEALIAS_PASSES_PASS_H
 
-#include "passes/ops/registry.h"
 #include "passes/pipeline.h"
+#include "passes/rewrite/builder.h"
 
 /* A number for each value. */
 typedef SIDE_ARRAY(uint32_t) value_table;
@@ -24,7 +24,7 @@ struct pass_run {
     value_table uses;
     value_table replacements;
     bool any_replaced;
-    node_list spare_nodes;
+    struct builder spent_builder;
 };
 
 /* Counts a rewrite, and notes that the program changed. */

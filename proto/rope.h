@@ -37,6 +37,13 @@ void rope_splice(struct context *context, struct rope *rope, struct span text);
 
 void rope_append_integer(struct context *context, struct rope *rope, int64_t number);
 
+/* What was appended since `rope` was as `before` is; empty unless that lies in one piece. */
+static inline struct span rope_since(const struct rope *rope, const struct rope *before) {
+    bool whole = before->open && rope->open == before->open && rope->size == before->size;
+    return whole ? (struct span){before->cursor, (size_t)(rope->cursor - before->cursor)}
+                 : SPAN("");
+}
+
 /* Closes the last piece. More may be appended afterwards. */
 void rope_finish(struct context *context, struct rope *rope);
 

@@ -134,7 +134,10 @@ static void write_ranges(struct writer *writer) {
 }
 
 void program_write(const struct program *program, bool strip_metadata, struct rope *out) {
-    struct writer writer = {program->context, program, out, strip_metadata, 0};
+    struct writer writer = {.context = program->context,
+                            .program = program,
+                            .out = out,
+                            .strip_metadata = strip_metadata};
     for (value_id id = 1; id < program->values.count; id++) {
         const struct value *value = program_value(program, id);
         writer.tables_in_use |= 1U << value->kind | (unsigned)value->held_as_scalar

@@ -176,9 +176,8 @@ static void settle_program_outputs(struct functionalizer *f, struct outputs *out
 
 static void functionalize_graph(struct functionalizer *f) {
     struct graph *graph = f->graph;
-    f->builder = builder_start(f->program, f->run->registry, graph);
+    f->builder = builder_start(f->program, f->run->registry, graph, NULL);
     f->builder.origin = graph->nodes.count ? graph->nodes.items[0] : NULL;
-    VECTOR_RESERVE(f->program->context, &f->builder.nodes, graph->nodes.count);
     for (uint32_t i = 0; i < graph->inputs.count; i++) {
         if (argument_is_value(&graph->inputs.items[i])) {
             binding_of(f, graph->inputs.items[i].value)->input = i + 1;

@@ -43,18 +43,13 @@ static void adjust_uses(struct pass_run *run, const struct node *node, int32_t b
 static void rewrite_graph(struct pass_run *run, struct graph *graph,
                           const struct rewrite_rules *rules) {
     struct program *program = run->program;
+    struct builder *spent = graph == program->graph ? &run->spent_builder : NULL;
     struct rewriter rewriter = {.run = run,
                                 .program = program,
                                 .graph = graph,
-                                .builder = builder_start(program, run->registry, graph),
+                                .builder = builder_start(program, run->registry, graph, spent),
                                 .state = rules->state};
     struct builder *builder = &rewriter.builder;
-    if (graph == program->graph) {
-        builder->nodes = run->spare_nodes;
-        builder->nodes.count = 0;
-        run->spare_nodes = graph->nodes;
-    }
-    VECTOR_RESERVE(program->context, &builder->nodes, graph->nodes.count);
     if (rules->begin) {
         rules->begin(&rewriter);
     }
@@ -84,6 +79,10 @@ static void rewrite_graph(struct pass_run *run, struct graph *graph,
     }
     if (rules->finish) {
         rules->finish(&rewriter);
+    }
+    if (spent) {
+        *spent = *builder;
+        spent->nodes = graph->nodes;
     }
     graph->nodes = builder->nodes;
 }

@@ -15,7 +15,7 @@ enum {
     BYTES_FOR_A_NAME = 2000,
     /* Room that is never used costs nothing, so this allows for little metadata, and for the values
      * that the passes will add. */
-    BYTES_FOR_A_VALUE = 200,
+    BYTES_FOR_A_VALUE = 128,
 };
 
 void reader_expect_values(struct reader *reader, size_t request_size) {

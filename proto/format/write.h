@@ -5,12 +5,23 @@
 
 #include "proto/format/format.h"
 
+enum {
+    REMEMBERED_TYPES = 128
+};
+
+/* The record that was written for a type that we made. */
+struct written_type {
+    const struct tensor_type *type;
+    struct span text;
+};
+
 struct writer {
     struct context *context;
     const struct program *program;
     struct rope *out;
     bool strip_metadata;
     uint32_t tables_in_use; /* a bit for each enum value_kind that the program has */
+    struct written_type types[REMEMBERED_TYPES]; /* by a hash of the sizes */
 };
 
 /* False too for a graph that was never read. */

@@ -129,19 +129,22 @@ def load():
 
 
 def scaling():
+    def growth(small, large):
+        ratio = statistics.median(each / partner for each, partner in zip(large, small))
+        return f"{ms(statistics.median(large))} ({times(ratio)})"
+
     def describe(shape, count):
         small, large = shape(count), shape(10 * count)
         # Apart, or the small request would pay for freeing what the large one left.
         with loopback.daemon(DEALIAS) as one, loopback.daemon(DEALIAS) as other:
-            sizes = (one, small), (other, large)
-            turns = [(daemon, path, body) for path in (COMPILE, VERIFY) for daemon, body in sizes]
-            results = measure.take_turns(measure.processor_time, turns, rounds=7, seconds=4)
-        work = [min(each) for each in results]
+            sizes = (one, small, 10), (other, large, 1)
+            turns = [(path, *size) for path in (COMPILE, VERIFY) for size in sizes]
+            work = measure.take_turns(measure.processor_time, turns, rounds=15, seconds=8)
         memory = peak_memory(large)
         return [
             f"{count:,} → {10 * count:,} {shape.__doc__}",
-            f"{ms(work[1])} ({times(work[1] / work[0])})",
-            f"{ms(work[3])} ({times(work[3] / work[2])})",
+            growth(*work[:2]),
+            growth(*work[2:]),
             f"{mb(memory)} ({times(memory / peak_memory(small))})",
             times(memory / len(large)),
         ]

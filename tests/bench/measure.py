@@ -31,13 +31,14 @@ def time_request(connection, path, body):
     return Timing(round_trip, {stage: float(duration) / 1000 for stage, duration in stages})
 
 
-def processor_time(server, path, body):
-    """The CPU time that all threads of the server spend on one request."""
+def processor_time(path, server, body, count):
+    """The CPU time that all threads of the server spend on one of `count` requests."""
     clock = ctypes.c_int()
     assert ctypes.CDLL(None).clock_getcpuclockid(server.process.pid, ctypes.byref(clock)) == 0
     start = time.clock_gettime(clock.value)
-    loopback.fetch(server.address, path, body)
-    return time.clock_gettime(clock.value) - start
+    for _ in range(count):
+        loopback.fetch(server.address, path, body)
+    return (time.clock_gettime(clock.value) - start) / count
 
 
 def median(timings):
