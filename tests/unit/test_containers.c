@@ -113,6 +113,22 @@ static void a_rope_grows_past_its_chunks(struct context *context) {
     }
 }
 
+static void a_rope_gives_back_what_lies_in_one_piece(struct context *context) {
+    struct rope rope = {0};
+    int whole = 0;
+    for (int i = -2000; i < 2000; i++) {
+        const struct rope before = rope;
+        rope_append(context, &rope, SPAN("number "));
+        rope_append_integer(context, &rope, i);
+        struct span text = rope_since(&rope, &before);
+        if (text.size) {
+            assert_span_equal(context, text, context_format(context, "number %d", i).data);
+            whole++;
+        }
+    }
+    assert_in_range(whole, 3980, 3999);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SANDBOX_TEST(allocations_are_aligned_and_apart),
@@ -123,6 +139,7 @@ int main(void) {
         SANDBOX_TEST(a_table_finds_all_that_share_a_hash),
         SANDBOX_TEST(a_rope_refers_to_long_spans),
         SANDBOX_TEST(a_rope_grows_past_its_chunks),
+        SANDBOX_TEST(a_rope_gives_back_what_lies_in_one_piece),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -144,6 +144,22 @@ static void quotes_strings(struct context *context) {
                       "\"a\\\"\\\\\\n\\u0009\\u0000é\\ufffd\"");
 }
 
+static void quotes_a_special_byte_at_every_place(struct context *context) {
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyz0123456789";
+    for (int before = 0; before < 36; before++) {
+        for (int after = 0; after < 36; after++) {
+            struct rope out = {0};
+            json_quote(context, &out, (struct span){plain, (size_t)before});
+            json_quote(context, &out,
+                       context_format(context, "%.*s\"%.*s", before, plain, after, plain));
+            assert_span_equal(context, rope_flatten(context, &out),
+                              context_format(context, "\"%.*s\"\"%.*s\\\"%.*s\"", before, plain,
+                                             before, plain, after, plain)
+                                  .data);
+        }
+    }
+}
+
 static void reads_fields_in_the_order_that_they_need(struct context *context) {
     static const struct json_field fields[] = {
         {JSON_KEY("last"), .required = true, .after = 1 << 1},
@@ -239,6 +255,7 @@ int main(void) {
         SANDBOX_TEST(reads_integers_exactly),
         SANDBOX_TEST(decodes_strings),
         SANDBOX_TEST(quotes_strings),
+        SANDBOX_TEST(quotes_a_special_byte_at_every_place),
         SANDBOX_TEST(reads_fields_in_the_order_that_they_need),
         SANDBOX_TEST(both_scans_find_the_first_special_byte),
         SANDBOX_TEST(escapes_are_read_alike_at_every_place_in_a_vector),

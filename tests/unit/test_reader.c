@@ -41,6 +41,18 @@ static struct error refusal(struct context *context, struct span body) {
     return sandbox_expect_failure(context, read_body, &(struct attempt){context, body});
 }
 
+static void calls_of_one_operator_keep_their_own_argument_names(struct context *context) {
+    struct span body = text_to_json(context, SPAN("graph(x: f32[2]):\n"
+                                                  "  a: f32[2] = clamp(x, min=0)\n"
+                                                  "  b: f32[2] = clamp(x, max=0)\n"
+                                                  "  c: f32[2] = clamp(x, max=1)\n"
+                                                  "  return a, b, c\n"));
+    struct node **nodes = request_read(context, body).program->graph->nodes.items;
+    assert_span_equal(context, nodes[0]->argument_names[1], "min");
+    assert_span_equal(context, nodes[1]->argument_names[1], "max");
+    assert_ptr_equal(nodes[2]->argument_names, nodes[1]->argument_names);
+}
+
 static void reads_a_program(struct context *context) {
     const struct program *program = request_read(context, base(context)).program;
     const struct graph *graph = program->graph;
@@ -333,6 +345,7 @@ static void stops_at_the_deadline(struct context *context) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         SANDBOX_TEST(reads_a_program),
+        SANDBOX_TEST(calls_of_one_operator_keep_their_own_argument_names),
         SANDBOX_TEST(says_where_and_why),
         SANDBOX_TEST(names_the_node_and_its_source),
         SANDBOX_TEST(refuses_every_truncation),

@@ -43,6 +43,28 @@ static void writes_records_from_their_types(struct context *context) {
     assert_string_equal(reprint_program(program, REPRINT_ANEW).data, body.data);
 }
 
+static void types_that_differ_in_one_thing_get_their_own_records(struct context *context) {
+    struct span body = text_to_json(
+        context, SPAN("graph(a: f32[2, 3], b: f32[2, 3], c: f32[2, 3]):\n  return a\n"));
+    for (int difference = 0; difference < 4; difference++) {
+        struct program *program = request_read(context, body).program;
+        struct tensor_type plain = *program_type(program, 1);
+        plain.text = SPAN("");
+        struct tensor_type other = plain;
+        const sym strides[] = {1, 2};
+        const struct device device = {SPAN("cuda"), 1};
+        other.strides = difference == 0 ? strides : plain.strides;
+        other.requires_grad = difference == 1;
+        other.device = difference == 2 ? &device : plain.device;
+        other.layout = difference == 3 ? 1 : plain.layout;
+        program_value(program, 1)->type = program_value(program, 3)->type = &plain;
+        program_value(program, 2)->type = &other;
+        program = request_read(context, reprint_program(program, REPRINT_ANEW)).program;
+        assert_ptr_not_equal(program_type(program, 1), program_type(program, 2));
+        assert_ptr_equal(program_type(program, 1), program_type(program, 3));
+    }
+}
+
 static void keeps_unknown_fields_and_exact_numbers(struct context *context) {
     static const char *const edits[][2] = {
         {"\"name\": \"clone\"}, {\"target\"", "\"name\": \"clone\", \"new\": 2.0}, {\"target\""},
@@ -131,6 +153,7 @@ int main(void) {
         SANDBOX_TEST(writes_the_bytes_that_pytorch_does),
         SANDBOX_TEST(writes_every_kind_of_thing),
         SANDBOX_TEST(writes_records_from_their_types),
+        SANDBOX_TEST(types_that_differ_in_one_thing_get_their_own_records),
         SANDBOX_TEST(keeps_unknown_fields_and_exact_numbers),
         SANDBOX_TEST(gives_no_names_to_a_pytorch_that_has_none),
         SANDBOX_TEST(follows_a_rewrite),
