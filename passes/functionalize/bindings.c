@@ -49,7 +49,13 @@ void bind_view(struct functionalizer *f, value_id result, struct view *view) {
 
 struct view *bind_contents(struct functionalizer *f, value_id result, value_id contents) {
     require_as_recorded(f, result, program_type(f->program, contents));
-    struct view *base = alias_set_create(&f->builder, contents, program_type(f->program, result));
+    const struct tensor_type *layout = program_type(f->program, result);
+    const struct node *producer =
+        contents == result ? program_value(f->program, result)->producer : f->node;
+    if (producer && !op_may_offset_results(producer->op)) {
+        layout = layout_at_offset(f->program, layout, 0);
+    }
+    struct view *base = alias_set_create(&f->builder, contents, layout);
     base->set->storage = result;
     if (contents != result) {
         base->origin = f->builder.origin;
@@ -57,6 +63,12 @@ struct view *bind_contents(struct functionalizer *f, value_id result, value_id c
     }
     bind_view(f, result, base);
     return base;
+}
+
+void trust_recorded_offset(struct functionalizer *f, value_id result) {
+    struct view *base = tensor_of(f, result)->view;
+    sym offset = program_type(f->program, result)->offset;
+    base->layout = layout_at_offset(f->program, base->layout, offset);
 }
 
 void bind_same(struct functionalizer *f, value_id result, value_id value) {

@@ -61,6 +61,11 @@ void functionalize_as_undecided(struct functionalizer *f, struct node *node) {
     struct alias_set *first = NULL;
     doubt_all(f, node->arguments, node->argument_count, &first);
     doubt_all(f, node->results, node->result_count, &first);
+    FOR_EACH_RESULT (result, node) {
+        if (result->kind == ARGUMENT_TENSOR) {
+            trust_recorded_offset(f, result->value);
+        }
+    }
     functionalize_computation(f, node);
 }
 

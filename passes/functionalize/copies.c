@@ -50,6 +50,16 @@ static void zero(struct functionalizer *f, value_id self) {
 }
 KERNEL(functionalizer, zero, TENSOR);
 
+/* A scatter clones its operand's whole storage, unless the operand is broadcast. */
+static sym offset_of_clone(struct sym_table *syms, const struct tensor_type *operand) {
+    for (uint32_t d = 0; d < operand->rank; d++) {
+        if (operand->strides[d] == 0 && equal_as_traced(syms, operand->sizes[d], 1) != ANSWER_YES) {
+            return 0;
+        }
+    }
+    return operand->offset;
+}
+
 /* A scatter is a write to a view of a clone. It has the view's arguments after its two tensors. */
 static void scatter(struct functionalizer *f, value_id self, value_id source, enum op_id view_id) {
     struct program *program = f->program;
@@ -89,7 +99,9 @@ static void scatter(struct functionalizer *f, value_id self, value_id source, en
     }
     view_write(&f->builder, apply_steps(f, clone, &call, NULL),
                emit_convert(&f->builder, functionalizer_read(f, source), part, 0));
-    bind_contents(f, result_of(f), view_read(&f->builder, clone));
+    struct view *result = bind_contents(f, result_of(f), view_read(&f->builder, clone));
+    result->layout =
+        layout_at_offset(program, result->layout, offset_of_clone(program->syms, operand->layout));
 }
 
 static void slice_scatter(struct functionalizer *f, value_id self, value_id source) {

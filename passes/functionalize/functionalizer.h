@@ -59,8 +59,11 @@ value_id functionalizer_read_operand(struct functionalizer *f, const struct argu
 /* Makes `result` a new tensor object with this view. */
 void bind_view(struct functionalizer *f, value_id result, struct view *view);
 
-/* Makes `result` a tensor with new storage, laid out as recorded, that holds `contents`. */
+/* Makes `result` a tensor with new storage and the recorded strides, that holds `contents`. */
 struct view *bind_contents(struct functionalizer *f, value_id result, value_id contents);
+
+/* For a new tensor that may in truth be a view, and so need not begin its storage. */
+void trust_recorded_offset(struct functionalizer *f, value_id result);
 
 /* Makes `result` the same tensor object as `value`. */
 void bind_same(struct functionalizer *f, value_id result, value_id value);

@@ -261,8 +261,7 @@ bool alias_set_grow(struct builder *builder, struct alias_set *set,
     base->value = emit_join(builder, OP_CAT, parts, 2, 0, type);
     base->generation = set->writes.count;
     base->origin = builder->origin;
-    base->layout = type = layout_draft(program, type).type;
-    type->offset = old->layout->offset;
+    base->layout = layout_at_offset(program, type, old->layout->offset);
 
     /* The old base, with all its views, becomes a view of the new one. */
     for (struct view *view = set->focus; view; view = view->parent) {

@@ -76,6 +76,7 @@ static void bind_copy(struct functionalizer *f, value_id result, const struct vi
     struct alias_set *set = bind_contents(f, result, contents)->set;
     set->format = call->format;
     if (call->sharing == SHARING_UNDECIDED) {
+        trust_recorded_offset(f, result);
         alias_set_doubt(builder, operand->set, set, f->node);
     } else if (call->sharing == SHARING_COPIES && op_has(f->node->op, OP_IS_VIEW) &&
                may_have_single_size(f->program->syms, operand->layout)) {

@@ -96,6 +96,16 @@ struct tensor_type *layout_contiguous(const struct program *program, const struc
     return draft.type;
 }
 
+const struct tensor_type *layout_at_offset(const struct program *program,
+                                           const struct tensor_type *layout, sym offset) {
+    if (layout->offset == offset) {
+        return layout;
+    }
+    struct tensor_type *moved = layout_draft(program, layout).type;
+    moved->offset = offset;
+    return moved;
+}
+
 static const struct tensor_type *with_dense_strides(const struct program *program,
                                                     const struct tensor_type *type,
                                                     const uint8_t *order, sym offset) {

@@ -32,6 +32,9 @@ struct layout_draft {
 struct layout_draft layout_draft(const struct program *program, const struct tensor_type *from);
 void layout_draft_remove(struct layout_draft draft, uint32_t dim);
 
+const struct tensor_type *layout_at_offset(const struct program *program,
+                                           const struct tensor_type *layout, sym offset);
+
 /* PyTorch's `is_contiguous(format)`, as traced. */
 enum answer layout_has_format(struct sym_table *syms, const struct tensor_type *layout,
                               enum memory_format format);

@@ -68,6 +68,11 @@ static inline bool op_has_schema(const struct op *op) {
     return !op_has(op, OP_IS_SCALAR | OP_IS_HIGHER_ORDER);
 }
 
+/* Any other operator puts a new tensor at the start of its storage. */
+static inline bool op_may_offset_results(const struct op *op) {
+    return op_has(op, OP_KEEPS_STRIDES | OP_IS_CUSTOM | OP_IS_HIGHER_ORDER);
+}
+
 static inline bool op_is_scatter(const struct op *op) {
     return op->id == OP_SLICE_SCATTER || op->id == OP_SELECT_SCATTER ||
            op->id == OP_DIAGONAL_SCATTER || op->id == OP_AS_STRIDED_SCATTER;

@@ -34,6 +34,9 @@ struct tensor *call_result(struct element_call *call) {
         if (op_has(call->node->op, OP_IS_VIEW_COPY) || !tensor_is_spread(layout)) {
             tensor_pack(call->check, layout, NULL);
         }
+        if (op_may_offset_results(call->node->op)) {
+            layout->offset = machine_recorded_offset(call->machine, slot->value);
+        }
         slot->tensor = tensor_allocate(call->check, layout, source_of_undefined);
     }
     return slot->tensor;

@@ -130,6 +130,12 @@ struct tensor *machine_recorded_layout(struct machine *machine, value_id value) 
     return layout;
 }
 
+int64_t machine_recorded_offset(struct machine *machine, value_id value) {
+    sym recorded = program_type(machine->program, value)->offset;
+    struct number offset;
+    return numbers_evaluate(&machine->numbers, recorded, &offset) ? offset.value : 0;
+}
+
 /* The passes go by the record where we may know better, and neither is then surely right. */
 static void compare_strides(struct machine *machine, const struct tensor *tensor,
                             const struct tensor_type *type) {
@@ -181,10 +187,7 @@ static struct held start_input(struct machine *machine, value_id value, uint64_t
         return (struct held){.identity = identity};
     }
     struct tensor *layout = machine_recorded_layout(machine, value);
-    struct number offset;
-    if (numbers_evaluate(&machine->numbers, record->type->offset, &offset)) {
-        layout->offset = offset.value;
-    }
+    layout->offset = machine_recorded_offset(machine, value);
     struct source source = source_create(identity, layout->coding.dtype, NULL);
     return (struct held){.tensor = tensor_allocate(machine->check, layout, source)};
 }

@@ -75,8 +75,9 @@ void machine_run(struct machine *machine, const struct graph *graph);
 /* Gives up if a tensor's sizes are not those of the value's record. */
 void machine_define(struct machine *machine, value_id value, struct held held);
 
-/* A layout with no storage, as the value's record describes it. */
+/* A layout with no storage, as the value's record describes it, but at offset 0. */
 struct tensor *machine_recorded_layout(struct machine *machine, value_id value);
+int64_t machine_recorded_offset(struct machine *machine, value_id value);
 
 struct tensor *machine_tensor(struct machine *machine, value_id value);
 
