@@ -120,11 +120,6 @@ static void close_gaps(const struct builder *builder, const struct tensor_type *
 
 /* ---- Views of the row ---- */
 
-static bool exceeds_as_traced(struct sym_table *syms, sym a, sym b) {
-    int64_t excess;
-    return sym_hint(syms, sym_sub(syms, a, b), &excess) ? excess > 0 : sym_proves_less(syms, b, a);
-}
-
 /* `count` elements of another dtype, from byte `start` of the row on. */
 static struct view *recast(struct builder *builder, struct view *row, sym start, sym count,
                            enum dtype dtype) {

@@ -16,6 +16,11 @@ enum answer equal_as_traced(struct sym_table *syms, sym a, sym b) {
     return sym_proves_less(syms, a, b) || sym_proves_less(syms, b, a) ? ANSWER_NO : ANSWER_UNSURE;
 }
 
+bool exceeds_as_traced(struct sym_table *syms, sym a, sym b) {
+    int64_t excess;
+    return sym_hint(syms, sym_sub(syms, a, b), &excess) ? excess > 0 : sym_proves_less(syms, b, a);
+}
+
 bool layout_is_empty(const struct tensor_type *layout) {
     for (uint32_t d = 0; d < layout->rank; d++) {
         if (layout->sizes[d] == 0) {

@@ -14,6 +14,9 @@ enum answer {
  * decided that way, such as whether a `reshape` aliased. */
 enum answer equal_as_traced(struct sym_table *syms, sym a, sym b);
 
+/* Whether `a > b` in the example or, where there is none, at every size. */
+bool exceeds_as_traced(struct sym_table *syms, sym a, sym b);
+
 /* A contiguous type with these sizes, and all else from `like`. Keeps a copy of `sizes`. */
 struct tensor_type *layout_contiguous(const struct program *program, const struct tensor_type *like,
                                       const sym *sizes, uint32_t rank);

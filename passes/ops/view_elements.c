@@ -37,8 +37,9 @@ static void bitcast_view(struct view_call *call, value_id self, const struct arg
     }
     if (old_width != new_width) {
         view_require(call, from->rank > 0, "a tensor with no dimension cannot change its width");
-        sym last = from->sizes[from->rank - 1];
-        view_require(call, !sym_is_constant(last) || last % new_width * old_width % new_width == 0,
+        int64_t last;
+        bool has_example = sym_hint(call->program->syms, from->sizes[from->rank - 1], &last);
+        view_require(call, !has_example || last % new_width * old_width % new_width == 0,
                      "its last dimension does not hold a whole number of the new elements");
     }
     if (dtype != from->dtype) {
@@ -58,9 +59,10 @@ static void as_complex_view(struct view_call *call, value_id self) {
     (void)self;
     const struct tensor_type *from = call->type;
     sym last = from->rank ? from->sizes[from->rank - 1] : 0;
-    view_require(
-        call, dtype_to_complex(from->dtype) != from->dtype && (last == 2 || !sym_is_constant(last)),
-        "its operand does not hold pairs of real numbers");
+    view_require(call,
+                 dtype_to_complex(from->dtype) != from->dtype &&
+                     !sizes_clash(call->program->syms, last, 2),
+                 "its operand does not hold pairs of real numbers");
     add_plain(call, STEP_AS_COMPLEX);
 }
 KERNEL(view_call, as_complex_view, TENSOR);

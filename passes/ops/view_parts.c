@@ -119,8 +119,8 @@ static void unfold_view(struct view_call *call, value_id self, int64_t dim, sym 
     uint32_t at = view_dim(call, dim, call->type->rank);
     sym available = call->type->rank ? call->type->sizes[at] : 1;
     view_require(call,
-                 !sym_proves_less(syms, size, 0) && !sym_proves_less(syms, available, size) &&
-                     !sym_proves_less(syms, stride, 1),
+                 !exceeds_as_traced(syms, 0, size) && !exceeds_as_traced(syms, size, available) &&
+                     !exceeds_as_traced(syms, 1, stride),
                  "its window does not fit");
     if (call->type->rank == 0) {
         view_reshape(call, (sym[]){1}, 1);
