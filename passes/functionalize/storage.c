@@ -209,8 +209,8 @@ struct view *view_of_storage(struct builder *builder, struct view *like,
     } else {
         struct layout_draft compacted = layout_draft(program, layout);
         close_gaps(builder, anchor->layout, compacted);
-        struct tensor_type *nowhere = layout_draft(program, ordered->layout).type;
-        nowhere->offset = sym_unknown(syms);
+        const struct tensor_type *nowhere =
+            layout_at_offset(program, ordered->layout, sym_unknown(syms));
         view = arrange(builder, relaid(builder, ordered, nowhere),
                        region_range(syms, compacted.type).start, compacted.type);
     }

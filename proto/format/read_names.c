@@ -13,8 +13,8 @@ static const char *const kind_names[VALUE_TABLE_COUNT] = {
 enum {
     /* A real export spends some 2,000 bytes on a value. */
     BYTES_FOR_A_NAME = 2000,
-    /* Room that is never used costs nothing, so this allows for little metadata, and for the values
-     * that the passes will add. */
+    /* This allows for little metadata, and for the values that the passes will add. Room that is
+     * never used takes no pages, though it counts against the arena's limit. */
     BYTES_FOR_A_VALUE = 128,
 };
 

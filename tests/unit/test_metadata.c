@@ -26,10 +26,6 @@ static const struct sample {
     {"{\"a\": \"x\"", false},
 };
 
-enum {
-    SAMPLE_COUNT = sizeof samples / sizeof *samples
-};
-
 static void read_whole(void *data) {
     struct reader *reader = data;
     struct span text = read_metadata(reader);
@@ -43,7 +39,7 @@ static bool accepts(struct reader *reader, const struct sample *sample) {
 }
 
 static void a_verdict_does_not_depend_on_the_three_objects_before(struct context *context) {
-    const size_t count = SAMPLE_COUNT;
+    const size_t count = sizeof samples / sizeof *samples;
     struct reader *reader = NEW(context, struct reader);
     for (size_t choice = 0; choice < count * count * count * count; choice++) {
         *reader = (struct reader){.context = context};
