@@ -72,6 +72,7 @@ static void add_stage(struct compilation *compilation, const char *name, uint64_
 }
 
 static void end_stage(struct compilation *compilation, const char *name) {
+    context_drop_scratch(compilation->context);
     add_stage(compilation, name, context_clock() - compilation->stage_start);
 }
 

@@ -30,5 +30,5 @@ void pass_applied(struct pass_run *run, const char *code, const struct node *nod
 
 void value_table_clear(const struct program *program, value_table *table) {
     table->covered = 0;
-    SIDE_ARRAY_COVER(program->context, table, program->values.count);
+    SIDE_ARRAY_COVER(program->scratch, table, program->values.count);
 }

@@ -5,7 +5,7 @@
 #include "passes/pipeline.h"
 #include "passes/rewrite/builder.h"
 
-/* A number for each value. */
+/* A number for each value, in the scratch. */
 typedef SIDE_ARRAY(uint32_t) value_table;
 
 struct pass_run {
@@ -20,11 +20,11 @@ struct pass_run {
     bool changed;    /* set by the pass */
     bool start_over; /* set by a lowering pass that gave the earlier passes more to do */
 
-    /* Memory that one pass after another reuses. */
+    /* The rewriter's. The two tables are scratch, and start empty in each pass. */
     value_table uses;
     value_table replacements;
     bool any_replaced;
-    struct builder spent_builder;
+    node_list spare_nodes;
 };
 
 /* Counts a rewrite, and notes that the program changed. */

@@ -161,6 +161,8 @@ static bool run_pass(struct pipeline *pipeline, uint32_t index) {
     if (!run->repeating && (pipeline->options->print_after & bit_of(pass))) {
         run->report->listing = list_unfinished(run->program, !pipeline->options->strip_metadata);
     }
+    run->uses = run->replacements = (value_table){0};
+    context_drop_scratch(run->program->context);
     run->report->nanoseconds += context_clock() - start;
     return run->changed;
 }

@@ -30,60 +30,105 @@ struct arena_block {
     char bytes[];
 };
 
-struct arena *arena_create(size_t limit) {
-    struct arena *arena = calloc(1, sizeof *arena);
-    if (arena) {
-        arena->limit = limit < SIZE_MAX / 2 ? limit : SIZE_MAX / 2;
-        arena->allocations_left = SIZE_MAX;
+struct arena_pair {
+    struct arena lasting;
+    struct arena scratch;
+    struct arena_block *spare;
+    size_t limit;
+    size_t peak;             /* up to the latest drop of the scratch */
+    size_t allocations_left; /* SIZE_MAX for any number */
+};
+
+/* ---- Blocks ---- */
+
+/* The first ordinary spare block that fits, else the smallest large one, else a new one. A large
+ * allocation gets a new block to itself, so that the current one is not abandoned. */
+static struct arena_block *take_block(struct arena_pair *pair, size_t size) {
+    struct arena_block **best = NULL;
+    for (struct arena_block **link = &pair->spare; *link; link = &(*link)->next) {
+        if ((*link)->size >= size && (!best || (*link)->size < (*best)->size)) {
+            best = link;
+            if ((*best)->size <= BLOCK_SIZE) {
+                break;
+            }
+        }
     }
-    return arena;
+    if (best) {
+        struct arena_block *block = *best;
+        *best = block->next;
+        return block;
+    }
+    size = size > BLOCK_SIZE / 8 ? size : BLOCK_SIZE;
+    struct arena_block *block = malloc(sizeof *block + size);
+    if (block) {
+        block->size = size;
+        ASAN_POISON_MEMORY_REGION(block->bytes, size);
+    }
+    return block;
+}
+
+static void give_up_blocks(struct arena *arena) {
+    struct arena_pair *pair = arena->pair;
+    for (struct arena_block *block = arena->blocks, *next; block; block = next) {
+        next = block->next;
+        ASAN_POISON_MEMORY_REGION(block->bytes, block->size);
+        block->next = pair->spare;
+        pair->spare = block;
+    }
+    *arena = (struct arena){.pair = pair};
+}
+
+/* ---- The life of an arena ---- */
+
+struct arena *arena_create(size_t limit) {
+    struct arena_pair *pair = calloc(1, sizeof *pair);
+    if (!pair) {
+        return NULL;
+    }
+    pair->lasting.pair = pair->scratch.pair = pair;
+    pair->limit = limit < SIZE_MAX / 2 ? limit : SIZE_MAX / 2;
+    pair->allocations_left = SIZE_MAX;
+    return &pair->lasting;
 }
 
 void arena_destroy(struct arena *arena) {
     if (arena) {
         arena_reset(arena, 0);
-        free(arena);
+        free(arena->pair);
     }
 }
 
 void arena_reset(struct arena *arena, size_t keep) {
-    struct arena_block *lists[] = {arena->in_use, arena->spare};
-    *arena = (struct arena){.limit = arena->limit, .allocations_left = SIZE_MAX};
-    for (size_t i = 0; i < 2; i++) {
-        for (struct arena_block *block = lists[i], *next; block; block = next) {
-            next = block->next;
-            if (block->size > keep) {
-                free(block);
-                continue;
-            }
+    struct arena_pair *pair = arena->pair;
+    give_up_blocks(&pair->scratch);
+    give_up_blocks(&pair->lasting);
+    pair->peak = 0;
+    pair->allocations_left = SIZE_MAX;
+    for (struct arena_block **link = &pair->spare; *link;) {
+        struct arena_block *block = *link;
+        if (block->size > keep) {
+            *link = block->next;
+            free(block);
+        } else {
             keep -= block->size;
-            ASAN_POISON_MEMORY_REGION(block->bytes, block->size);
-            block->next = arena->spare;
-            arena->spare = block;
+            link = &block->next;
         }
     }
 }
 
-/* A spare block that fits without wasting half of itself, or else a new one. */
-static struct arena_block *take_block(struct arena *arena, size_t size) {
-    struct arena_block **link = &arena->spare;
-    while (*link && ((*link)->size < size || (*link)->size / 2 > size)) {
-        link = &(*link)->next;
-    }
-    struct arena_block *block = *link;
-    if (block) {
-        *link = block->next;
-    } else {
-        block = malloc(sizeof *block + size);
-        if (!block) {
-            return NULL;
-        }
-        block->size = size;
-        ASAN_POISON_MEMORY_REGION(block->bytes, size);
-    }
-    block->next = arena->in_use;
-    arena->in_use = block;
-    return block;
+struct arena *arena_scratch(struct arena *arena) {
+    return &arena->pair->scratch;
+}
+
+void arena_drop_scratch(struct arena *arena) {
+    arena->pair->peak = arena_peak(arena);
+    give_up_blocks(&arena->pair->scratch);
+}
+
+/* ---- Allocating ---- */
+
+static size_t bytes_left(const struct arena_pair *pair) {
+    return pair->limit - pair->lasting.used - pair->scratch.used;
 }
 
 static void withdraw_allowance(struct arena *arena) {
@@ -92,10 +137,15 @@ static void withdraw_allowance(struct arena *arena) {
     arena->allowance = 0;
 }
 
+static void withdraw_allowances(struct arena_pair *pair) {
+    withdraw_allowance(&pair->lasting);
+    withdraw_allowance(&pair->scratch);
+}
+
 /* None while each allocation has to be fenced or counted. */
 static void grant_allowance(struct arena *arena) {
-    if (RED_ZONE == 0 && arena->allocations_left == SIZE_MAX) {
-        size_t left = arena->limit - arena->used;
+    if (RED_ZONE == 0 && arena->pair->allocations_left == SIZE_MAX) {
+        size_t left = bytes_left(arena->pair);
         arena->allowance =
             (left < arena->room ? left : arena->room) / ARENA_ALIGNMENT * ARENA_ALIGNMENT;
         arena->used += arena->allowance;
@@ -103,33 +153,40 @@ static void grant_allowance(struct arena *arena) {
     }
 }
 
+static char *carve(struct arena *arena, size_t size) {
+    if (size < arena->room) {
+        arena->cursor += size;
+        arena->room -= size;
+        return arena->cursor - size;
+    }
+    struct arena_block *block = take_block(arena->pair, size);
+    if (!block) {
+        return NULL;
+    }
+    block->next = arena->blocks;
+    arena->blocks = block;
+    if (block->size - size > arena->room) {
+        arena->cursor = block->bytes + size;
+        arena->room = block->size - size;
+    }
+    return block->bytes;
+}
+
 void *arena_alloc_checked(struct arena *arena, size_t size) {
-    withdraw_allowance(arena);
-    if (arena->allocations_left == 0 || size > arena->limit) {
+    struct arena_pair *pair = arena->pair;
+    if (pair->allocations_left == 0 || size > pair->limit) {
         return NULL;
     }
     size_t padded = (size + RED_ZONE + ARENA_ALIGNMENT - 1) / ARENA_ALIGNMENT * ARENA_ALIGNMENT;
-    if (padded > arena->limit - arena->used) {
+    withdraw_allowance(arena);
+    if (padded > bytes_left(pair)) {
+        withdraw_allowances(pair);
+    }
+    char *memory = padded <= bytes_left(pair) ? carve(arena, padded) : NULL;
+    if (!memory) {
         return NULL;
     }
-    char *memory = arena->cursor;
-    if (padded < arena->room) {
-        arena->cursor += padded;
-        arena->room -= padded;
-    } else {
-        /* A large allocation gets a block to itself, so that the current one is not abandoned. */
-        size_t block_size = padded > BLOCK_SIZE / 8 ? padded : BLOCK_SIZE;
-        struct arena_block *block = take_block(arena, block_size);
-        if (!block) {
-            return NULL;
-        }
-        memory = block->bytes;
-        if (block->size - padded > arena->room) {
-            arena->cursor = memory + padded;
-            arena->room = block->size - padded;
-        }
-    }
-    arena->allocations_left -= arena->allocations_left != SIZE_MAX;
+    pair->allocations_left -= pair->allocations_left != SIZE_MAX;
     arena->used += padded;
     grant_allowance(arena);
     ASAN_UNPOISON_MEMORY_REGION(memory, size);
@@ -139,11 +196,13 @@ void *arena_alloc_checked(struct arena *arena, size_t size) {
     return memory;
 }
 
-size_t arena_used(const struct arena *arena) {
-    return arena->used - arena->allowance;
+size_t arena_peak(const struct arena *arena) {
+    const struct arena_pair *pair = arena->pair;
+    size_t now = pair->limit - bytes_left(pair) - pair->lasting.allowance - pair->scratch.allowance;
+    return now > pair->peak ? now : pair->peak;
 }
 
 void arena_fail_after(struct arena *arena, size_t count) {
-    withdraw_allowance(arena);
-    arena->allocations_left = count;
+    withdraw_allowances(arena->pair);
+    arena->pair->allocations_left = count;
 }

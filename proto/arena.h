@@ -1,4 +1,7 @@
-/* The memory of one request: allocated by bumping a pointer, capped, and freed whole. */
+/* The memory of one request: allocated by bumping a pointer, capped, and freed whole.
+ *
+ * Each arena comes with a second one, its scratch, which can be emptied on its own. The two share
+ * one limit and one supply of blocks, so that what one stage drops, the next can keep. */
 #ifndef DEALIAS_PROTO_ARENA_H
 #define DEALIAS_PROTO_ARENA_H
 
@@ -13,20 +16,21 @@ struct arena {
     char *cursor;
     size_t allowance; /* what may be taken at `cursor` with no check; it counts as used */
     size_t room;      /* in the current block, past the allowance */
-    struct arena_block *in_use;
-    struct arena_block *spare;
     size_t used;
-    size_t limit;
-    size_t allocations_left; /* SIZE_MAX for any number */
+    struct arena_block *blocks;
+    struct arena_pair *pair;
 };
 
-/* `limit` caps the bytes handed out between resets. Returns NULL when out of memory. */
+/* `limit` caps the bytes in use at any time. Returns NULL when out of memory. */
 struct arena *arena_create(size_t limit);
 void arena_destroy(struct arena *arena);
 
 /* Frees all allocations, but holds on to at most `keep` bytes of blocks: fresh pages cost more
  * than compiling does. */
 void arena_reset(struct arena *arena, size_t keep);
+
+struct arena *arena_scratch(struct arena *arena);
+void arena_drop_scratch(struct arena *arena);
 
 void *arena_alloc_checked(struct arena *arena, size_t size);
 
@@ -41,7 +45,8 @@ static inline void *arena_alloc(struct arena *arena, size_t size) {
     return arena->cursor - padded;
 }
 
-size_t arena_used(const struct arena *arena);
+/* The most bytes that were in use at once since the last reset, the scratch included. */
+size_t arena_peak(const struct arena *arena);
 
 /* For tests: lets `count` more allocations succeed and fails the rest, until the next reset. */
 void arena_fail_after(struct arena *arena, size_t count);

@@ -16,8 +16,15 @@ bool context_run(struct context *context, void (*body)(void *data), void *data) 
     return true;
 }
 
+struct context *context_scratch(struct context *context) {
+    struct context *scratch = COPY_ARRAY(context, struct context, context, 1);
+    scratch->arena = arena_scratch(context->arena);
+    scratch->owner = context;
+    return scratch;
+}
+
 void context_unwind(struct context *context) {
-    longjmp(*context->escape, 1);
+    longjmp(*(context->owner ? context->owner : context)->escape, 1);
 }
 
 void context_fail(struct context *context, enum error_code code, const char *format, ...) {
@@ -47,7 +54,7 @@ void context_fail_for_memory(struct context *context) {
     context_fail(context, ERROR_MEMORY_LIMIT,
                  "The program needs more than the %zu MB that it was given. Split it, or "
                  "raise --max-request-memory.",
-                 arena_used(context->arena) >> 20);
+                 arena_peak(context->arena) >> 20);
 }
 
 struct span context_format_list(struct context *context, const char *format, va_list arguments) {

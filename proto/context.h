@@ -21,7 +21,15 @@ struct context {
     const atomic_bool *abandoned; /* if set by another thread, acts as the deadline; may be NULL */
     uint32_t polls;
     jmp_buf *escape;
+    struct context *owner; /* if this is its scratch */
 };
+
+/* The same context, but its allocations last only until `context_drop_scratch`. */
+struct context *context_scratch(struct context *context);
+
+static inline void context_drop_scratch(struct context *context) {
+    arena_drop_scratch(context->arena);
+}
 
 /* Calls `body`, and returns false if it failed. Calls may nest. */
 bool context_run(struct context *context, void (*body)(void *data), void *data);

@@ -5,6 +5,8 @@
 struct program *program_create(struct context *context) {
     struct program *program = NEW(context, struct program);
     program->context = context;
+    program->scratch = context_scratch(context);
+    program->recent_types = NEW_ARRAY(context, const struct tensor_type *, RECENT_TYPES);
     program->syms = sym_table_create(context);
     program->graph = NEW(context, struct graph);
     program_add_value(program, (struct value){0});

@@ -210,10 +210,16 @@ struct size_range {
     int64_t most;
 };
 
+enum {
+    RECENT_TYPES = 256
+};
+
 struct program {
     struct context *context;
+    struct context *scratch; /* for the tables of one stage or pass; no node may point into them */
     struct sym_table *syms;
-    VECTOR(struct value) values; /* by value_id; the first is unused */
+    const struct tensor_type **recent_types; /* RECENT_TYPES that the passes made, by their hash */
+    VECTOR(struct value) values;             /* by value_id; the first is unused */
     struct graph *graph;
     VECTOR(struct input_spec) input_specs;   /* parallel to the graph's inputs */
     VECTOR(struct output_spec) output_specs; /* parallel to the graph's outputs */

@@ -2,9 +2,10 @@
 
 enum {
     FIRST_CHUNK = 256,
-    LARGEST_CHUNK = 128 * 1024,
+    /* Small enough to fill the arena's blocks with little left over. */
+    LARGEST_CHUNK = 16 * 1024,
     /* Under this size, copying a span is cheaper than sending one more piece. */
-    SHORTEST_REFERENCE = 128,
+    SHORTEST_REFERENCE = 64,
 };
 
 static void add_piece(struct context *context, struct rope *rope, struct span piece) {

@@ -6,8 +6,7 @@ struct sym_table *sym_table_create(struct context *context) {
     table->context = context;
     table->epoch = 1;
     VECTOR_PUSH(context, &table->atoms, (struct atom){0});
-    VECTOR_PUSH(context, &table->expressions, (struct expression){0});
-    VECTOR_PUSH(context, &table->texts, (struct parsed_text){0});
+    VECTOR_PUSH(context, &table->expressions, NULL);
     return table;
 }
 
@@ -125,13 +124,14 @@ static sym intern(struct sym_table *table, const struct term *terms, uint32_t co
     uint64_t hash = span_hash(bytes);
     struct table_probe probe = table_probe(&table->expression_index, hash);
     for (uint32_t index; (index = table_next(&probe));) {
-        const struct expression *known = &table->expressions.items[index];
+        const struct expression *known = table->expressions.items[index];
         if (known->count == count && memcmp(known->terms, terms, bytes.size) == 0) {
             return INT64_MIN + index;
         }
     }
-    struct expression fresh = {.terms = COPY_ARRAY(table->context, struct term, terms, count),
-                               .count = count};
+    struct expression *fresh = context_alloc_raw(table->context, 1, sizeof *fresh + bytes.size);
+    *fresh = (struct expression){.count = count};
+    memcpy(fresh->terms, terms, bytes.size);
     VECTOR_PUSH(table->context, &table->expressions, fresh);
     table_insert(table->context, &table->expression_index, hash, table->expressions.count - 1);
     return INT64_MIN + table->expressions.count - 1;

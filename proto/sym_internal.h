@@ -10,6 +10,7 @@ enum {
     MAX_TERMS = 64,
     /* Of atoms within atoms. It bounds every recursion over a sym. */
     MAX_ATOM_DEPTH = 24,
+    RECENT_TEXTS = 512,
 };
 
 /* A coefficient times a product of atoms, which are listed in falling order. */
@@ -43,11 +44,11 @@ struct atom {
 };
 
 struct expression {
-    const struct term *terms;
-    uint32_t count;
-    bool has_hint;
-    int64_t hint;
     struct span text;
+    int64_t hint;
+    bool has_hint;
+    uint32_t count;
+    struct term terms[];
 };
 
 struct parsed_text {
@@ -58,17 +59,16 @@ struct parsed_text {
 struct sym_table {
     struct context *context;
     VECTOR(struct atom) atoms; /* the first entry of each vector is unused */
-    VECTOR(struct expression) expressions;
-    VECTOR(struct parsed_text) texts;
+    VECTOR(struct expression *) expressions;
     struct table atom_index;
     struct table expression_index;
-    struct table text_index;
+    struct parsed_text *recent_texts; /* by their hash; NULL until one is parsed */
     uint32_t unknowns; /* how many were made, by which the parser notices an overflow */
     uint32_t epoch;    /* advanced by each new range */
 };
 
 static inline struct expression *sym_expression(struct sym_table *table, sym s) {
-    return &table->expressions.items[s - INT64_MIN];
+    return table->expressions.items[s - INT64_MIN];
 }
 
 /* The terms of `s`. A constant's one term is put in `room`. */

@@ -12,13 +12,13 @@ enum sym_operation sym_split(struct sym_table *table, sym s, sym operands[2]) {
         operands[1] = atom->operands[1];
         return atom->operation;
     }
-    struct expression expression = *sym_expression(table, s);
-    if (expression.count > 1) {
-        operands[0] = sym_from_terms(table, expression.terms, expression.count - 1);
-        operands[1] = sym_from_terms(table, expression.terms + expression.count - 1, 1);
+    const struct expression *expression = sym_expression(table, s);
+    if (expression->count > 1) {
+        operands[0] = sym_from_terms(table, expression->terms, expression->count - 1);
+        operands[1] = sym_from_terms(table, expression->terms + expression->count - 1, 1);
         return SYM_ADD;
     }
-    struct term term = expression.terms[0];
+    struct term term = expression->terms[0];
     if (term.coefficient != 1) {
         operands[1] = term.coefficient;
         term.coefficient = 1;

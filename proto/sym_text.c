@@ -208,21 +208,20 @@ static bool read_expression(struct parser *parser, sym *result, bool *integral) 
 
 bool sym_parse(struct sym_table *table, struct span text, sym *result) {
     /* A model repeats a few expressions thousands of times. */
-    uint64_t hash = span_hash(text);
-    struct table_probe probe = table_probe(&table->text_index, hash);
-    for (uint32_t index; (index = table_next(&probe));) {
-        if (span_equal(table->texts.items[index].text, text)) {
-            *result = table->texts.items[index].result;
-            return true;
-        }
+    if (!table->recent_texts) {
+        table->recent_texts = NEW_ARRAY(table->context, struct parsed_text, RECENT_TEXTS);
+    }
+    struct parsed_text *recent = &table->recent_texts[span_hash(text) % RECENT_TEXTS];
+    if (text.size && span_equal(recent->text, text)) {
+        *result = recent->result;
+        return true;
     }
     bool integral;
     struct parser parser = {table, text.data, text.size ? text.data + text.size : text.data, 0};
     if (!read_expression(&parser, result, &integral) || parser.at != parser.end) {
         return false;
     }
-    table_insert(table->context, &table->text_index, hash, table->texts.count);
-    VECTOR_PUSH(table->context, &table->texts, ((struct parsed_text){text, *result}));
+    *recent = (struct parsed_text){text, *result};
     return true;
 }
 
@@ -304,10 +303,10 @@ static void append_pretty(struct sym_table *table, struct rope *out, sym s, bool
     } else if (sym_as_atom(table, s)) {
         append_atom(table, out, sym_as_atom(table, s), as_factor);
     } else {
-        struct expression expression = *sym_expression(table, s);
+        const struct expression *expression = sym_expression(table, s);
         rope_append(table->context, out, as_factor ? SPAN("(") : SPAN(""));
-        for (uint32_t i = 0; i < expression.count; i++) {
-            append_term(table, out, &expression.terms[i], i == 0);
+        for (uint32_t i = 0; i < expression->count; i++) {
+            append_term(table, out, &expression->terms[i], i == 0);
         }
         rope_append(table->context, out, as_factor ? SPAN(")") : SPAN(""));
     }

@@ -29,13 +29,6 @@ void table_reserve(struct context *context, struct table *table, size_t count) {
     }
 }
 
-void table_clear(struct table *table) {
-    if (table->count) {
-        memset(table->slots, 0, ((size_t)table->mask + 1) * sizeof *table->slots);
-    }
-    table->count = 0;
-}
-
 void table_insert(struct context *context, struct table *table, uint64_t hash, uint32_t index) {
     if (table->count * (size_t)2 >= table->mask) {
         table_reserve(context, table, (size_t)table->count + 1);

@@ -33,7 +33,6 @@ struct table_probe {
 };
 
 void table_reserve(struct context *context, struct table *table, size_t count);
-void table_clear(struct table *table);
 void table_insert(struct context *context, struct table *table, uint64_t hash, uint32_t index);
 
 static inline struct table_probe table_probe(const struct table *table, uint64_t hash) {

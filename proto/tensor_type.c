@@ -75,6 +75,23 @@ bool tensor_type_interchangeable(const struct tensor_type *a, const struct tenso
                       tensor_type_same_sizes(a, b) && device_equal(a->device, b->device));
 }
 
+bool tensor_type_equal(const struct tensor_type *a, const struct tensor_type *b) {
+    bool equal = a->rank == b->rank && a->dtype == b->dtype && a->layout == b->layout &&
+                 a->requires_grad == b->requires_grad && a->offset == b->offset;
+    for (uint32_t d = 0; equal && d < a->rank; d++) {
+        equal = a->sizes[d] == b->sizes[d] && a->strides[d] == b->strides[d];
+    }
+    return equal && device_equal(a->device, b->device);
+}
+
+uint64_t tensor_type_hash(const struct tensor_type *type) {
+    uint64_t sum = (uint64_t)type->offset;
+    for (uint32_t d = 0; d < type->rank; d++) {
+        sum = sum * 8191 + (uint64_t)type->sizes[d] * 127 + (uint64_t)type->strides[d];
+    }
+    return hash_mix(type->dtype, sum);
+}
+
 sym tensor_type_count(struct sym_table *syms, const struct tensor_type *type) {
     return sym_product(syms, type->sizes, type->rank);
 }

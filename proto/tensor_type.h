@@ -88,6 +88,10 @@ bool tensor_type_same_sizes(const struct tensor_type *a, const struct tensor_typ
 /* The same dtype, sizes and device: all that a tensor's logical contents need. */
 bool tensor_type_interchangeable(const struct tensor_type *a, const struct tensor_type *b);
 
+/* Whether the two would have the same record. */
+bool tensor_type_equal(const struct tensor_type *a, const struct tensor_type *b);
+uint64_t tensor_type_hash(const struct tensor_type *type);
+
 sym tensor_type_count(struct sym_table *syms, const struct tensor_type *type);
 
 #endif

@@ -3,6 +3,11 @@
 
 #include "proto/format/write.h"
 
+enum {
+    /* Its record and its node's metadata are spliced, with new text before each. */
+    PIECES_OF_A_VALUE = 4
+};
+
 /* For a program that was built and not read. */
 static const struct program_text blank_text = {
     .program = {[PROGRAM_OPSET_VERSION] = SPAN_INITIALIZER("{\"aten\": 10}"),
@@ -143,6 +148,8 @@ void program_write(const struct program *program, bool strip_metadata, struct ro
         writer.tables_in_use |= 1U << value->kind | (unsigned)value->held_as_scalar
                                                         << VALUE_SYM_INT;
     }
+    VECTOR_RESERVE(program->context, &out->pieces,
+                   (size_t)program->values.count * PIECES_OF_A_VALUE);
     const struct program_text *text = program->text ? program->text : &blank_text;
     WRITE(&writer, "{\"graph_module\": ");
     write_module(&writer, text);

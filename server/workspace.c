@@ -79,7 +79,7 @@ struct workspace *workspace_take(struct workspace_pool *pool, size_t expected,
 
 static bool keep(struct workspace *workspace) {
     struct workspace_pool *pool = workspace->pool;
-    size_t used = arena_used(workspace->arena);
+    size_t used = arena_peak(workspace->arena);
     if (used > workspace->largest_arena) {
         workspace->largest_arena = used < KEPT_BYTES ? used : KEPT_BYTES;
     }
@@ -119,7 +119,7 @@ bool workspace_append(struct workspace *workspace, struct span bytes, struct err
 }
 
 bool workspace_hold_answer(struct workspace *workspace, struct error *error) {
-    return hold(workspace, arena_used(workspace->arena), error);
+    return hold(workspace, arena_peak(workspace->arena), error);
 }
 
 void workspace_pool_trim(struct workspace_pool *pool, uint64_t moment) {

@@ -78,14 +78,14 @@ static bool same_call(const struct program *program, const struct node *a, const
 
 static bool merge_if_seen(struct rewriter *rewriter, struct node *node) {
     struct seen_nodes *seen = rewriter->state;
-    struct context *context = rewriter->program->context;
+    struct context *scratch = rewriter->program->scratch;
     if (!can_merge(node)) {
         return false;
     }
     uint64_t hash = hash_call(rewriter->program, rewriter->graph, node);
     struct table_probe probe = table_probe(&seen->index, hash);
     for (uint32_t index; (index = table_next(&probe));) {
-        context_poll(context);
+        context_poll(scratch);
         const struct seen_node *earlier = &seen->nodes.items[index - 1];
         if (earlier->graph == rewriter->graph &&
             same_call(rewriter->program, earlier->node, node)) {
@@ -99,16 +99,16 @@ static bool merge_if_seen(struct rewriter *rewriter, struct node *node) {
             return true;
         }
     }
-    VECTOR_PUSH(context, &seen->nodes, ((struct seen_node){rewriter->graph, node}));
-    table_insert(context, &seen->index, hash, seen->nodes.count);
+    VECTOR_PUSH(scratch, &seen->nodes, ((struct seen_node){rewriter->graph, node}));
+    table_insert(scratch, &seen->index, hash, seen->nodes.count);
     return false;
 }
 
 void eliminate_common_subexpressions(struct pass_run *run) {
     struct seen_nodes seen = {0};
     uint32_t nodes = run->program->graph->nodes.count;
-    VECTOR_RESERVE(run->program->context, &seen.nodes, nodes);
-    table_reserve(run->program->context, &seen.index, nodes);
+    VECTOR_RESERVE(run->program->scratch, &seen.nodes, nodes);
+    table_reserve(run->program->scratch, &seen.index, nodes);
     rewrite_program(run, (struct rewrite_rules){
                              .visit = merge_if_seen, .state = &seen, .leaves_no_orphans = true});
 }

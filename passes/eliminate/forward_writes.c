@@ -105,7 +105,7 @@ static void note_hull(struct rewriter *rewriter, const struct node *scatter) {
     } else {
         hull = (struct run_hull){whole, stretch.first, stretch.end};
     }
-    *SIDE_ARRAY_AT(rewriter->program->context, &forwarder->hulls, scatter->results[0].value) = hull;
+    *SIDE_ARRAY_AT(rewriter->program->scratch, &forwarder->hulls, scatter->results[0].value) = hull;
 }
 
 static bool simplify_scatter(struct rewriter *rewriter, struct node *scatter) {

@@ -43,7 +43,7 @@ static bool collect(struct rewriter *rewriter, const struct node *scatter, piece
             !sym_hint(program->syms, piece.stretch.length, &piece.example_length)) {
             return false;
         }
-        VECTOR_PUSH(program->context, pieces, piece);
+        VECTOR_PUSH(program->scratch, pieces, piece);
         if (!is_continued(rewriter, node_operand(scatter, 0))) {
             return true;
         }
@@ -130,7 +130,7 @@ static value_id emit_group(struct rewriter *rewriter, value_id whole, const stru
     bool stacks = group->selects == group->count;
     struct layout_draft shape = layout_draft(program, type);
     shape.sizes[dim] = 1;
-    value_id *parts = NEW_ARRAY(program->context, value_id, group->count);
+    value_id *parts = NEW_ARRAY(program->scratch, value_id, group->count);
     for (uint32_t i = 0; i < group->count; i++) {
         const struct node *scatter = group->pieces[i].scatter;
         parts[i] = node_operand(scatter, 1);

@@ -8,9 +8,9 @@ enum {
 
 struct view *alias_set_create(struct builder *builder, value_id value,
                               const struct tensor_type *layout) {
-    struct context *context = builder->program->context;
-    struct alias_set *set = NEW(context, struct alias_set);
-    struct view *base = NEW(context, struct view);
+    struct context *scratch = builder->program->scratch;
+    struct alias_set *set = NEW(scratch, struct alias_set);
+    struct view *base = NEW(scratch, struct view);
     base->set = set;
     base->layout = layout_simplified(builder->program, layout);
     base->value = value;
@@ -31,7 +31,7 @@ struct view *view_derive(struct builder *builder, struct view *parent, const str
     if (parent->toward_focus && step_equal(&parent->toward_focus->step, step)) {
         return parent->toward_focus;
     }
-    struct view *view = context_alloc_raw(builder->program->context, 1, sizeof *view);
+    struct view *view = context_alloc_raw(builder->program->scratch, 1, sizeof *view);
     *view = (struct view){
         .set = parent->set,
         .parent = parent,
@@ -74,7 +74,7 @@ static struct view **path_from(const struct builder *builder, const struct view 
         ++*length;
     }
     struct view **path =
-        context_alloc_raw(builder->program->context, *length, sizeof(struct view *));
+        context_alloc_raw(builder->program->scratch, *length, sizeof(struct view *));
     for (uint32_t i = *length; i-- > 0; view = view->parent) {
         path[i] = view;
     }
@@ -115,8 +115,8 @@ static uint32_t last_touched(struct sym_table *syms, const struct view *view) {
     if (generation == known || !view->parent || !set->writes.items[generation - 1].view->parent) {
         return generation; /* the base meets every region */
     }
-    struct byte_range range = region_range(syms, view->layout);
-    if (sym_is_constant(range.start) && sym_is_constant(range.end) && range.start < range.end &&
+    struct byte_range range;
+    if (region_fixed_range(syms, view->layout, &range) &&
         (range.end <= set->hull.start || set->hull.end <= range.start)) {
         return 0;
     }
@@ -172,8 +172,8 @@ value_id view_read(struct builder *builder, struct view *view) {
 /* ---- Writing ---- */
 
 static void widen_hull(struct sym_table *syms, struct alias_set *set, const struct view *view) {
-    struct byte_range range = region_range(syms, view->layout);
-    if (!sym_is_constant(range.start) || !sym_is_constant(range.end) || range.start >= range.end) {
+    struct byte_range range;
+    if (!region_fixed_range(syms, view->layout, &range)) {
         range = (struct byte_range){SYM_LEAST_CONSTANT, INT64_MAX};
     }
     bool first = set->writes.count == 0;
@@ -222,7 +222,7 @@ void view_write(struct builder *builder, struct view *view, value_id value) {
     }
     lower_focus(builder, view);
     widen_hull(program->syms, set, view);
-    VECTOR_PUSH(program->context, &set->writes, ((struct write){view, value}));
+    VECTOR_PUSH(program->scratch, &set->writes, ((struct write){view, value}));
     view->value = value;
     view->generation = set->writes.count;
     set->writer = builder->origin;

@@ -3,7 +3,7 @@
 #include "passes/functionalize/functionalizer.h"
 
 struct binding *binding_of(struct functionalizer *f, value_id value) {
-    return SIDE_ARRAY_AT(f->program->context, f->bindings, value);
+    return SIDE_ARRAY_AT(f->program->scratch, f->bindings, value);
 }
 
 static enum memory_format format_given_by(const struct node *producer) {
@@ -42,7 +42,7 @@ static void require_as_recorded(const struct functionalizer *f, value_id result,
 }
 
 void bind_view(struct functionalizer *f, value_id result, struct view *view) {
-    struct tensor *tensor = NEW(f->program->context, struct tensor);
+    struct tensor *tensor = NEW(f->program->scratch, struct tensor);
     tensor->view = view;
     binding_of(f, result)->tensor = tensor;
 }

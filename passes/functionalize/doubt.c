@@ -10,12 +10,12 @@ static struct doubt *doubt_of(struct alias_set *set) {
 
 void alias_set_doubt(struct builder *builder, struct alias_set *a, struct alias_set *b,
                      const struct node *cause) {
-    struct context *context = builder->program->context;
+    struct context *scratch = builder->program->scratch;
     struct alias_set *sets[] = {a, b};
     for (size_t i = 0; i < 2; i++) {
         if (!sets[i]->doubt) {
-            sets[i]->doubt = NEW(context, struct doubt);
-            VECTOR_PUSH(context, &sets[i]->doubt->members, sets[i]);
+            sets[i]->doubt = NEW(scratch, struct doubt);
+            VECTOR_PUSH(scratch, &sets[i]->doubt->members, sets[i]);
         }
     }
     bool a_is_larger = doubt_of(a)->members.count >= doubt_of(b)->members.count;
@@ -23,7 +23,7 @@ void alias_set_doubt(struct builder *builder, struct alias_set *a, struct alias_
     struct doubt *smaller = doubt_of(a_is_larger ? b : a);
     larger->cause = cause;
     for (uint32_t i = 0; smaller != larger && i < smaller->members.count; i++) {
-        VECTOR_PUSH(context, &larger->members, smaller->members.items[i]);
+        VECTOR_PUSH(scratch, &larger->members, smaller->members.items[i]);
     }
     smaller->merged_into = smaller == larger ? NULL : larger;
 }

@@ -153,7 +153,11 @@ static void settle_program_outputs(struct functionalizer *f, struct outputs *out
     struct program *program = f->program;
     const argument_list *old = &f->graph->outputs;
     const struct output_spec *specs = program->output_specs.items;
-    bool *declared = NEW_ARRAY(program->context, bool, f->graph->inputs.count);
+    size_t most = (size_t)old->count + f->graph->inputs.count;
+    VECTOR_RESERVE(program->context, &outputs->arguments, most);
+    VECTOR_RESERVE(program->context, &outputs->origins, most);
+    VECTOR_RESERVE(program->context, &outputs->specs, most);
+    bool *declared = NEW_ARRAY(program->scratch, bool, f->graph->inputs.count);
     for (uint32_t i = 0; i < old->count; i++) {
         if (output_is_mutation(specs[i].kind)) {
             declared[specs[i].input] = true;
@@ -176,7 +180,7 @@ static void settle_program_outputs(struct functionalizer *f, struct outputs *out
 
 static void functionalize_graph(struct functionalizer *f) {
     struct graph *graph = f->graph;
-    f->builder = builder_start(f->program, f->run->registry, graph, NULL);
+    f->builder = builder_start(f->program, f->run->registry, graph, (node_list){0});
     f->builder.origin = graph->nodes.count ? graph->nodes.items[0] : NULL;
     for (uint32_t i = 0; i < graph->inputs.count; i++) {
         if (argument_is_value(&graph->inputs.items[i])) {
@@ -244,7 +248,7 @@ void functionalize(struct pass_run *run) {
     struct program *program = run->program;
     binding_table bindings = {0};
     uint32_t request_values = program->values.count;
-    SIDE_ARRAY_COVER(program->context, &bindings, request_values);
+    SIDE_ARRAY_COVER(program->scratch, &bindings, request_values);
     struct functionalizer f = {
         .run = run, .program = program, .graph = program->graph, .bindings = &bindings};
     functionalize_graph(&f);

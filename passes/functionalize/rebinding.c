@@ -112,10 +112,10 @@ static void set_to_window(struct functionalizer *f, value_id self, value_id sour
     if (!valid) {
         node_fail(f->program, f->node, ERROR_INVALID_PROGRAM, "Its sizes and strides do not fit.");
     }
-    struct tensor_type *layout = layout_contiguous(f->program, from, sizes.items, sizes.count);
-    layout->strides = strides.count ? strides.items : layout->strides;
-    layout->offset = sym_add(f->program->syms, from->offset, offset);
-    tensor->view = view_of_storage(&f->builder, tensor->view, layout);
+    struct tensor_type layout = *layout_contiguous(f->program, from, sizes.items, sizes.count);
+    layout.strides = strides.count ? strides.items : layout.strides;
+    layout.offset = sym_add(f->program->syms, from->offset, offset);
+    tensor->view = view_of_storage(&f->builder, tensor->view, layout_keep(f->program, &layout));
 }
 KERNEL(functionalizer, set_to_window, TENSOR, TENSOR, SYM, SYMS, SYMS);
 

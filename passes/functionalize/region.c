@@ -24,6 +24,19 @@ struct byte_range region_range(struct sym_table *syms, const struct tensor_type 
     return (struct byte_range){start, sym_add(syms, start, extent(syms, layout, 0))};
 }
 
+bool region_fixed_range(struct sym_table *syms, const struct tensor_type *layout,
+                        struct byte_range *range) {
+    /* Asking first spares the table the expressions of a range that is of no use. */
+    for (uint32_t d = 0; d < layout->rank; d++) {
+        if (!sym_is_constant(layout->sizes[d]) && layout->strides[d] != 0) {
+            return false;
+        }
+    }
+    *range = region_range(syms, layout);
+    return sym_is_constant(range->start) && sym_is_constant(range->end) &&
+           range->start < range->end;
+}
+
 bool region_equal(const struct tensor_type *a, const struct tensor_type *b) {
     if (a->dtype != b->dtype || a->offset != b->offset || !tensor_type_same_sizes(a, b)) {
         return false;

@@ -13,6 +13,10 @@ struct byte_range {
 
 struct byte_range region_range(struct sym_table *syms, const struct tensor_type *layout);
 
+/* The same, if it is not empty and is the same at every size. Returns whether it is. */
+bool region_fixed_range(struct sym_table *syms, const struct tensor_type *layout,
+                        struct byte_range *range);
+
 /* Both are true only if they hold at every size. Equal regions list the same elements in the same
  * order. */
 bool region_equal(const struct tensor_type *a, const struct tensor_type *b);

@@ -91,7 +91,7 @@ enum answer region_overlaps_itself(const struct program *program,
         return ANSWER_UNSURE;
     }
     context_check_deadline(program->context);
-    int64_t *addresses = NEW_ARRAY(program->context, int64_t, (size_t)example.count);
+    int64_t *addresses = NEW_ARRAY(program->scratch, int64_t, (size_t)example.count);
     for (int64_t i = 0; i < example.count; i++) {
         addresses[i] = address_of(&example, &example, i);
     }

@@ -30,7 +30,7 @@ static struct view *reshaped(struct builder *builder, struct view *parent, const
 /* The same elements as `parent`, where the steps cannot tell how they lie in the storage. */
 static struct view *relaid(struct builder *builder, struct view *parent,
                            const struct tensor_type *layout) {
-    struct view *view = NEW(builder->program->context, struct view);
+    struct view *view = NEW(builder->program->scratch, struct view);
     view->set = parent->set;
     view->parent = parent;
     view->step = step_to_sizes(builder->program, STEP_RESHAPE, layout, layout->sizes, layout->rank);
@@ -244,14 +244,14 @@ bool alias_set_grow(struct builder *builder, struct alias_set *set,
     int64_t width = dtype_width(old->layout->dtype);
     sym count = tensor_type_count(syms, old->layout);
     sym added = sym_floor_div(syms, sym_add(syms, sym_sub(syms, end, whole.end), width - 1), width);
-    struct tensor_type *type =
+    const struct tensor_type *type =
         layout_contiguous(program, old->layout, (sym[]){sym_add(syms, count, added)}, 1);
     view_read(builder, old);
     value_id parts[] = {
         view_read(builder, flattened(builder, in_memory_order(builder, old))),
         emit_full(builder, layout_contiguous(program, old->layout, &added, 1), argument_int(0)),
     };
-    struct view *base = NEW(program->context, struct view);
+    struct view *base = NEW(program->scratch, struct view);
     base->set = set;
     base->value = emit_join(builder, OP_CAT, parts, 2, 0, type);
     base->generation = set->writes.count;

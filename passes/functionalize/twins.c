@@ -168,11 +168,11 @@ static struct argument result_for(struct twin_call *call, uint32_t index, int64_
             resize_tensor(f, tensor, recorded->sizes, recorded->rank, MEMORY_CONTIGUOUS);
         }
     }
-    const struct tensor_type *layout = tensor->view->layout;
-    struct tensor_type *type = layout_contiguous(f->program, layout, layout->sizes, layout->rank);
-    type->dtype = twin_dtype(call, index, item, layout->dtype);
+    struct tensor_type like = *tensor->view->layout;
+    like.dtype = twin_dtype(call, index, item, like.dtype);
+    const struct tensor_type *type = layout_contiguous(f->program, &like, like.sizes, like.rank);
     if (!node_operand_dtype(f->program, call->node, item)) {
-        give_option(call->node, SPAN("device"), argument_device(layout->device));
+        give_option(call->node, SPAN("device"), argument_device(like.device));
     }
     return argument_tensor(builder_new_tensor(&f->builder, type));
 }

@@ -47,9 +47,9 @@ static bool may_have_single_size(struct sym_table *syms, const struct tensor_typ
 
 static void note_near_alias(struct functionalizer *f, struct alias_set *source,
                             struct alias_set *copy) {
-    copy->near_alias = NEW(f->program->context, struct near_alias);
+    copy->near_alias = NEW(f->program->scratch, struct near_alias);
     *copy->near_alias = (struct near_alias){f->node, source, .generation = source->writes.count};
-    VECTOR_PUSH(f->program->context, &f->near_aliases, copy->near_alias);
+    VECTOR_PUSH(f->program->scratch, &f->near_aliases, copy->near_alias);
 }
 
 void warn_of_near_aliases(const struct functionalizer *f) {

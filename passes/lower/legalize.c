@@ -63,13 +63,13 @@ static enum layout_need need_of_first_operand(const struct rewriter *rewriter,
 static void meet_need(struct rewriter *rewriter, struct node *node, struct argument *operand,
                       enum layout_need need) {
     struct legalizer *legalizer = rewriter->state;
-    struct context *context = rewriter->program->context;
+    struct context *scratch = rewriter->program->scratch;
     if (placement_meets(rewriter->program, &legalizer->placements, operand->value, need)) {
         return;
     }
     bool shareable = need < NEED_CHANNELS_LAST;
     value_id copy =
-        shareable ? *SIDE_ARRAY_AT(context, &legalizer->dense_copies, operand->value) : NO_VALUE;
+        shareable ? *SIDE_ARRAY_AT(scratch, &legalizer->dense_copies, operand->value) : NO_VALUE;
     if (!copy) {
         copy = add_copy(rewriter, operand->value, need, "layout",
                         need == NEED_NO_OVERLAP
@@ -120,7 +120,7 @@ static void begin_graph(struct rewriter *rewriter) {
 static bool claim_storage(struct rewriter *rewriter, struct placement placement, value_id storage) {
     struct legalizer *legalizer = rewriter->state;
     struct owner *owner =
-        SIDE_ARRAY_AT(rewriter->program->context, &legalizer->owners, placement.root);
+        SIDE_ARRAY_AT(rewriter->program->scratch, &legalizer->owners, placement.root);
     if (!owner->storage) {
         *owner = (struct owner){storage, placement.copy};
     }
@@ -131,7 +131,7 @@ static bool claim_storage(struct rewriter *rewriter, struct placement placement,
 static const char *objection(struct rewriter *rewriter, uint32_t index) {
     struct legalizer *legalizer = rewriter->state;
     const struct program *program = rewriter->program;
-    struct context *context = program->context;
+    struct context *scratch = program->scratch;
     const struct argument *output = &rewriter->graph->outputs.items[index];
     struct placement placement = placement_of(&legalizer->placements, output->value);
     value_id root = placement.root;
@@ -141,7 +141,7 @@ static const char *objection(struct rewriter *rewriter, uint32_t index) {
         return "this output would be an input that the runtime overwrites";
     }
     if (output_is_mutation(kind)) {
-        uint32_t *taken = SIDE_ARRAY_AT(context, &legalizer->written_back, output->value);
+        uint32_t *taken = SIDE_ARRAY_AT(scratch, &legalizer->written_back, output->value);
         if (!rewriter_producer(rewriter, output->value)) {
             return "PyTorch wants a node of its own for each value that is written back";
         }
@@ -189,8 +189,8 @@ static void outline_regions(struct pass_run *run, struct graph *graph) {
 void legalize(struct pass_run *run) {
     struct program *program = run->program;
     struct legalizer legalizer = {0};
-    SIDE_ARRAY_COVER(program->context, &legalizer.placements, program->values.count);
-    SIDE_ARRAY_COVER(program->context, &legalizer.owners, program->values.count);
+    SIDE_ARRAY_COVER(program->scratch, &legalizer.placements, program->values.count);
+    SIDE_ARRAY_COVER(program->scratch, &legalizer.owners, program->values.count);
     value_table_clear(program, &legalizer.written_back);
     rewrite_program(run, (struct rewrite_rules){.begin = begin_graph,
                                                 .visit = legalize_node,

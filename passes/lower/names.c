@@ -22,7 +22,7 @@ struct nameless {
 
 /* The index of `name`, which is added if it is new. */
 static uint32_t intern(struct namer *namer, struct span name, bool *added) {
-    struct context *context = namer->program->context;
+    struct context *scratch = namer->program->scratch;
     uint64_t hash = span_hash(name);
     struct table_probe probe = table_probe(&namer->taken, hash);
     *added = false;
@@ -32,8 +32,8 @@ static uint32_t intern(struct namer *namer, struct span name, bool *added) {
         }
     }
     *added = true;
-    VECTOR_PUSH(context, &namer->names, name);
-    table_insert(context, &namer->taken, hash, namer->names.count);
+    VECTOR_PUSH(scratch, &namer->names, name);
+    table_insert(scratch, &namer->taken, hash, namer->names.count);
     return namer->names.count - 1;
 }
 
@@ -55,7 +55,7 @@ static void claim(struct namer *namer, struct span *name, struct span stem) {
     }
     if (!added) {
         namer->renamed |= name->size != 0;
-        VECTOR_PUSH(namer->program->context, &namer->nameless, ((struct nameless){name, stem}));
+        VECTOR_PUSH(namer->program->scratch, &namer->nameless, ((struct nameless){name, stem}));
     }
 }
 
@@ -84,14 +84,13 @@ static void claim_nodes(struct namer *namer, const struct graph *graph) {
 }
 
 static struct span fresh_name(struct namer *namer, struct span stem) {
-    struct context *context = namer->program->context;
     bool added;
     uint32_t index = intern(namer, stem, &added);
-    char *text = context_alloc_raw(context, stem.size + sizeof "_4294967295", 1);
+    char *text = context_alloc_raw(namer->program->context, stem.size + sizeof "_4294967295", 1);
     memcpy(text, stem.data, stem.size);
     text[stem.size] = '_';
     for (;;) {
-        uint32_t number = ++*SIDE_ARRAY_AT(context, &namer->last_numbers, index);
+        uint32_t number = ++*SIDE_ARRAY_AT(namer->program->scratch, &namer->last_numbers, index);
         size_t size = stem.size + 1;
         for (uint32_t rest = number; rest; rest /= 10) {
             size++;
@@ -130,8 +129,8 @@ static void forget_text(const struct graph *graph) {
 static void name_graph(struct program *program, struct graph *graph) {
     struct namer namer = {.program = program};
     size_t expected = (size_t)graph->nodes.count + graph->inputs.count + graph->nodes.count / 4;
-    table_reserve(program->context, &namer.taken, expected);
-    VECTOR_RESERVE(program->context, &namer.names, expected);
+    table_reserve(program->scratch, &namer.taken, expected);
+    VECTOR_RESERVE(program->scratch, &namer.names, expected);
     FOR_EACH_LEAF (input, graph->inputs.items, graph->inputs.count) {
         claim(&namer, &program_value(program, input->value)->name, SPAN("input"));
     }
@@ -190,7 +189,7 @@ void name_values(struct pass_run *run) {
         has_signatures |= call->values.count || call->signature_dropped;
     }
     uint32_t count = has_signatures ? program->values.count : 0;
-    struct span *old_names = NEW_ARRAY(program->context, struct span, count);
+    struct span *old_names = NEW_ARRAY(program->scratch, struct span, count);
     for (value_id id = 0; id < count; id++) {
         old_names[id] = program_value(program, id)->name;
     }
@@ -206,7 +205,7 @@ struct span list_unfinished(struct program *program, bool sources) {
         struct value *value = program_value(program, id);
         if (!value->name.size) {
             value->name = context_format(program->context, "new_%u", id);
-            VECTOR_PUSH(program->context, &named, id);
+            VECTOR_PUSH(program->scratch, &named, id);
         }
     }
     struct rope listing = {0};

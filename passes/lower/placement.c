@@ -5,7 +5,7 @@
 static void place(const struct builder *builder, placement_table *placements, value_id value,
                   const struct tensor_type *type, struct placement placement) {
     placement.root = placement.root ? placement.root : value;
-    *SIDE_ARRAY_AT(builder->program->context, placements, value) = placement;
+    *SIDE_ARRAY_AT(builder->program->scratch, placements, value) = placement;
     program_value(builder->program, value)->type = type;
 }
 

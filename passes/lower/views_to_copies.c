@@ -87,7 +87,7 @@ static void plan_splits(struct rewriter *rewriter) {
     for (uint32_t i = 0; i < rewriter->graph->nodes.count; i++) {
         const struct node *node = rewriter->graph->nodes.items[i];
         if (is_fixed_part(rewriter, node)) {
-            VECTOR_PUSH(rewriter->program->context, &parts,
+            VECTOR_PUSH(rewriter->program->scratch, &parts,
                         ((struct part){node_operand(node, 0), i, node}));
         }
     }

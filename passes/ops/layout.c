@@ -32,18 +32,6 @@ bool layout_is_empty(const struct tensor_type *layout) {
 
 /* ---- Making layouts ---- */
 
-static struct layout_draft allocate(const struct program *program, const struct tensor_type *like,
-                                    uint32_t room) {
-    struct tensor_type *type =
-        context_alloc_raw(program->context, 1, sizeof *type + 2 * sizeof(sym) * room);
-    sym *sizes = (sym *)(type + 1);
-    *type = *like;
-    type->text = SPAN("");
-    type->sizes = sizes;
-    type->strides = sizes + room;
-    return (struct layout_draft){type, sizes, sizes + room};
-}
-
 static void check_rank(const struct program *program, uint32_t rank) {
     if (rank > MAX_RANK) {
         context_fail(program->context, ERROR_RANK_LIMIT,
@@ -53,12 +41,29 @@ static void check_rank(const struct program *program, uint32_t rank) {
 }
 
 struct layout_draft layout_draft(const struct program *program, const struct tensor_type *from) {
-    struct layout_draft draft = allocate(program, from, from->rank);
-    for (uint32_t d = 0; d < from->rank; d++) {
+    uint32_t rank = from->rank;
+    struct tensor_type *type =
+        context_alloc_raw(program->context, 1, sizeof *type + 2 * sizeof(sym) * rank);
+    struct layout_draft draft = {type, (sym *)(type + 1), (sym *)(type + 1) + rank};
+    *type = *from;
+    type->text = SPAN("");
+    type->sizes = draft.sizes;
+    type->strides = draft.strides;
+    for (uint32_t d = 0; d < rank; d++) {
         draft.sizes[d] = from->sizes[d];
         draft.strides[d] = from->strides[d];
     }
     return draft;
+}
+
+const struct tensor_type *layout_keep(const struct program *program,
+                                      const struct tensor_type *type) {
+    const struct tensor_type **recent =
+        &program->recent_types[tensor_type_hash(type) % RECENT_TYPES];
+    if (!*recent || !tensor_type_equal(*recent, type)) {
+        *recent = layout_draft(program, type).type;
+    }
+    return *recent;
 }
 
 void layout_draft_remove(struct layout_draft draft, uint32_t dim) {
@@ -88,17 +93,18 @@ static void dense_strides(struct sym_table *syms, const sym *sizes, const uint8_
     }
 }
 
-struct tensor_type *layout_contiguous(const struct program *program, const struct tensor_type *like,
-                                      const sym *sizes, uint32_t rank) {
+const struct tensor_type *layout_contiguous(const struct program *program,
+                                            const struct tensor_type *like, const sym *sizes,
+                                            uint32_t rank) {
     check_rank(program, rank);
-    struct layout_draft draft = allocate(program, like, rank);
-    draft.type->rank = rank;
-    draft.type->offset = 0;
-    for (uint32_t d = 0; d < rank; d++) {
-        draft.sizes[d] = sizes[d];
-    }
-    dense_strides(program->syms, sizes, NULL, rank, draft.strides);
-    return draft.type;
+    sym strides[MAX_RANK];
+    dense_strides(program->syms, sizes, NULL, rank, strides);
+    struct tensor_type type = *like;
+    type.rank = rank;
+    type.sizes = sizes;
+    type.strides = strides;
+    type.offset = 0;
+    return layout_keep(program, &type);
 }
 
 const struct tensor_type *layout_at_offset(const struct program *program,
@@ -106,27 +112,9 @@ const struct tensor_type *layout_at_offset(const struct program *program,
     if (layout->offset == offset) {
         return layout;
     }
-    struct tensor_type *moved = layout_draft(program, layout).type;
-    moved->offset = offset;
-    return moved;
-}
-
-static const struct tensor_type *with_dense_strides(const struct program *program,
-                                                    const struct tensor_type *type,
-                                                    const uint8_t *order, sym offset) {
-    sym strides[MAX_RANK];
-    dense_strides(program->syms, type->sizes, order, type->rank, strides);
-    bool same = type->offset == offset;
-    for (uint32_t d = 0; d < type->rank; d++) {
-        same &= strides[d] == type->strides[d];
-    }
-    if (same) {
-        return type;
-    }
-    struct layout_draft draft = layout_draft(program, type);
-    memcpy(draft.strides, strides, type->rank * sizeof *strides);
-    draft.type->offset = offset;
-    return draft.type;
+    struct tensor_type moved = *layout;
+    moved.offset = offset;
+    return layout_keep(program, &moved);
 }
 
 const struct tensor_type *layout_in_format(const struct program *program,
@@ -134,7 +122,12 @@ const struct tensor_type *layout_in_format(const struct program *program,
                                            enum memory_format format) {
     uint8_t order[MAX_RANK];
     bool applies = format != MEMORY_CONTIGUOUS && format_order(format, type->rank, order);
-    return with_dense_strides(program, type, applies ? order : NULL, 0);
+    sym strides[MAX_RANK];
+    dense_strides(program->syms, type->sizes, applies ? order : NULL, type->rank, strides);
+    struct tensor_type dense = *type;
+    dense.strides = strides;
+    dense.offset = 0;
+    return tensor_type_equal(&dense, type) ? type : layout_keep(program, &dense);
 }
 
 /* ---- Questions ---- */
@@ -172,8 +165,10 @@ static enum answer is_dense_in_order(struct sym_table *syms, const struct tensor
             }
             answer = single == ANSWER_YES || fits == ANSWER_YES ? answer : ANSWER_UNSURE;
         }
-        product = sym_mul(syms, product, size);
-        guarded = sym_mul(syms, guarded, sym_is_constant(size) ? size : sym_max(syms, 1, size));
+        if (i > 0) {
+            product = sym_mul(syms, product, size);
+            guarded = sym_mul(syms, guarded, sym_is_constant(size) ? size : sym_max(syms, 1, size));
+        }
     }
     return answer;
 }
@@ -277,7 +272,7 @@ const struct tensor_type *layout_simplified(const struct program *program,
             draft = draft.type ? draft : layout_draft(program, layout);
             draft.strides[order[i]] = product;
         }
-        sym size = layout->sizes[order[i]] ? layout->sizes[order[i]] : 1;
+        sym size = i > 0 && layout->sizes[order[i]] ? layout->sizes[order[i]] : 1;
         product = sym_mul(syms, product, size);
         guarded = sym_mul(syms, guarded, sym_max(syms, 1, size));
     }

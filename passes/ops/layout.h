@@ -17,9 +17,15 @@ enum answer equal_as_traced(struct sym_table *syms, sym a, sym b);
 /* Whether `a > b` in the example or, where there is none, at every size. */
 bool exceeds_as_traced(struct sym_table *syms, sym a, sym b);
 
+/* A lasting type equal to `type`, which may be on the stack. The passes make the same few over and
+ * over, so most are shared. */
+const struct tensor_type *layout_keep(const struct program *program,
+                                      const struct tensor_type *type);
+
 /* A contiguous type with these sizes, and all else from `like`. Keeps a copy of `sizes`. */
-struct tensor_type *layout_contiguous(const struct program *program, const struct tensor_type *like,
-                                      const sym *sizes, uint32_t rank);
+const struct tensor_type *layout_contiguous(const struct program *program,
+                                            const struct tensor_type *like, const sym *sizes,
+                                            uint32_t rank);
 
 /* `type` made dense in this format: `type` itself if it is that already, stride for stride. */
 const struct tensor_type *layout_in_format(const struct program *program,

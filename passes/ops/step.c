@@ -131,28 +131,26 @@ struct step step_bitcast(const struct program *program, const struct tensor_type
         sym bytes = sym_mul(program->syms, *last, dtype_width(from->dtype));
         *last = sym_floor_div(program->syms, bytes, dtype_width(dtype));
     }
-    struct tensor_type *type = layout_contiguous(program, from, shape.sizes, shape.rank);
-    type->dtype = dtype;
-    type->requires_grad = false;
-    return (struct step){.kind = STEP_BITCAST, .type = type};
+    struct tensor_type like = *from;
+    like.dtype = dtype;
+    like.requires_grad = false;
+    return finish(program, (struct step){.kind = STEP_BITCAST}, &like, &shape);
 }
 
 struct step step_plain(const struct program *program, enum step_kind kind,
                        const struct tensor_type *from) {
     struct shape shape;
     shape_of(&shape, from, 0);
-    enum dtype dtype = from->dtype;
+    struct tensor_type like = *from;
+    like.requires_grad &= kind != STEP_DETACH;
     if (kind == STEP_AS_REAL) {
         shape.sizes[shape.rank++] = 2;
-        dtype = dtype_to_real(dtype);
+        like.dtype = dtype_to_real(from->dtype);
     } else if (kind == STEP_AS_COMPLEX) {
         shape.rank--;
-        dtype = dtype_to_complex(dtype);
+        like.dtype = dtype_to_complex(from->dtype);
     }
-    struct tensor_type *type = layout_contiguous(program, from, shape.sizes, shape.rank);
-    type->dtype = dtype;
-    type->requires_grad &= kind != STEP_DETACH;
-    return (struct step){.kind = kind, .type = type};
+    return finish(program, (struct step){.kind = kind}, &like, &shape);
 }
 
 bool step_equal(const struct step *a, const struct step *b) {

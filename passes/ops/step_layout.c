@@ -1,6 +1,12 @@
 /* The strides and offset that each step gives its result. */
 #include "passes/ops/step.h"
 
+/* A layout whose sizes are settled, and whose strides and offset are being worked out. */
+struct placing {
+    struct tensor_type *type;
+    sym *strides;
+};
+
 static bool is_single(struct sym_table *syms, sym size) {
     return equal_as_traced(syms, size, 1) == ANSWER_YES;
 }
@@ -63,14 +69,14 @@ static enum answer reshape_strides(struct sym_table *syms, const struct tensor_t
 }
 
 static enum answer reshape_layout(const struct program *program, const struct tensor_type *from,
-                                  struct layout_draft to) {
+                                  struct placing to) {
     struct sym_table *syms = program->syms;
     if (layout_proves_format(syms, from, MEMORY_CONTIGUOUS) ||
         equal_as_traced(syms, tensor_type_count(syms, from), 0) == ANSWER_YES) {
         sym stride = 1;
         for (uint32_t d = to.type->rank; d-- > 0;) {
             to.strides[d] = stride;
-            stride = to.sizes[d] ? sym_mul(syms, stride, to.sizes[d]) : stride;
+            stride = to.type->sizes[d] ? sym_mul(syms, stride, to.type->sizes[d]) : stride;
         }
         return ANSWER_YES;
     }
@@ -94,18 +100,18 @@ static void advance(struct sym_table *syms, struct tensor_type *layout, sym coun
 }
 
 static void expand_strides(struct sym_table *syms, const struct tensor_type *from,
-                           struct layout_draft to) {
+                           struct placing to) {
     uint32_t added = to.type->rank - from->rank;
     for (uint32_t d = 0; d < to.type->rank; d++) {
-        bool kept = d >= added &&
-                    (from->sizes[d - added] == to.sizes[d] ||
-                     !is_single(syms, from->sizes[d - added]) || is_single(syms, to.sizes[d]));
+        bool kept = d >= added && (from->sizes[d - added] == to.type->sizes[d] ||
+                                   !is_single(syms, from->sizes[d - added]) ||
+                                   is_single(syms, to.type->sizes[d]));
         to.strides[d] = kept ? from->strides[d - added] : 0;
     }
 }
 
 /* The same memory counted in elements of another width; the innermost dimension absorbs it. */
-static void rescale(struct sym_table *syms, const struct tensor_type *from, struct layout_draft to,
+static void rescale(struct sym_table *syms, const struct tensor_type *from, struct placing to,
                     bool has_innermost) {
     int64_t old_width = dtype_width(from->dtype);
     int64_t new_width = dtype_width(to.type->dtype);
@@ -118,13 +124,10 @@ static void rescale(struct sym_table *syms, const struct tensor_type *from, stru
     to.type->offset = sym_floor_div(syms, sym_mul(syms, from->offset, old_width), new_width);
 }
 
-enum answer step_layout(const struct program *program, const struct step *step,
-                        const struct tensor_type *from, const struct tensor_type **result) {
+static enum answer lay_out(const struct program *program, const struct step *step,
+                           const struct tensor_type *from, struct placing to) {
     struct sym_table *syms = program->syms;
-    struct layout_draft to = layout_draft(program, step->type);
     uint32_t rank = to.type->rank;
-    to.type->offset = from->offset;
-    *result = to.type;
     switch (step->kind) {
     case STEP_RESHAPE:
         return reshape_layout(program, from, to);
@@ -172,4 +175,16 @@ enum answer step_layout(const struct program *program, const struct step *step,
         copy_strides(from, to.strides, 0);
     }
     return ANSWER_YES;
+}
+
+enum answer step_layout(const struct program *program, const struct step *step,
+                        const struct tensor_type *from, const struct tensor_type **result) {
+    struct tensor_type type = *step->type;
+    sym strides[MAX_RANK];
+    memcpy(strides, type.strides, type.rank * sizeof *strides);
+    type.strides = strides;
+    type.offset = from->offset;
+    enum answer fits = lay_out(program, step, from, (struct placing){&type, strides});
+    *result = layout_keep(program, &type);
+    return fits;
 }

@@ -1,16 +1,11 @@
 #include "passes/rewrite/builder.h"
 
 struct builder builder_start(struct program *program, const struct registry *registry,
-                             const struct graph *graph, const struct builder *spent) {
-    struct builder builder = {
-        .program = program, .registry = registry, .tracks_sizes = sym_table_in_use(program->syms)};
-    if (spent) {
-        builder.nodes = spent->nodes;
-        builder.size_sources = spent->size_sources;
-        builder.size_index = spent->size_index;
-        builder.nodes.count = builder.size_sources.count = 0;
-        table_clear(&builder.size_index);
-    }
+                             const struct graph *graph, node_list room) {
+    struct builder builder = {.program = program,
+                              .registry = registry,
+                              .nodes = {room.items, .capacity = room.capacity},
+                              .tracks_sizes = sym_table_in_use(program->syms)};
     VECTOR_RESERVE(program->context, &builder.nodes, graph->nodes.count);
     if (builder.tracks_sizes) {
         FOR_EACH_LEAF (input, graph->inputs.items, graph->inputs.count) {

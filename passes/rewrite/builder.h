@@ -26,10 +26,10 @@ struct builder {
     struct table size_index;
 };
 
-/* An empty builder for a graph with the inputs of `graph`. It takes over the memory of `spent`, a
- * builder whose nodes are no longer needed, unless that is NULL. */
+/* An empty builder for a graph with the inputs of `graph`. It takes over the memory of `room`, a
+ * list that is no longer needed and may be empty. */
 struct builder builder_start(struct program *program, const struct registry *registry,
-                             const struct graph *graph, const struct builder *spent);
+                             const struct graph *graph, node_list room);
 
 /* Appends a node whose arguments and results are set. */
 void builder_append(struct builder *builder, struct node *node);

@@ -14,14 +14,14 @@ static struct size_source *find_source(const struct builder *builder, sym size) 
 }
 
 static struct size_source *add_source(struct builder *builder, sym size) {
-    struct context *context = builder->program->context;
+    struct context *scratch = builder->program->scratch;
     struct size_source *source = find_source(builder, size);
     if (source) {
         return source;
     }
-    VECTOR_PUSH(context, &builder->size_sources, (struct size_source){.size = size});
+    VECTOR_PUSH(scratch, &builder->size_sources, (struct size_source){.size = size});
     uint32_t count = builder->size_sources.count;
-    table_insert(context, &builder->size_index, hash_mix(0, (uint64_t)size), count);
+    table_insert(scratch, &builder->size_index, hash_mix(0, (uint64_t)size), count);
     return &builder->size_sources.items[count - 1];
 }
 

@@ -36,18 +36,19 @@ static value_id replacement_of(const struct pass_run *run, value_id value) {
 
 static void adjust_uses(struct pass_run *run, const struct node *node, int32_t by) {
     FOR_EACH_OPERAND (operand, node) {
-        *SIDE_ARRAY_AT(run->program->context, &run->uses, operand->value) += (uint32_t)by;
+        *SIDE_ARRAY_AT(run->program->scratch, &run->uses, operand->value) += (uint32_t)by;
     }
 }
 
 static void rewrite_graph(struct pass_run *run, struct graph *graph,
                           const struct rewrite_rules *rules) {
     struct program *program = run->program;
-    struct builder *spent = graph == program->graph ? &run->spent_builder : NULL;
+    bool is_top = graph == program->graph;
+    node_list room = is_top ? run->spare_nodes : (node_list){0};
     struct rewriter rewriter = {.run = run,
                                 .program = program,
                                 .graph = graph,
-                                .builder = builder_start(program, run->registry, graph, spent),
+                                .builder = builder_start(program, run->registry, graph, room),
                                 .state = rules->state};
     struct builder *builder = &rewriter.builder;
     if (rules->begin) {
@@ -80,9 +81,8 @@ static void rewrite_graph(struct pass_run *run, struct graph *graph,
     if (rules->finish) {
         rules->finish(&rewriter);
     }
-    if (spent) {
-        *spent = *builder;
-        spent->nodes = graph->nodes;
+    if (is_top) {
+        run->spare_nodes = graph->nodes;
     }
     graph->nodes = builder->nodes;
 }
@@ -105,11 +105,11 @@ void rewrite_program(struct pass_run *run, struct rewrite_rules rules) {
 
 void rewriter_forward(struct rewriter *rewriter, value_id old, value_id replacement) {
     struct pass_run *run = rewriter->run;
-    struct context *context = rewriter->program->context;
+    struct context *scratch = rewriter->program->scratch;
     uint32_t uses = rewriter_uses(rewriter, old);
-    *SIDE_ARRAY_AT(context, &run->replacements, old) = replacement;
+    *SIDE_ARRAY_AT(scratch, &run->replacements, old) = replacement;
     run->any_replaced = true;
-    *SIDE_ARRAY_AT(context, &run->uses, replacement) += uses;
+    *SIDE_ARRAY_AT(scratch, &run->uses, replacement) += uses;
     if (replacement >= rewriter->first_new) {
         builder_inherit_name(&rewriter->builder, replacement, old);
     }
@@ -117,9 +117,9 @@ void rewriter_forward(struct rewriter *rewriter, value_id old, value_id replacem
 
 void rewriter_set_operand(struct rewriter *rewriter, struct node *node, struct argument *operand,
                           value_id value) {
-    struct context *context = rewriter->program->context;
-    --*SIDE_ARRAY_AT(context, &rewriter->run->uses, operand->value);
-    ++*SIDE_ARRAY_AT(context, &rewriter->run->uses, value);
+    struct context *scratch = rewriter->program->scratch;
+    --*SIDE_ARRAY_AT(scratch, &rewriter->run->uses, operand->value);
+    ++*SIDE_ARRAY_AT(scratch, &rewriter->run->uses, value);
     node_set_operand(rewriter->program, node, operand, value);
 }
 

@@ -148,8 +148,13 @@ static void check_program(void *data) {
 void structure_check(const struct program *program, const struct registry *registry,
                      enum view_policy policy) {
     struct context *context = program->context;
-    struct checker checker = {program, registry, policy,
-                              NEW_ARRAY(context, struct value_state, program->values.count)};
+    /* The types that the kernels work out are only compared, so they are scratch too. */
+    struct program checked = *program;
+    checked.context = program->scratch;
+    checked.recent_types = NEW_ARRAY(checked.context, const struct tensor_type *, RECENT_TYPES);
+    struct checker checker = {
+        &checked, registry, policy,
+        NEW_ARRAY(checked.context, struct value_state, program->values.count)};
     if (context_run(context, check_program, &checker)) {
         return;
     }

@@ -149,7 +149,7 @@ static struct argument read_item(struct reader *reader, enum list_kind list, enu
 }
 
 static void push(struct reader *reader, struct argument item) {
-    VECTOR_PUSH(reader->context, &reader->arguments, item);
+    VECTOR_PUSH(reader->program->scratch, &reader->arguments, item);
 }
 
 static struct argument read_list(struct reader *reader, enum list_kind list, enum naming naming) {

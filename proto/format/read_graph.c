@@ -34,8 +34,8 @@ static void read_named_argument(struct reader *reader) {
         }
     }
     argument.passing = passing;
-    VECTOR_PUSH(reader->context, &reader->arguments, argument);
-    VECTOR_PUSH(reader->context, &reader->names, name);
+    VECTOR_PUSH(reader->program->scratch, &reader->arguments, argument);
+    VECTOR_PUSH(reader->program->scratch, &reader->names, name);
 }
 
 static void read_arguments(struct reader *reader, struct node *node) {
@@ -81,7 +81,7 @@ static void read_results(struct reader *reader, struct node *node) {
     uint32_t base = reader->arguments.count;
     for (bool more = json_first_item(json); more; more = json_next_item(json)) {
         struct argument result = read_argument(reader, NAMING_DEFINES);
-        VECTOR_PUSH(reader->context, &reader->arguments, result);
+        VECTOR_PUSH(reader->program->scratch, &reader->arguments, result);
     }
     node->results = reader_pop_arguments(reader, base, &node->result_count);
 }

@@ -20,8 +20,8 @@ enum {
 
 void reader_expect_values(struct reader *reader, size_t request_size) {
     VECTOR_RESERVE(reader->context, &reader->program->values, request_size / BYTES_FOR_A_VALUE);
-    SIDE_ARRAY_COVER(reader->context, &reader->notes, request_size / BYTES_FOR_A_NAME);
-    table_reserve(reader->context, &reader->scope->names, request_size / BYTES_FOR_A_NAME);
+    SIDE_ARRAY_COVER(reader->program->scratch, &reader->notes, request_size / BYTES_FOR_A_NAME);
+    table_reserve(reader->program->scratch, &reader->scope->names, request_size / BYTES_FOR_A_NAME);
 }
 
 static value_id find_hashed(const struct reader *reader, struct span name, uint64_t hash) {
@@ -41,9 +41,9 @@ value_id reader_find(const struct reader *reader, struct span name) {
 static value_id add_value(struct reader *reader, struct value value, uint64_t hash,
                           const char *defined_at) {
     value_id id = program_add_value(reader->program, value);
-    SIDE_ARRAY_AT(reader->context, &reader->notes, id)->defined_at = defined_at;
-    VECTOR_PUSH(reader->context, &reader->scope->values, id);
-    table_insert(reader->context, &reader->scope->names, hash, id);
+    SIDE_ARRAY_AT(reader->program->scratch, &reader->notes, id)->defined_at = defined_at;
+    VECTOR_PUSH(reader->program->scratch, &reader->scope->values, id);
+    table_insert(reader->program->scratch, &reader->scope->names, hash, id);
     return id;
 }
 

@@ -248,8 +248,8 @@ static const struct tensor_type *read_type(struct reader *reader) {
     }
     const struct tensor_type *type = read_new_type(reader);
     if (type->text.size == guess.size) {
-        VECTOR_PUSH(reader->context, &reader->types, type);
-        table_insert(reader->context, &reader->type_index, hash, reader->types.count);
+        VECTOR_PUSH(reader->program->scratch, &reader->types, type);
+        table_insert(reader->program->scratch, &reader->type_index, hash, reader->types.count);
     }
     return type;
 }

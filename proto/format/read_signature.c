@@ -97,11 +97,11 @@ struct mutable_inputs {
 
 static void index_inputs(struct reader *reader, struct mutable_inputs *inputs) {
     const struct program *program = reader->program;
-    inputs->written = NEW_ARRAY(reader->context, bool, program->input_specs.count);
+    inputs->written = NEW_ARRAY(reader->program->scratch, bool, program->input_specs.count);
     for (uint32_t i = 0; i < program->input_specs.count; i++) {
         if (program->graph->inputs.items[i].kind == ARGUMENT_TENSOR) {
             uint64_t hash = span_hash(program->input_specs.items[i].target);
-            table_insert(reader->context, &inputs->index, hash, i + 1);
+            table_insert(reader->program->scratch, &inputs->index, hash, i + 1);
         }
     }
 }

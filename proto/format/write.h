@@ -21,7 +21,7 @@ struct writer {
     struct rope *out;
     bool strip_metadata;
     uint32_t tables_in_use; /* a bit for each enum value_kind that the program has */
-    struct written_type types[REMEMBERED_TYPES]; /* by a hash of the sizes */
+    struct written_type types[REMEMBERED_TYPES]; /* by their hash */
 };
 
 /* False too for a graph that was never read. */

@@ -55,24 +55,11 @@ static void write_new_type(struct writer *writer, const struct value *value) {
     WRITE(writer, "}");
 }
 
-static bool same_record(const struct tensor_type *a, const struct tensor_type *b) {
-    bool same = tensor_type_interchangeable(a, b) && a->requires_grad == b->requires_grad &&
-                a->offset == b->offset;
-    for (uint32_t d = 0; same && d < a->rank; d++) {
-        same = a->strides[d] == b->strides[d];
-    }
-    return same;
-}
-
 /* The passes make the same few types over and over. */
 static void write_type(struct writer *writer, const struct value *value) {
     const struct tensor_type *type = value->type;
-    uint64_t hash = hash_mix(type->dtype, (uint64_t)type->offset);
-    for (uint32_t d = 0; d < type->rank; d++) {
-        hash = hash_mix(hash, (uint64_t)type->sizes[d]);
-    }
-    struct written_type *earlier = &writer->types[hash % REMEMBERED_TYPES];
-    if (earlier->text.size && same_record(earlier->type, type)) {
+    struct written_type *earlier = &writer->types[tensor_type_hash(type) % REMEMBERED_TYPES];
+    if (earlier->text.size && tensor_type_equal(earlier->type, type)) {
         write_spliced(writer, earlier->text);
         return;
     }

@@ -18,10 +18,10 @@ static struct outcome compile_json(struct context *context, struct span json) {
     struct context own = {.arena = context->arena, .error = &outcome.error};
     struct compile_job job = {.body = json, .options = compile_options_default()};
     struct compile_result result;
-    size_t used_before = arena_used(context->arena);
+    size_t used_before = arena_peak(context->arena);
     bool compiled = compile(compiler, &own, &job, &result);
     compiler_destroy(compiler);
-    outcome.memory = arena_used(context->arena) - used_before;
+    outcome.memory = arena_peak(context->arena) - used_before;
     if (compiled) {
         outcome.answer = rope_flatten(context, &result.answer).data;
         cJSON *diagnostics =

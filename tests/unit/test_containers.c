@@ -25,12 +25,39 @@ static void the_arena_keeps_to_its_limit_until_reset(void **state) {
     void *first = arena_alloc(arena, 600);
     assert_non_null(first);
     assert_null(arena_alloc(arena, 600));
-    assert_in_range(arena_used(arena), 600, 1000);
+    assert_in_range(arena_peak(arena), 600, 1000);
     arena_reset(arena, SIZE_MAX);
     assert_ptr_equal(arena_alloc(arena, 600), first);
     arena_fail_after(arena, 1);
     assert_non_null(arena_alloc(arena, 1));
     assert_null(arena_alloc(arena, 1));
+    arena_destroy(arena);
+}
+
+static void dropped_scratch_is_room_for_lasting_memory(void **state) {
+    (void)state;
+    enum {
+        LARGE = 1 << 20
+    };
+    struct arena *arena = arena_create(LARGE + LARGE / 2);
+    const char *kept = memcpy(arena_alloc(arena, sizeof "kept"), "kept", sizeof "kept");
+    void *scratch = memset(arena_alloc(arena_scratch(arena), LARGE), 0, LARGE);
+    assert_null(arena_alloc(arena, LARGE));
+    arena_drop_scratch(arena);
+    assert_in_range(arena_peak(arena), LARGE, LARGE + 100);
+    assert_ptr_equal(arena_alloc(arena, LARGE), scratch);
+    assert_null(arena_alloc(arena_scratch(arena), LARGE));
+    assert_string_equal(kept, "kept");
+    arena_destroy(arena);
+}
+
+static void the_scratch_may_have_all_that_is_left(void **state) {
+    (void)state;
+    struct arena *arena = arena_create(1000);
+    assert_non_null(arena_alloc(arena, 8));
+    assert_non_null(arena_alloc(arena_scratch(arena), 900));
+    assert_non_null(arena_alloc(arena, 8));
+    assert_null(arena_alloc(arena, 100));
     arena_destroy(arena);
 }
 
@@ -40,6 +67,12 @@ static void allocate_too_much(void *context) {
 
 static void a_size_that_overflows_is_refused(struct context *context) {
     assert_int_equal(sandbox_expect_failure(context, allocate_too_much, context).code,
+                     ERROR_MEMORY_LIMIT);
+}
+
+static void the_scratch_unwinds_to_the_innermost_run(struct context *context) {
+    struct context *scratch = context_scratch(context);
+    assert_int_equal(sandbox_expect_failure(context, allocate_too_much, scratch).code,
                      ERROR_MEMORY_LIMIT);
 }
 
@@ -133,7 +166,10 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         SANDBOX_TEST(allocations_are_aligned_and_apart),
         cmocka_unit_test(the_arena_keeps_to_its_limit_until_reset),
+        cmocka_unit_test(dropped_scratch_is_room_for_lasting_memory),
+        cmocka_unit_test(the_scratch_may_have_all_that_is_left),
         SANDBOX_TEST(a_size_that_overflows_is_refused),
+        SANDBOX_TEST(the_scratch_unwinds_to_the_innermost_run),
         SANDBOX_TEST(a_vector_keeps_its_items_as_it_grows),
         SANDBOX_TEST(a_side_array_is_zero_until_it_is_set),
         SANDBOX_TEST(a_table_finds_all_that_share_a_hash),

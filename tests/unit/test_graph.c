@@ -25,6 +25,34 @@ static void arguments_equal_only_their_like(struct context *context) {
     }
 }
 
+static void types_equal_only_their_like(struct context *context) {
+    const sym two[] = {2, 2};
+    const sym three[] = {3, 2};
+    const struct device devices[] = {{SPAN("cpu"), -1}, {SPAN("cpu"), -1}, {SPAN("cpu"), 0}};
+    struct tensor_type types[9];
+    for (size_t i = 0; i < 9; i++) {
+        types[i] = (struct tensor_type){DTYPE_FLOAT32, LAYOUT_STRIDED, .rank = 2,
+                                        .sizes = two,  .strides = two, .device = &devices[i % 2]};
+    }
+    types[1].dtype = DTYPE_INT32;
+    types[2].layout = 1;
+    types[3].requires_grad = true;
+    types[4].rank = 1;
+    types[5].sizes = three;
+    types[6].strides = three;
+    types[7].offset = 1;
+    types[8].device = &devices[2];
+    for (size_t i = 0; i < 9; i++) {
+        struct tensor_type copy = types[i];
+        copy.sizes = COPY_ARRAY(context, sym, copy.sizes, copy.rank);
+        copy.device = COPY_ARRAY(context, struct device, copy.device, 1);
+        assert_int_equal(tensor_type_hash(&copy), tensor_type_hash(&types[i]));
+        for (size_t j = 0; j < 9; j++) {
+            assert_int_equal(tensor_type_equal(&copy, &types[j]), i == j);
+        }
+    }
+}
+
 static void a_copy_shares_no_list(struct context *context) {
     const struct node *node = call_with(context, "[[x], [y]]");
     struct argument copy = argument_copy(context, node->arguments);
@@ -57,9 +85,8 @@ static void nodes_are_counted_and_labelled(struct context *context) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        SANDBOX_TEST(arguments_equal_only_their_like),
-        SANDBOX_TEST(a_copy_shares_no_list),
-        SANDBOX_TEST(numbers_become_doubles),
+        SANDBOX_TEST(arguments_equal_only_their_like), SANDBOX_TEST(types_equal_only_their_like),
+        SANDBOX_TEST(a_copy_shares_no_list),           SANDBOX_TEST(numbers_become_doubles),
         SANDBOX_TEST(nodes_are_counted_and_labelled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -29,6 +29,18 @@ static void equal_polynomials_are_one_sym(struct context *context) {
     assert_int_equal(sym_substitute(syms, squares, t, s), 0);
 }
 
+static void a_text_gives_one_sym_however_many_came_between(struct context *context) {
+    struct sym_table *syms = sym_table_create(context);
+    const char *texts[] = {"Max(" S ", " U ")", "Pow(" S ", 99)", "Add(Pow(" S ", " T "), " U ")"};
+    sym first[] = {parse(syms, texts[0]), parse(syms, texts[1]), parse(syms, texts[2])};
+    for (int i = 0; i < 5000; i++) {
+        assert_int_equal(parse(syms, context_format(context, "Integer(%d)", i).data), i);
+    }
+    for (size_t i = 0; i < 3; i++) {
+        assert_int_equal(parse(syms, texts[i]), first[i]);
+    }
+}
+
 static void overflow_gives_an_unknown(struct context *context) {
     struct sym_table *syms = sym_table_create(context);
     sym huge = sym_mul(syms, INT64_MAX, 2);
@@ -224,6 +236,7 @@ static void agrees_with_plain_arithmetic(struct context *context) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         SANDBOX_TEST(equal_polynomials_are_one_sym),
+        SANDBOX_TEST(a_text_gives_one_sym_however_many_came_between),
         SANDBOX_TEST(overflow_gives_an_unknown),
         SANDBOX_TEST(a_size_too_large_to_expand_is_known_by_its_text),
         SANDBOX_TEST(proves_what_holds_for_all_sizes),
