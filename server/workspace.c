@@ -53,7 +53,6 @@ static struct workspace *spare_or_new(struct workspace_pool *pool) {
     struct workspace *workspace = pool->spares;
     if (workspace) {
         pool->spares = workspace->next;
-        pool->spare_count--;
         return workspace;
     }
     workspace = calloc(1, sizeof *workspace);
@@ -86,8 +85,7 @@ static bool keep(struct workspace *workspace) {
     pool->kept -= workspace->kept;
     workspace->kept = workspace->body_capacity + workspace->largest_arena;
     pool->kept += workspace->kept;
-    return pool->spare_count < pool->spare_limit && workspace->body_capacity <= KEPT_BYTES &&
-           pool->kept <= KEPT_BYTES_IN_ALL;
+    return workspace->body_capacity <= KEPT_BYTES && pool->kept <= KEPT_BYTES_IN_ALL;
 }
 
 void workspace_release(struct workspace *workspace) {
@@ -102,7 +100,6 @@ void workspace_release(struct workspace *workspace) {
     workspace->idle_since = context_clock();
     workspace->next = pool->spares;
     pool->spares = workspace;
-    pool->spare_count++;
 }
 
 bool workspace_append(struct workspace *workspace, struct span bytes, struct error *error) {
@@ -133,7 +130,6 @@ void workspace_pool_trim(struct workspace_pool *pool, uint64_t moment) {
     while (*link) {
         struct workspace *idle = *link;
         *link = idle->next;
-        pool->spare_count--;
         destroy(idle);
     }
 #ifdef __GLIBC__

@@ -1,6 +1,6 @@
 /* The memory of requests: a buffer for the body and an arena for the work.
  *
- * Fresh pages cost more than compiling does, so a few workspaces are kept for the next requests,
+ * Fresh pages cost more than compiling does, so workspaces are kept for the next requests,
  * and freed when they have lain idle for some seconds. The pool also holds all requests to one
  * budget. Only the loop's thread calls these functions. */
 #ifndef DEALIAS_SERVER_WORKSPACE_H
@@ -8,14 +8,12 @@
 
 #include "proto/context.h"
 
-/* The caller sets the first three fields and zeroes the rest. */
+/* The caller sets the first two fields and zeroes the rest. */
 struct workspace_pool {
     size_t request_limit; /* of each arena */
     size_t total_limit;   /* of all bodies and finished answers */
-    size_t spare_limit;   /* how many idle workspaces to keep */
     size_t held;
     size_t kept; /* left over from earlier requests, in spares and in workspaces in use again */
-    size_t spare_count;
     struct workspace *spares; /* the most recently used first */
 };
 

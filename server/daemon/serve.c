@@ -15,6 +15,7 @@
 enum {
     SECRETS_BYTES = 4 << 20,
     MAPPED_FROM_BYTES = 192 * 1024,
+    KEPT_HEAP_BYTES = 2 << 20,
 };
 
 struct daemon {
@@ -64,6 +65,8 @@ static void prepare_process(size_t workers) {
 #ifdef __GLIBC__
     /* Left to itself, malloc raises this threshold and then holds on to what a burst has used. */
     mallopt(M_MMAP_THRESHOLD, MAPPED_FROM_BYTES);
+    /* That also fixes this one, so low that each reply's buffer would be fresh pages. */
+    mallopt(M_TRIM_THRESHOLD, KEPT_HEAP_BYTES);
 #endif
 }
 
@@ -152,7 +155,6 @@ static bool serve(struct daemon *daemon, struct error *error) {
     service->workspaces = (struct workspace_pool){
         .request_limit = settings->max_request_memory,
         .total_limit = settings->max_total_memory,
-        .spare_limit = 2 * service->workers, /* one compiles while another is on the wire */
     };
     daemon->http = (struct http_config){
         .max_body = settings->max_body,

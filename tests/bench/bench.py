@@ -1,6 +1,7 @@
 """Usage: bench.py BUILD [SECTION...]. Prints the figures of docs/performance.md, in Markdown."""
 
 import functools
+import gzip
 import json
 import os
 import re
@@ -108,24 +109,39 @@ def requests():
 
 
 def load():
-    def under_load(starting, path, body):
-        with starting as server:
-            rate, p99 = measure.load(server, path, body)
-        return f"{rate:,.0f}/s, p99 {ms(p99)}"
+    def run(*cases):
+        return measure.take_turns(measure.load, cases, rounds=7, seconds=20)
 
-    def with_workers(count, path, body):
-        return under_load(loopback.daemon(DEALIAS, "--workers", str(count)), path, body)
+    def typical(runs):
+        return measure.Load(*map(statistics.median, zip(*runs)))
 
-    print_models(
-        "Under load",
-        lambda export: {
-            "1 worker": with_workers(1, COMPILE, export.body),
-            "2 workers": with_workers(2, COMPILE, export.body),
-            "1 worker, `verify=true`": with_workers(1, VERIFY, export.body),
-            "2 workers, `verify=true`": with_workers(2, VERIFY, export.body),
-            "echo": under_load(echo_server(), COMPILE, export.body),
-        },
-    )
+    def throughput(runs):
+        return f"{typical(runs).rate:,.0f}/s, p99 {ms(typical(runs).p99)}"
+
+    def describe(export):
+        cells = {}
+        kinds = {
+            "plain": (COMPILE, export.body),
+            "gzip": (COMPILE, gzip.compress(export.body)),
+            "`verify=true`": (VERIFY, export.body),
+        }
+        for kind, request in kinds.items():
+            single, double = run((one, *request), (two, *request))
+            gain = statistics.median(b.rate / a.rate for a, b in zip(single, double))
+            cost = typical(double)
+            cells[f"{kind}, 1 worker"] = throughput(single)
+            cells[f"{kind}, 2 workers"] = f"{throughput(double)} (**{times(gain)}**)"
+            cells[f"{kind}, CPU time: workers + loop + client"] = " + ".join(
+                map(ms, (cost.workers, cost.loop, cost.client))
+            )
+        return {**cells, "echo": throughput(*run((echo, COMPILE, export.body)))}
+
+    with (
+        loopback.daemon(DEALIAS, "--workers", "1") as one,
+        loopback.daemon(DEALIAS, "--workers", "2") as two,
+        echo_server() as echo,
+    ):
+        print_models("Under load", describe)
 
 
 def scaling():

@@ -19,8 +19,7 @@ static void echo(void *state, struct http_request *request) {
 
 static bool serve(struct error *error) {
     struct address address;
-    struct workspace_pool workspaces = {
-        .request_limit = MAX_BYTES, .total_limit = MAX_BYTES, .spare_limit = 4};
+    struct workspace_pool workspaces = {.request_limit = MAX_BYTES, .total_limit = MAX_BYTES};
     struct http_config config = {
         .listener =
             address_parse("127.0.0.1:0", &address, error) ? address_listen(&address, error) : -1,

@@ -2,24 +2,35 @@
 
 import ctypes
 import re
+import resource
 import statistics
 import subprocess
 import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import loopback
 
 COMPILE = "/v1/compile"
-LOAD_SECONDS = 3
-LOAD_CONNECTIONS = 4
+LOAD_SECONDS = 1
+LOAD_CONNECTIONS = 8
 
 
 @dataclass
 class Timing:
     round_trip: float
     stages: dict
+
+
+class Load(NamedTuple):
+    rate: float
+    p99: float
+    # The CPU time that each spends on one request.
+    loop: float
+    workers: float
+    client: float
 
 
 def time_request(connection, path, body):
@@ -57,16 +68,29 @@ def take_turns(action, cases, rounds, seconds):
     return list(zip(*results))
 
 
+def thread_times(server):
+    """The CPU time so far of the loop, and of the other threads together."""
+    tasks = Path(f"/proc/{server.process.pid}/task").iterdir()
+    times = {int(task.name): int((task / "schedstat").read_text().split()[0]) for task in tasks}
+    return times.pop(server.process.pid) / 1e9, sum(times.values()) / 1e9
+
+
+def client_time():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def load(server, path, body):
-    """Requests a second, and the 99th percentile of their time."""
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_bytes(body)
         script = Path(__file__).with_name("post.lua")
         command = ["wrk", "-t1", f"-c{LOAD_CONNECTIONS}", f"-d{LOAD_SECONDS}", "-s", script]
+        before = *thread_times(server), client_time()
         report = subprocess.check_output([*command, server.url + path, "--", file.name])
-    rate, p99, failures = map(float, report.split()[-3:])
+        after = *thread_times(server), client_time()
+    count, seconds, p99, failures = map(float, report.split()[-4:])
     assert not failures, report
-    return rate, p99
+    return Load(count / seconds, p99, *((end - start) / count for start, end in zip(before, after)))
 
 
 def peak_memory(binary, warm_up, body):

@@ -1,5 +1,5 @@
--- For wrk: posts the file that its argument names, and prints requests a second, p99 in seconds,
--- and the number of failures.
+-- For wrk: posts the file that its argument names, and prints the number of requests, the seconds
+-- that they took, p99 in seconds, and the number of failures.
 
 function init(arguments)
   wrk.method = "POST"
@@ -11,5 +11,5 @@ function done(summary, latency)
   for _, count in pairs(summary.errors) do
     failures = failures + count
   end
-  print(summary.requests / summary.duration * 1e6, latency:percentile(99) / 1e6, failures)
+  print(summary.requests, summary.duration / 1e6, latency:percentile(99) / 1e6, failures)
 end
