@@ -98,22 +98,24 @@ void arena_destroy(struct arena *arena) {
     }
 }
 
-void arena_reset(struct arena *arena, size_t keep) {
+size_t arena_reset(struct arena *arena, size_t keep) {
     struct arena_pair *pair = arena->pair;
     give_up_blocks(&pair->scratch);
     give_up_blocks(&pair->lasting);
     pair->peak = 0;
     pair->allocations_left = SIZE_MAX;
+    size_t kept = 0;
     for (struct arena_block **link = &pair->spare; *link;) {
         struct arena_block *block = *link;
-        if (block->size > keep) {
+        if (block->size > keep - kept) {
             *link = block->next;
             free(block);
         } else {
-            keep -= block->size;
+            kept += block->size;
             link = &block->next;
         }
     }
+    return kept;
 }
 
 struct arena *arena_scratch(struct arena *arena) {

@@ -26,8 +26,8 @@ struct arena *arena_create(size_t limit);
 void arena_destroy(struct arena *arena);
 
 /* Frees all allocations, but holds on to at most `keep` bytes of blocks: fresh pages cost more
- * than compiling does. */
-void arena_reset(struct arena *arena, size_t keep);
+ * than compiling does. Returns how many it holds. */
+size_t arena_reset(struct arena *arena, size_t keep);
 
 struct arena *arena_scratch(struct arena *arena);
 void arena_drop_scratch(struct arena *arena);

@@ -78,12 +78,8 @@ struct workspace *workspace_take(struct workspace_pool *pool, size_t expected,
 
 static bool keep(struct workspace *workspace) {
     struct workspace_pool *pool = workspace->pool;
-    size_t used = arena_peak(workspace->arena);
-    if (used > workspace->largest_arena) {
-        workspace->largest_arena = used < KEPT_BYTES ? used : KEPT_BYTES;
-    }
     pool->kept -= workspace->kept;
-    workspace->kept = workspace->body_capacity + workspace->largest_arena;
+    workspace->kept = workspace->body_capacity + arena_reset(workspace->arena, KEPT_BYTES);
     pool->kept += workspace->kept;
     return workspace->body_capacity <= KEPT_BYTES && pool->kept <= KEPT_BYTES_IN_ALL;
 }
@@ -95,7 +91,6 @@ void workspace_release(struct workspace *workspace) {
         destroy(workspace);
         return;
     }
-    arena_reset(workspace->arena, KEPT_BYTES);
     workspace->held = workspace->body_size = 0;
     workspace->idle_since = context_clock();
     workspace->next = pool->spares;

@@ -25,7 +25,6 @@ struct workspace {
     size_t body_capacity;
     size_t held; /* these two are its shares of the pool's */
     size_t kept;
-    size_t largest_arena;
     uint64_t idle_since;
     struct workspace *next;
 };

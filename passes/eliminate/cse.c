@@ -85,7 +85,7 @@ static bool merge_if_seen(struct rewriter *rewriter, struct node *node) {
     uint64_t hash = hash_call(rewriter->program, rewriter->graph, node);
     struct table_probe probe = table_probe(&seen->index, hash);
     for (uint32_t index; (index = table_next(&probe));) {
-        context_poll(scratch);
+        context_poll(rewriter->program->context);
         const struct seen_node *earlier = &seen->nodes.items[index - 1];
         if (earlier->graph == rewriter->graph &&
             same_call(rewriter->program, earlier->node, node)) {

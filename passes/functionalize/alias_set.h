@@ -9,7 +9,9 @@
  * writes to a region scatter once, and a write to an ancestor drops the updates below it.
  *
  * A read looks for the latest write that may touch its region. Any value from that generation on,
- * its own or an ancestor's, will do, so a write elsewhere costs nothing. */
+ * its own or an ancestor's, will do, so a write elsewhere costs nothing.
+ *
+ * Sets and views are scratch of the pass. Their layouts and the types of their steps last. */
 #ifndef DEALIAS_PASSES_FUNCTIONALIZE_ALIAS_SET_H
 #define DEALIAS_PASSES_FUNCTIONALIZE_ALIAS_SET_H
 

@@ -272,9 +272,11 @@ const struct tensor_type *layout_simplified(const struct program *program,
             draft = draft.type ? draft : layout_draft(program, layout);
             draft.strides[order[i]] = product;
         }
-        sym size = i > 0 && layout->sizes[order[i]] ? layout->sizes[order[i]] : 1;
-        product = sym_mul(syms, product, size);
-        guarded = sym_mul(syms, guarded, sym_max(syms, 1, size));
+        sym size = layout->sizes[order[i]];
+        if (i > 0 && size != 0) {
+            product = sym_mul(syms, product, size);
+            guarded = sym_mul(syms, guarded, sym_max(syms, 1, size));
+        }
     }
     return draft.type ? draft.type : layout;
 }

@@ -34,6 +34,17 @@ static void the_arena_keeps_to_its_limit_until_reset(void **state) {
     arena_destroy(arena);
 }
 
+static void a_reset_says_how_much_it_keeps(void **state) {
+    (void)state;
+    const size_t large = 1 << 20;
+    struct arena *arena = arena_create(SIZE_MAX);
+    assert_true(arena_alloc(arena, large) && arena_alloc(arena_scratch(arena), large));
+    assert_in_range(arena_reset(arena, SIZE_MAX), 2 * large, 2 * large + 100);
+    assert_in_range(arena_reset(arena, large + 100), large, large + 100);
+    assert_int_equal(arena_reset(arena, 100), 0);
+    arena_destroy(arena);
+}
+
 static void dropped_scratch_is_room_for_lasting_memory(void **state) {
     (void)state;
     enum {
@@ -166,6 +177,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         SANDBOX_TEST(allocations_are_aligned_and_apart),
         cmocka_unit_test(the_arena_keeps_to_its_limit_until_reset),
+        cmocka_unit_test(a_reset_says_how_much_it_keeps),
         cmocka_unit_test(dropped_scratch_is_room_for_lasting_memory),
         cmocka_unit_test(the_scratch_may_have_all_that_is_left),
         SANDBOX_TEST(a_size_that_overflows_is_refused),
