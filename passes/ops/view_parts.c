@@ -148,6 +148,26 @@ static void strided_view(struct view_call *call, value_id self, struct sym_list 
 }
 KERNEL(view_call, strided_view, TENSOR, SYMS, SYMS, OPTIONAL_SYM);
 
+/* It takes whatever strides it is given. Mostly they are those of a reshape, which unlike a strided
+ * step can cross the gaps of an input. */
+static void reshape_alias_view(struct view_call *call, value_id self, struct sym_list sizes,
+                               struct sym_list strides) {
+    const struct program *program = call->program;
+    strided_view(call, self, sizes, strides, SYM_NONE);
+    struct step reshape = {.kind = STEP_RESHAPE, .type = call->type};
+    const struct tensor_type *reshaped;
+    bool reshapes = tensor_type_count(program->syms, call->type) ==
+                        tensor_type_count(program->syms, call->layout) &&
+                    step_layout(program, &reshape, call->layout, &reshaped) == ANSWER_YES;
+    for (uint32_t d = 0; reshapes && d < sizes.count; d++) {
+        reshapes = sizes.items[d] == 1 || reshaped->strides[d] == strides.items[d];
+    }
+    if (reshapes) {
+        call->steps[0] = reshape;
+    }
+}
+KERNEL(view_call, reshape_alias_view, TENSOR, SYMS, SYMS);
+
 const struct kernel_entry view_part_kernels[] = {
     {&slice_view_kernel, "slice.Tensor"},
     {&select_view_kernel, "select.int"},
@@ -163,5 +183,6 @@ const struct kernel_entry view_part_kernels[] = {
     {&diagonal_view_kernel, "diagonal linalg_diagonal"},
     {&unfold_view_kernel, "unfold"},
     {&strided_view_kernel, "as_strided"},
+    {&reshape_alias_view_kernel, "_reshape_alias"},
     {0},
 };

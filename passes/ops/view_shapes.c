@@ -267,7 +267,7 @@ static void meshgrid_view(struct view_call *call, const struct argument *tensors
 KERNEL(view_call, meshgrid_view, ANY);
 
 const struct kernel_entry view_shape_kernels[] = {
-    {&view_view_kernel, "view _unsafe_view _reshape_alias"},
+    {&view_view_kernel, "view _unsafe_view"},
     {&reshape_view_kernel, "reshape"},
     {&view_as_view_kernel, "view_as"},
     {&reshape_as_view_kernel, "reshape_as _reshape_from_tensor"},

@@ -12,43 +12,70 @@ static void give_reshaped(struct element_call *call, const struct tensor *tensor
     call_give(call, view);
 }
 
-static void reshape(struct element_call *call, value_id self, struct sym_list sizes) {
-    const struct tensor *tensor = call_tensor(call, self);
+/* PyTorch fails where the strides do not fit, so the records cannot be true. */
+static void give_view(struct element_call *call, const struct tensor *tensor,
+                      const struct tensor *shape) {
+    struct tensor *view = tensor_reshape(call->check, tensor, shape);
+    check_require(call->check, view != NULL);
+    call_give(call, view);
+}
+
+static struct tensor *inferred_shape(struct element_call *call, value_id self,
+                                     struct sym_list sizes) {
     struct tensor *shape = call_shape(call, sizes);
     for (uint32_t i = 0; i < shape->rank; i++) {
         if (shape->dimensions[i].size == -1) {
             shape->dimensions[i].size = 1;
             int64_t others = tensor_count(call->check, shape);
             check_require(call->check, others > 0);
-            shape->dimensions[i].size = tensor_count(call->check, tensor) / others;
+            shape->dimensions[i].size = tensor_count(call->check, call_tensor(call, self)) / others;
         }
     }
-    give_reshaped(call, tensor, shape);
+    return shape;
+}
+
+static void reshape(struct element_call *call, value_id self, struct sym_list sizes) {
+    give_reshaped(call, call_tensor(call, self), inferred_shape(call, self, sizes));
 }
 KERNEL(element_call, reshape, TENSOR, SYMS);
+
+/* `view_copy` takes any strides. */
+static void plain_view(struct element_call *call, value_id self, struct sym_list sizes) {
+    (op_has(call->node->op, OP_IS_VIEW_COPY) ? give_reshaped : give_view)(
+        call, call_tensor(call, self), inferred_shape(call, self, sizes));
+}
+KERNEL(element_call, plain_view, TENSOR, SYMS);
 
 static void reshape_as_recorded(struct element_call *call, value_id self) {
     give_reshaped(call, call_tensor(call, self), call_result(call));
 }
 KERNEL(element_call, reshape_as_recorded, TENSOR);
 
-/* With no dimension to add or merge, these return the operand itself. */
-static void change_rank(struct element_call *call, const struct argument *tensors) {
+/* With no dimension to merge or add, this and the next return the operand itself. */
+static void flatten(struct element_call *call, value_id self) {
+    struct tensor *tensor = call_tensor(call, self);
+    if (tensor->rank == call_result(call)->rank) {
+        call_give(call, tensor);
+    } else {
+        give_reshaped(call, tensor, call_result(call));
+    }
+}
+KERNEL(element_call, flatten, TENSOR);
+
+static void at_least(struct element_call *call, const struct argument *tensors) {
     FOR_EACH_LEAF (leaf, tensors, 1) {
         struct tensor *tensor = call_tensor(call, leaf->value);
         if (tensor->rank == call_result(call)->rank) {
             call_give(call, tensor);
         } else {
-            give_reshaped(call, tensor, call_result(call));
+            give_view(call, tensor, call_result(call));
         }
     }
 }
-KERNEL(element_call, change_rank, ANY);
+KERNEL(element_call, at_least, ANY);
 
 static void view_as_recorded(struct element_call *call, value_id self) {
-    struct tensor *view = tensor_reshape(call->check, call_tensor(call, self), call_result(call));
-    check_require(call->check, view != NULL);
-    call_give(call, view);
+    give_view(call, call_tensor(call, self), call_result(call));
 }
 KERNEL(element_call, view_as_recorded, TENSOR);
 
@@ -253,11 +280,13 @@ static void einsum(struct element_call *call, const struct argument *equation,
 KERNEL(element_call, einsum, ANY, ANY);
 
 const struct kernel_entry element_shape_kernels[] = {
-    {&reshape_kernel, "reshape view _unsafe_view"},
+    {&reshape_kernel, "reshape"},
+    {&plain_view_kernel, "view _unsafe_view"},
     {&reshape_as_recorded_kernel, "reshape_as"},
     {&view_as_recorded_kernel, "unflatten.int view_as unsqueeze squeeze squeeze.dim squeeze.dims"},
-    {&change_rank_kernel, "flatten.using_ints atleast_1d atleast_2d atleast_3d atleast_1d.Sequence "
-                          "atleast_2d.Sequence atleast_3d.Sequence"},
+    {&flatten_kernel, "flatten.using_ints"},
+    {&at_least_kernel, "atleast_1d atleast_2d atleast_3d atleast_1d.Sequence "
+                       "atleast_2d.Sequence atleast_3d.Sequence"},
     {&ravel_kernel, "ravel"},
     {&expand_kernel, "expand broadcast_to"},
     {&expand_as_recorded_kernel, "expand_as broadcast_tensors"},

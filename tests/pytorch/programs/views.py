@@ -87,6 +87,14 @@ def strided_over_a_transposed_result(x):
     return y
 
 
+@program((6,))
+def reshape_alias_with_strides_of_its_own(x):
+    y = x.neg()
+    columns = torch.ops.aten._reshape_alias(y, [2, 3], [1, 2])
+    columns[0].zero_()
+    return y, columns + 1, torch.ops.aten._reshape_alias_copy(x, [2, 3], [1, 2])
+
+
 @program((3, 4))
 def bits_of_other_widths(x):
     y = x.clone()
