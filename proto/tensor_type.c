@@ -95,3 +95,23 @@ uint64_t tensor_type_hash(const struct tensor_type *type) {
 sym tensor_type_count(struct sym_table *syms, const struct tensor_type *type) {
     return sym_product(syms, type->sizes, type->rank);
 }
+
+static int64_t constant_or(sym s, int64_t least) {
+    return s > least ? s : least;
+}
+
+bool tensor_type_is_countable(const struct tensor_type *type) {
+    int64_t bytes = constant_or(dtype_width(type->dtype), 1);
+    int64_t width = bytes;
+    int64_t last = constant_or(type->offset, 0);
+    for (uint32_t d = 0; d < type->rank; d++) {
+        int64_t size = constant_or(type->sizes[d], 1);
+        int64_t reach;
+        if (__builtin_mul_overflow(bytes, size, &bytes) ||
+            __builtin_mul_overflow(size - 1, constant_or(type->strides[d], 0), &reach) ||
+            __builtin_add_overflow(last, reach, &last)) {
+            return false;
+        }
+    }
+    return last < INT64_MAX / width;
+}

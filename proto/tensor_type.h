@@ -94,4 +94,8 @@ uint64_t tensor_type_hash(const struct tensor_type *type);
 
 sym tensor_type_count(struct sym_table *syms, const struct tensor_type *type);
 
+/* Whether 63 bits count its bytes, and those of the storage that it spans. An empty or symbolic
+ * dimension counts as one, since the product of the others is needed too. */
+bool tensor_type_is_countable(const struct tensor_type *type);
+
 #endif

@@ -99,7 +99,7 @@ static void auto_functionalized_v2(struct functionalizer *f, const struct node *
                                "program as exported, before run_decompositions().");
         }
     }
-    functionalize_computation(f, f->node);
+    functionalize_higher_order(f, f->node);
     FOR_EACH_LEAF (base, bases, bases && by_strides) {
         base->need = NEED_DENSE;
     }

@@ -192,7 +192,8 @@ struct view *view_of_storage(struct builder *builder, struct view *like,
     struct view *anchor = view_anchor(program, like, layout);
     struct view *ordered = in_memory_order(builder, anchor);
     struct view *view;
-    if (!dtype_width(layout->dtype) || anchor->layout->layout != LAYOUT_STRIDED) {
+    if (!dtype_width(layout->dtype) || anchor->layout->layout != LAYOUT_STRIDED ||
+        !tensor_type_is_countable(layout)) {
         refuse_outside(builder);
     }
     if (layout_is_empty(layout)) {

@@ -20,7 +20,7 @@ static const uint32_t accepted_kinds[] = {
     [TYPE_DTYPE] = KIND(DTYPE) | KIND(INT),
     [TYPE_LAYOUT] = KIND(LAYOUT) | KIND(INT),
     [TYPE_DEVICE] = KIND(DEVICE) | KIND(STRING),
-    [TYPE_MEMORY_FORMAT] = KIND(MEMORY_FORMAT) | KIND(INT),
+    [TYPE_MEMORY_FORMAT] = KIND(MEMORY_FORMAT),
 };
 
 static bool item_fits(const struct argument *item, enum base_type type, bool optional) {
@@ -163,6 +163,16 @@ static void arrange_arguments(struct program *program, struct node *node) {
     }
     node->argument_count = node->op->schema.parameter_count;
     node->argument_names = node->op->schema.parameter_names;
+    /* No record shows which format was asked for, as the result's does for a dtype. */
+    for (uint32_t i = 0; i < node->argument_count; i++) {
+        struct argument *argument = &node->arguments[i];
+        if (argument->kind == ARGUMENT_INT &&
+            node->op->schema.parameters[i].type == TYPE_MEMORY_FORMAT) {
+            struct argument format = schema_integer(TYPE_MEMORY_FORMAT, argument->integer);
+            format.passing = argument->passing;
+            *argument = format;
+        }
+    }
 }
 
 static _Noreturn void refuse_unknown(const struct program *program, const struct node *node) {

@@ -171,8 +171,7 @@ static struct argument read_string(struct parser *parser) {
                              .count = (uint32_t)(parser->at++ - start)};
 }
 
-static struct argument integer_default(enum base_type type, int64_t number) {
-    /* Schemas number these as c10 does, and the export format in its own way. */
+struct argument schema_integer(enum base_type type, int64_t number) {
     static const enum memory_format formats[] = {MEMORY_CONTIGUOUS, MEMORY_PRESERVE,
                                                  MEMORY_CHANNELS_LAST, MEMORY_CHANNELS_LAST_3D};
     if (type == TYPE_MEMORY_FORMAT && number >= 0 && number < 4) {
@@ -205,7 +204,7 @@ static struct argument read_literal(struct parser *parser, enum base_type type) 
         number = number * 10 + (word.data[end] - '0');
     }
     if (end == word.size && end > sign) {
-        return integer_default(type, sign ? -number : number);
+        return schema_integer(type, sign ? -number : number);
     }
     if (end > sign && word.data[word.size - 1] == '.') {
         word = context_format(parser->context, "%.*s0", SPAN_ARGS(word)); /* JSON has no `1.` */

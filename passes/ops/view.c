@@ -45,6 +45,43 @@ void view_call_reset(struct view_call *call, const struct tensor_type *layout) {
     call->step_count = 0;
 }
 
+static void require_reshapes(const struct view_call *call, const struct tensor_type *from,
+                             const sym *sizes, uint32_t rank) {
+    struct sym_table *syms = call->program->syms;
+    view_require(call,
+                 !sizes_clash(syms, tensor_type_count(syms, from), sym_product(syms, sizes, rank)),
+                 "it changes the number of elements");
+}
+
+/* Returns whether any size changes. */
+static bool require_expands(const struct view_call *call, const struct tensor_type *from,
+                            const sym *sizes, uint32_t rank) {
+    struct sym_table *syms = call->program->syms;
+    view_require(call, rank >= from->rank, "it has fewer dimensions than its operand");
+    bool repeats = false;
+    for (uint32_t d = 0; d < rank; d++) {
+        sym old = d < rank - from->rank ? 1 : from->sizes[d - (rank - from->rank)];
+        view_require(call, !sizes_clash(syms, old, 1) || !sizes_clash(syms, old, sizes[d]),
+                     "only a dimension of size 1 can be expanded");
+        repeats |= old != sizes[d];
+    }
+    return repeats;
+}
+
+/* The record may give a number for a size that had no example, and so was not yet checked. */
+static void adopt_record(struct view_call *call) {
+    const struct tensor_type *recorded = call->recorded;
+    struct step *last = &call->steps[call->step_count - 1];
+    const struct tensor_type *from = call->step_count > 1 ? last[-1].type : call->layout;
+    bool differs = !tensor_type_same_sizes(last->type, recorded);
+    if (differs && last->kind == STEP_RESHAPE) {
+        require_reshapes(call, from, recorded->sizes, recorded->rank);
+    } else if (differs && last->kind == STEP_EXPAND) {
+        require_expands(call, from, recorded->sizes, recorded->rank);
+    }
+    call->type = last->type = recorded;
+}
+
 void view_describe(struct view_call *call, const struct registry *registry,
                    const struct tensor_type *layout, const struct tensor_type *recorded) {
     view_call_reset(call, layout);
@@ -61,7 +98,7 @@ void view_describe(struct view_call *call, const struct registry *registry,
     view_require(call, layout_fits_record(call->program->syms, call->type, recorded),
                  "its result is recorded with another dtype or size than it has");
     if (call->step_count) {
-        call->type = call->steps[call->step_count - 1].type = recorded;
+        adopt_record(call);
     }
 }
 
@@ -112,26 +149,13 @@ void view_reshape(struct view_call *call, const sym *sizes, uint32_t rank) {
     if (has_sizes(call->type, sizes, rank)) {
         return;
     }
-    sym before = tensor_type_count(call->program->syms, call->type);
-    sym after = sym_product(call->program->syms, sizes, rank);
-    view_require(call, !sizes_clash(call->program->syms, before, after),
-                 "it changes the number of elements");
+    require_reshapes(call, call->type, sizes, rank);
     view_add(call, step_to_sizes(call->program, STEP_RESHAPE, call->type, sizes, rank));
 }
 
 void view_expand(struct view_call *call, const sym *sizes, uint32_t rank) {
-    struct sym_table *syms = call->program->syms;
-    const struct tensor_type *from = call->type;
-    view_require(call, rank >= from->rank, "it has fewer dimensions than its operand");
-    bool repeats = false;
-    for (uint32_t d = 0; d < rank; d++) {
-        sym old = d < rank - from->rank ? 1 : from->sizes[d - (rank - from->rank)];
-        view_require(call, !sizes_clash(syms, old, 1) || !sizes_clash(syms, old, sizes[d]),
-                     "only a dimension of size 1 can be expanded");
-        repeats |= old != sizes[d];
-    }
-    if (repeats) {
-        view_add(call, step_to_sizes(call->program, STEP_EXPAND, from, sizes, rank));
+    if (require_expands(call, call->type, sizes, rank)) {
+        view_add(call, step_to_sizes(call->program, STEP_EXPAND, call->type, sizes, rank));
     } else {
         view_reshape(call, sizes, rank);
     }

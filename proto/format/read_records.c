@@ -134,28 +134,6 @@ static uint32_t read_extents(struct reader *reader, sym extents[MAX_RANK]) {
     return count;
 }
 
-static int64_t constant_or(sym s, int64_t least) {
-    return s > least ? s : least;
-}
-
-/* Whether 63 bits count its bytes, and those of the storage that it spans. An empty or symbolic
- * dimension counts as one, since the product of the others is needed too. */
-static bool is_countable(const struct tensor_type *type) {
-    int64_t bytes = constant_or(dtype_width(type->dtype), 1);
-    int64_t width = bytes;
-    int64_t last = constant_or(type->offset, 0);
-    for (uint32_t d = 0; d < type->rank; d++) {
-        int64_t size = constant_or(type->sizes[d], 1);
-        int64_t reach;
-        if (__builtin_mul_overflow(bytes, size, &bytes) ||
-            __builtin_mul_overflow(size - 1, constant_or(type->strides[d], 0), &reach) ||
-            __builtin_add_overflow(last, reach, &last)) {
-            return false;
-        }
-    }
-    return last < INT64_MAX / width;
-}
-
 enum tensor_field {
     TENSOR_DTYPE,
     TENSOR_SIZES,
@@ -216,7 +194,7 @@ static const struct tensor_type *read_new_type(struct reader *reader) {
         READER_FAIL(reader, type->text.data, "The tensor has %u sizes, but %u strides.", type->rank,
                     stride_count);
     }
-    if (!is_countable(type)) {
+    if (!tensor_type_is_countable(type)) {
         READER_FAIL(reader, type->text.data, "The tensor spans more than 2^63 bytes.");
     }
     return type;

@@ -18,6 +18,8 @@ struct memo_entry {
     void *value;
 };
 
+#define DOUBT_OF_STRIDES "The request records strides that its operator does not give."
+
 struct check {
     struct context *context;
     int64_t work_left;

@@ -20,12 +20,32 @@ static enum dtype first_result_dtype(struct element_call *call) {
     return type ? type->dtype : DTYPE_UNKNOWN;
 }
 
+/* The passes take the order of draws from the first operand, and we take it from the result. */
+static void compare_orders_of_draws(struct element_call *call, const struct tensor *operand) {
+    const struct tensor *result = call_result(call);
+    for (uint32_t a = 0; a < result->rank; a++) {
+        for (uint32_t b = 0; b < result->rank; b++) {
+            const struct dimension *inner = &operand->dimensions[a];
+            const struct dimension *outer = &operand->dimensions[b];
+            if (inner->size > 1 && outer->size > 1 && inner->stride > 0 &&
+                inner->stride < outer->stride &&
+                result->dimensions[a].stride > result->dimensions[b].stride) {
+                call->check->doubt = DOUBT_OF_STRIDES;
+            }
+        }
+    }
+}
+
 /* An operand's elements in one row, in the order in which they meet their random numbers. */
 static struct tensor *in_order_of_draws(struct element_call *call, value_id operand) {
     struct check *check = call->check;
     const struct tensor *result = call_result(call);
     const struct tensor *whole = tensor_broadcast(check, call_tensor(call, operand), result);
     check_require(check, whole != NULL);
+    if (!call->machine->is_answer && operand == call->node->arguments[0].value &&
+        !node_memory_format(call->node)) {
+        compare_orders_of_draws(call, whole);
+    }
     uint32_t order[MAX_RANK];
     tensor_memory_order(result, order);
     struct tensor *permuted = tensor_alias(check, whole);

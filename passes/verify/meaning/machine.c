@@ -144,7 +144,7 @@ static void compare_strides(struct machine *machine, const struct tensor *tensor
         if (tensor->dimensions[i].size > 1 &&
             numbers_evaluate(&machine->numbers, type->strides[i], &stride) &&
             stride.value != tensor->dimensions[i].stride && tensor_count(machine->check, tensor)) {
-            machine->check->doubt = "The request records strides that its operator does not give.";
+            machine->check->doubt = DOUBT_OF_STRIDES;
         }
     }
 }
