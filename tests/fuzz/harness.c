@@ -41,8 +41,6 @@ static void call(void *data) {
 }
 
 // NOLINTBEGIN(readability-identifier-naming): the name is libFuzzer's
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static struct arena *arena;
     arena = arena ? arena : arena_create(ARENA_LIMIT);

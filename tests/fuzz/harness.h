@@ -16,4 +16,8 @@ _Noreturn void fuzz_report(const char *file, int line, const char *condition);
 /* Calls `body`, which may fail only for want of memory or time. */
 void fuzz_must_succeed(struct context *context, void (*body)(void *data), void *data);
 
+/* Calls `fuzz_one`, and aborts on a finding. */
+// NOLINTNEXTLINE(readability-identifier-naming): the name is libFuzzer's
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
 #endif

@@ -15,7 +15,7 @@ FUZZ_SEEDS_graph := $(wildcard tests/fixtures/*.json)
 FUZZ_SEEDS_json := tests/fixtures/refused.json
 FUZZ_SEEDS_pipeline := tests/fixtures/scalar_read.json
 
-.PHONY: fuzz fuzz-programs
+.PHONY: fuzz fuzz-programs soak-damaged
 
 fuzz: ## Run each fuzzer for FUZZ_SECONDS; FUZZ_TARGETS chooses among them
 	@$(NEED) $(FUZZ_CC):$(FUZZ_CC)
@@ -36,5 +36,12 @@ run-fuzzer-%: $(BUILD)/tests/fuzz/fuzz_%
 $(FUZZ_PROGRAMS): %: %.o $(FUZZ_SUPPORT) $(TEST_SUPPORT) $(BUILD)/libdealias.a
 	@$(CC) $(ALL_CFLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(TEST_LIBRARIES)
 
-$(BUILD)/tests/fuzz/fuzz_pipeline: \
+soak-damaged: $(BUILD)/tests/fuzz/blind ## Compile PROGRAMS damaged programs, from SEED on
+	@$< $(SEED) $(PROGRAMS)
+
+$(BUILD)/tests/fuzz/blind: $(addprefix $(BUILD)/tests/fuzz/,blind.o fuzz_pipeline.o harness.o) \
+    $(TEST_SUPPORT) $(BUILD)/libdealias.a
+	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(TEST_LIBRARIES)
+
+$(BUILD)/tests/fuzz/fuzz_pipeline $(BUILD)/tests/fuzz/blind: \
     $(call objects,$(filter-out %/runner.c,$(call sources,tests/property)))
