@@ -151,6 +151,8 @@ static enum dtype computed_dtype(struct element_call *call, uint64_t identity, e
             computation = NEW(call->check->context, struct computation);
             *computation = (struct computation){call->check->node, .dtype = dtype};
             memo_add(call->check->context, &comparison->computations, identity, computation);
+        } else if (computation->dtype != dtype) {
+            call->check->doubt = "One computation is recorded with two dtypes.";
         }
     } else if (computation) {
         computation->in_request = true;

@@ -63,7 +63,11 @@ static bool has_format(struct element_call *call, const struct tensor *tensor, i
 }
 
 static void contiguous(struct element_call *call, value_id self) {
-    bool unchanged = has_format(call, call_tensor(call, self), asked_format(call));
+    /* PyTorch takes `preserve_format` only for a tensor that is contiguous already. */
+    bool preserves = asked_format(call) == MEMORY_PRESERVE;
+    bool unchanged = has_format(call, call_tensor(call, self),
+                                preserves ? MEMORY_CONTIGUOUS : asked_format(call));
+    check_require(call->check, unchanged || !preserves);
     give_operand_if(call, unchanged, self, give_copy_of_operand);
 }
 KERNEL(element_call, contiguous, TENSOR);
