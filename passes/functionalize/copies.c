@@ -17,16 +17,7 @@ static value_id filled(struct functionalizer *f, const struct tensor_type *type,
     if (source->kind != ARGUMENT_TENSOR) {
         return emit_full(builder, type, current);
     }
-    const struct tensor_type *from = program_type(f->program, current.value);
-    for (uint32_t back = 1; back <= from->rank; back++) {
-        sym size = from->sizes[from->rank - back];
-        if (back > type->rank ||
-            (sizes_clash(f->program->syms, size, 1) &&
-             sizes_clash(f->program->syms, size, type->sizes[type->rank - back]))) {
-            node_fail(f->program, f->node, ERROR_INVALID_PROGRAM,
-                      "The source cannot be broadcast to the destination.");
-        }
-    }
+    require_broadcasts(f, current.value, type);
     return emit_expand(builder, emit_convert(builder, current.value, type, 0), type->sizes,
                        type->rank);
 }

@@ -23,6 +23,7 @@ static void draw_permuted(struct functionalizer *f, const struct node *node,
     draw->text = SPAN("");
     FOR_EACH_OPERAND (operand, draw) {
         if (operand->kind == ARGUMENT_TENSOR) {
+            require_broadcasts(f, operand->value, layout);
             value_id whole = emit_expand(builder, operand->value, layout->sizes, layout->rank);
             operand->value = emit_permute(builder, whole, order);
         }

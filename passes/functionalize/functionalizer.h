@@ -120,6 +120,10 @@ void require_writable(struct functionalizer *f, const struct view *destination);
 void require_order_independent(struct functionalizer *f, const struct node *node,
                                const struct argument *destination);
 
+/* Refuses a request in which `source` does not broadcast to the sizes of what it fills. */
+void require_broadcasts(const struct functionalizer *f, value_id source,
+                        const struct tensor_type *destination);
+
 /* Checks the view, converts `contents` to its dtype, and writes. */
 void functionalizer_write(struct functionalizer *f, struct view *destination, value_id contents);
 

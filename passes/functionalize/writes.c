@@ -121,6 +121,21 @@ void require_order_independent(struct functionalizer *f, const struct node *node
     }
 }
 
+void require_broadcasts(const struct functionalizer *f, value_id source,
+                        const struct tensor_type *destination) {
+    struct sym_table *syms = f->program->syms;
+    const struct tensor_type *from = program_type(f->program, source);
+    for (uint32_t back = 1; back <= from->rank; back++) {
+        sym size = from->sizes[from->rank - back];
+        if (back > destination->rank ||
+            (sizes_clash(syms, size, 1) &&
+             sizes_clash(syms, size, destination->sizes[destination->rank - back]))) {
+            node_fail(f->program, f->node, ERROR_INVALID_PROGRAM,
+                      "The source cannot be broadcast to the destination.");
+        }
+    }
+}
+
 void functionalizer_write(struct functionalizer *f, struct view *destination, value_id contents) {
     if (layout_is_empty(destination->layout)) {
         return;

@@ -78,6 +78,11 @@ static void adopt_record(struct view_call *call) {
         require_reshapes(call, from, recorded->sizes, recorded->rank);
     } else if (differs && last->kind == STEP_EXPAND) {
         require_expands(call, from, recorded->sizes, recorded->rank);
+    } else if (differs && last->kind == STEP_SLICE) {
+        view_require(call,
+                     !exceeds_as_traced(call->program->syms, recorded->sizes[last->dim],
+                                        from->sizes[last->dim]),
+                     "it is longer than its operand");
     }
     call->type = last->type = recorded;
 }

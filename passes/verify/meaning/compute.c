@@ -20,9 +20,17 @@ static enum dtype first_result_dtype(struct element_call *call) {
     return type ? type->dtype : DTYPE_UNKNOWN;
 }
 
+static const struct tensor *spread_over_result(struct element_call *call, value_id operand) {
+    const struct tensor *whole =
+        tensor_broadcast(call->check, call_tensor(call, operand), call_result(call));
+    check_require(call->check, whole != NULL);
+    return whole;
+}
+
 /* The passes take the order of draws from the first operand, and we take it from the result. */
-static void compare_orders_of_draws(struct element_call *call, const struct tensor *operand) {
+static void compare_orders_of_draws(struct element_call *call) {
     const struct tensor *result = call_result(call);
+    const struct tensor *operand = spread_over_result(call, call->node->arguments[0].value);
     for (uint32_t a = 0; a < result->rank; a++) {
         for (uint32_t b = 0; b < result->rank; b++) {
             const struct dimension *inner = &operand->dimensions[a];
@@ -40,12 +48,7 @@ static void compare_orders_of_draws(struct element_call *call, const struct tens
 static struct tensor *in_order_of_draws(struct element_call *call, value_id operand) {
     struct check *check = call->check;
     const struct tensor *result = call_result(call);
-    const struct tensor *whole = tensor_broadcast(check, call_tensor(call, operand), result);
-    check_require(check, whole != NULL);
-    if (!call->machine->is_answer && operand == call->node->arguments[0].value &&
-        !node_memory_format(call->node)) {
-        compare_orders_of_draws(call, whole);
-    }
+    const struct tensor *whole = spread_over_result(call, operand);
     uint32_t order[MAX_RANK];
     tensor_memory_order(result, order);
     struct tensor *permuted = tensor_alias(check, whole);
@@ -209,6 +212,10 @@ static void require_no_cast_per_operand(struct element_call *call) {
 void call_compute(struct element_call *call) {
     const struct node *node = call->node;
     require_no_cast_per_operand(call);
+    if (op_has(node->op, OP_DRAWS_IN_MEMORY_ORDER) && !call->machine->is_answer &&
+        node->arguments[0].kind == ARGUMENT_TENSOR && !node_memory_format(node)) {
+        compare_orders_of_draws(call);
+    }
     struct scope *scope = call->machine->scope;
     scope->body_had_effect = false;
     uint64_t identity = identify_call(call);
