@@ -61,7 +61,10 @@ struct step step_slice(const struct program *program, const struct tensor_type *
     }
     sym first = slice_bound(syms, start, size);
     sym span = sym_max(syms, sym_sub(syms, slice_bound(syms, end, size), first), 0);
-    sym length = sym_add(syms, sym_floor_div(syms, sym_sub(syms, span, 1), stride), 1);
+    /* A stride beyond all sizes takes the first element, and a division by it would overflow. */
+    sym length = stride >= -SYM_LEAST_CONSTANT
+                     ? sym_min(syms, span, 1)
+                     : sym_add(syms, sym_floor_div(syms, sym_sub(syms, span, 1), stride), 1);
     /* Where all is known, equal slices get equal arguments. */
     if (sym_is_constant(first) && sym_is_constant(length) && sym_is_constant(stride)) {
         stride = length > 1 ? stride : 1;
