@@ -56,6 +56,9 @@ $(BUILD)/dealias: $(SERVER) $(BUILD)/libdealias.a
 $(BUILD)/libdealias.a: $(ENGINE)
 	@rm -f $@ && $(AR) rcs $@ $^
 
+# These include files through the assembler, which link-time optimization does not follow.
+$(call objects,passes/ops/registry.c server/daemon/embedded.c): ALL_CFLAGS += -fno-lto
+
 # `make V=1` shows whole command lines.
 $(BUILD)/%.o: %.c | build-packages
 	@mkdir -p $(@D)
