@@ -12,6 +12,11 @@
 /* How long a connection that we would rather close may take to bring a request. */
 #define SHORT_IDLE_TIMEOUT (500 * MILLISECOND)
 
+enum {
+    SMALLEST_BATCH = 128 * 1024,
+    LARGEST_BATCH = 1024 * 1024,
+};
+
 void connection_enter(struct connection *connection, enum phase phase) {
     const struct http_server *server = connection->server;
     uint64_t allowed = server->config.transfer_timeout;
@@ -21,6 +26,25 @@ void connection_enter(struct connection *connection, enum phase phase) {
     }
     connection->phase = phase;
     connection->deadline = context_clock() + allowed;
+}
+
+/* At most half of what is to come, so that little is left to copy once the last byte is here. */
+static int batch_for(size_t expected) {
+    int batch = LARGEST_BATCH;
+    while ((size_t)batch > expected / 2) {
+        batch /= 2;
+    }
+    return batch >= SMALLEST_BATCH ? batch : 1;
+}
+
+/* Waking the loop for each segment of an upload costs about as much as copying the segment, so the
+ * kernel is told to report only whole batches. */
+void connection_expect(struct connection *connection, size_t bytes) {
+    int batch = batch_for(bytes);
+    if (batch != batch_for(connection->expected)) {
+        (void)setsockopt(connection->socket, SOL_SOCKET, SO_RCVLOWAT, &batch, sizeof batch);
+    }
+    connection->expected = bytes;
 }
 
 static struct connection *connection_open(struct http_server *server,
@@ -130,6 +154,9 @@ static void check_suspended(struct connection *connection, uint64_t now) {
 }
 
 void connection_check(struct connection *connection, uint64_t now) {
+    /* A slow upload gains nothing by batches, and bytes left unread would turn a 408 into a reset.
+     */
+    connection_expect(connection, 0);
     if (connection->phase == PHASE_SUSPENDED) {
         check_suspended(connection, now);
     } else if (now > connection->deadline) {

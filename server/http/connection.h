@@ -30,6 +30,7 @@ struct connection {
     char peer[ADDRESS_TEXT_SIZE];
     enum phase phase;
     uint64_t deadline;  /* of the phase */
+    size_t expected;    /* bytes of the body that are sure to come, and soon */
     bool surplus;       /* past the limit: accepted only to be told so */
     bool refused_early; /* the client may still be sending */
     bool may_probe;     /* whether the client would skip an interim reply */
@@ -64,6 +65,7 @@ void http_run_soon(struct http_server *server);
 void connection_notify(void *data, struct MHD_Connection *handle, void **state,
                        enum MHD_ConnectionNotificationCode event);
 void connection_enter(struct connection *connection, enum phase phase);
+void connection_expect(struct connection *connection, size_t bytes);
 void connection_check(struct connection *connection, uint64_t now);
 
 /* linger.c */

@@ -107,6 +107,7 @@ static bool admit(struct connection *connection) {
     }
     if (check_size(connection, length)) {
         request->workspace = workspace_take(config->workspaces, length, &request->error);
+        connection_expect(connection, request->workspace ? length : 0);
     }
     return request->workspace != NULL;
 }
@@ -140,6 +141,8 @@ static void release_workspace(struct http_request *request) {
 static void receive(struct connection *connection, struct span bytes) {
     struct http_request *request = &connection->request;
     request->bytes_received += bytes.size;
+    connection_expect(connection,
+                      connection->expected > bytes.size ? connection->expected - bytes.size : 0);
     if (request->workspace && !(check_size(connection, request->bytes_received) &&
                                 workspace_append(request->workspace, bytes, &request->error))) {
         release_workspace(request);

@@ -71,6 +71,17 @@ class Limits(ServiceTest):
         connection.close()
         daemon.wait_for_gauges(connections=1, request_memory_bytes=0)
 
+    def test_large_and_small_bodies_on_one_connection(self):
+        daemon = self.serve()
+        answer = self.assert_ok(daemon.compile(EXAMPLE)).body
+        connection = self.send(daemon, b"")
+        for size in (3 << 20, 0, (2 << 20) + 1, 256 << 10, 0):
+            body = EXAMPLE.ljust(size)
+            connection.sendall(post_head(len(body)) + body[:-1])
+            daemon.wait_for_gauges(request_memory_bytes=len(body) - 1)
+            connection.sendall(body[-1:])
+            self.assertEqual(self.assert_ok(Reply.read(connection)).body, answer)
+
     def test_connections_past_the_limit_are_told_so(self):
         daemon = self.serve("--max-connections=2")
         holders = [self.send(daemon, HEALTH) for _ in range(2)]
