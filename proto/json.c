@@ -117,9 +117,8 @@ void json_find_bracket(struct json *json, char bracket) {
     }
 }
 
-bool json_next_item(struct json *json) {
-    context_poll(json->context);
-    if (json_accept(json, SPAN(", ")) || take(json, ',')) {
+bool json_end_item(struct json *json) {
+    if (take(json, ',')) {
         return true;
     }
     if (!json_leave(json, ']')) {

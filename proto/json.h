@@ -110,7 +110,13 @@ int64_t json_integer(struct json *json);
 struct span json_number(struct json *json);
 
 /* Decoded: a span of the text, or of the arena if the string holds an escape. */
-struct span json_string(struct json *json);
+struct span json_any_string(struct json *json);
+
+/* The same, but faster for one with only plain characters. */
+static inline struct span json_string(struct json *json) {
+    struct span text;
+    return json_accept_around(json, SPAN("\""), &text, SPAN("\"")) ? text : json_any_string(json);
+}
 
 /* Checks a string without decoding it. */
 void json_skip_string(struct json *json);
@@ -144,7 +150,13 @@ static inline bool json_first_item(struct json *json) {
     return !json_leave(json, ']');
 }
 
-bool json_next_item(struct json *json);
+/* Moves past the comma or the bracket that must come next, and returns whether it is a comma. */
+bool json_end_item(struct json *json);
+
+static inline bool json_next_item(struct json *json) {
+    context_poll(json->context);
+    return json_accept(json, SPAN(", ")) || json_end_item(json);
+}
 
 /* ---- Objects with any keys. After each `json_next_member`, the caller reads the value. ---- */
 

@@ -193,14 +193,10 @@ static struct span decode(const struct json *json, struct span text) {
     return (struct span){decoded, size};
 }
 
-struct span json_string(struct json *json) {
-    struct span text;
-    if (json_accept_around(json, SPAN("\""), &text, SPAN("\""))) {
-        return text;
-    }
+struct span json_any_string(struct json *json) {
     const char *quote = json_here(json);
     bool escaped = scan_string(json);
-    text = (struct span){quote + 1, (size_t)(json->at - quote) - 2};
+    struct span text = {quote + 1, (size_t)(json->at - quote) - 2};
     return escaped ? decode(json, text) : text;
 }
 

@@ -24,6 +24,11 @@ struct metadata_guesses {
     struct span successors[REMEMBERED_SUCCESSORS]; /* by the length of the string before */
 };
 
+struct known_type {
+    const struct tensor_type *type;
+    struct known_type *successor; /* of the record that followed this one the last time */
+};
+
 /* The names of one graph. A subgraph sees none of its parent's. */
 struct scope {
     struct table names; /* to value ids */
@@ -48,8 +53,9 @@ struct reader {
     SIDE_ARRAY(struct value_notes) notes; /* by value id */
     argument_list arguments;              /* a stack of the items of unfinished lists */
     VECTOR(struct span) names;            /* likewise, of the arguments of unfinished nodes */
-    VECTOR(const struct tensor_type *) types;
+    VECTOR(struct known_type *) types;
     struct table type_index; /* by text, to one more than the index in `types` */
+    struct known_type *last_type;
     const struct device *last_device;
     struct metadata_guesses metadata;
     struct call_spelling spellings[REMEMBERED_SPELLINGS]; /* by a hash of the target */

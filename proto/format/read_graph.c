@@ -13,6 +13,32 @@ static enum passing read_passing(struct reader *reader) {
     return (enum passing)kind;
 }
 
+static void push_named(struct reader *reader, struct span name, struct argument argument,
+                       enum passing passing) {
+    argument.passing = passing;
+    VECTOR_PUSH(reader->program->scratch, &reader->arguments, argument);
+    VECTOR_PUSH(reader->program->scratch, &reader->names, name);
+}
+
+/* A shortcut for over half of all arguments: a tensor by position, as Python writes it. */
+static bool accept_named_tensor(struct reader *reader) {
+    struct json *json = &reader->json;
+    const char *start = json->at;
+    struct span name;
+    struct span tensor;
+    if (json->depth + 3 > JSON_MAX_DEPTH ||
+        !json_accept_around(json, SPAN("{\"name\": \""), &name, SPAN("\", \"arg\": ")) ||
+        !json_accept_around(json, SPAN("{\"as_tensor\": {\"name\": \""), &tensor,
+                            SPAN("\"}}, \"kind\": 1}"))) {
+        json->at = start;
+        return false;
+    }
+    push_named(reader, name,
+               reader_resolve(reader, tensor.data - 1, tensor, ARGUMENT_TENSOR, NAMING_USES),
+               PASSED_BY_POSITION);
+    return true;
+}
+
 static void read_named_argument(struct reader *reader) {
     static const struct json_field fields[] = {
         {JSON_KEY("name"), .required = true},
@@ -33,16 +59,16 @@ static void read_named_argument(struct reader *reader) {
             passing = read_passing(reader);
         }
     }
-    argument.passing = passing;
-    VECTOR_PUSH(reader->program->scratch, &reader->arguments, argument);
-    VECTOR_PUSH(reader->program->scratch, &reader->names, name);
+    push_named(reader, name, argument, passing);
 }
 
 static void read_arguments(struct reader *reader, struct node *node) {
     struct json *json = &reader->json;
     uint32_t base = reader->arguments.count;
     for (bool more = json_first_item(json); more; more = json_next_item(json)) {
-        read_named_argument(reader);
+        if (!accept_named_tensor(reader)) {
+            read_named_argument(reader);
+        }
     }
     node->arguments = reader_pop_arguments(reader, base, &node->argument_count);
 }

@@ -215,21 +215,36 @@ static struct span guess_record(struct json *json) {
 }
 
 /* A model has thousands of tensors but only dozens of types, so most records need no parsing. */
-static const struct tensor_type *read_type(struct reader *reader) {
+static struct known_type *recall_or_read_type(struct reader *reader) {
     struct span guess = guess_record(&reader->json);
     uint64_t hash = span_hash(guess);
     struct table_probe probe = table_probe(&reader->type_index, hash);
     for (uint32_t index; (index = table_next(&probe));) {
-        if (json_accept(&reader->json, reader->types.items[index - 1]->text)) {
+        if (json_accept(&reader->json, reader->types.items[index - 1]->type->text)) {
             return reader->types.items[index - 1];
         }
     }
-    const struct tensor_type *type = read_new_type(reader);
-    if (type->text.size == guess.size) {
-        VECTOR_PUSH(reader->program->scratch, &reader->types, type);
+    struct known_type *known = NEW(reader->program->scratch, struct known_type);
+    known->type = read_new_type(reader);
+    if (known->type->text.size == guess.size) {
+        VECTOR_PUSH(reader->program->scratch, &reader->types, known);
         table_insert(reader->program->scratch, &reader->type_index, hash, reader->types.count);
     }
-    return type;
+    return known;
+}
+
+/* And they come in the same order in each layer, so most need no search either. */
+static const struct tensor_type *read_type(struct reader *reader) {
+    struct known_type *last = reader->last_type;
+    struct known_type *known = last ? last->successor : NULL;
+    if (!known || !json_accept(&reader->json, known->type->text)) {
+        known = recall_or_read_type(reader);
+    }
+    if (last) {
+        last->successor = known;
+    }
+    reader->last_type = known;
+    return known->type;
 }
 
 /* ---- Tables ---- */

@@ -132,6 +132,12 @@ void write_argument(struct writer *writer, const struct argument *argument) {
         write_payload(writer, argument);
         return;
     }
+    if (argument->kind == ARGUMENT_TENSOR) {
+        WRITE(writer, "{\"as_tensor\": {\"name\": ");
+        write_name(writer, argument->value);
+        WRITE(writer, "}}");
+        return;
+    }
     write_opening(writer, argument->kind == ARGUMENT_LIST ? format_list_keys[argument->list]
                                                           : format_argument_keys[argument->kind]);
     write_payload(writer, argument);
