@@ -73,11 +73,17 @@ static void contiguous(struct element_call *call, value_id self) {
 KERNEL(element_call, contiguous, TENSOR);
 
 /* `to` keeps any tensor whose strides suggest the format, dense or not. The records tell: a copy
- * would have other strides. */
-static bool keeps_strides(struct element_call *call, value_id self) {
+ * would have other strides, unless each image is one element, which suggests no channels-last. */
+static bool suggests_asked_format(struct element_call *call, value_id self) {
     const struct tensor *from = machine_recorded_layout(call->machine, self);
     const struct tensor *to = machine_recorded_layout(call->machine, call_slot(call)->value);
-    return from->rank == to->rank &&
+    uint32_t order[MAX_RANK];
+    tensor_format_order(call->check, from->rank, asked_format(call), order);
+    bool plausible = asked_format(call) == MEMORY_CONTIGUOUS;
+    for (uint32_t d = 1; d < from->rank; d++) {
+        plausible |= from->dimensions[d].size != 1 || from->dimensions[d].stride != 1;
+    }
+    return plausible && from->rank == to->rank &&
            memcmp(from->dimensions, to->dimensions, to->rank * sizeof *to->dimensions) == 0;
 }
 
@@ -89,7 +95,7 @@ static void convert(struct element_call *call, value_id self) {
     bool unchanged = from->dtype == to->dtype && from->layout == to->layout &&
                      device_equal(from->device, to->device) &&
                      !(copies && unbox_bool(program, call->node, copies - call->node->arguments)) &&
-                     (asked_format(call) == MEMORY_PRESERVE || keeps_strides(call, self));
+                     (asked_format(call) == MEMORY_PRESERVE || suggests_asked_format(call, self));
     give_operand_if(call, unchanged, self, give_copy_of_operand);
 }
 KERNEL(element_call, convert, TENSOR);
