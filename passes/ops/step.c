@@ -52,17 +52,21 @@ static sym slice_bound(struct sym_table *syms, sym bound, sym size) {
     return sym_min(syms, sym_max(syms, sym_sub(syms, bound, sym_mul(syms, wraps, size)), 0), size);
 }
 
+/* No symbolic size comes near such a number, and arithmetic on the two would overflow. */
+static bool is_far_beyond(sym number, sym size) {
+    return number >= -SYM_LEAST_CONSTANT && (!sym_is_constant(size) || number >= size);
+}
+
 struct step step_slice(const struct program *program, const struct tensor_type *from, uint32_t dim,
                        sym start, sym end, sym stride) {
     struct sym_table *syms = program->syms;
     sym size = from->sizes[dim];
-    if (end >= -SYM_LEAST_CONSTANT || sym_proves_at_most(syms, size, end)) {
+    if (is_far_beyond(end, size) || sym_proves_at_most(syms, size, end)) {
         end = OPEN_END;
     }
     sym first = slice_bound(syms, start, size);
     sym span = sym_max(syms, sym_sub(syms, slice_bound(syms, end, size), first), 0);
-    /* A stride beyond all sizes takes the first element, and a division by it would overflow. */
-    sym length = stride >= -SYM_LEAST_CONSTANT
+    sym length = is_far_beyond(stride, size)
                      ? sym_min(syms, span, 1)
                      : sym_add(syms, sym_floor_div(syms, sym_sub(syms, span, 1), stride), 1);
     /* Where all is known, equal slices get equal arguments. */
