@@ -123,16 +123,10 @@ void require_order_independent(struct functionalizer *f, const struct node *node
 
 void require_broadcasts(const struct functionalizer *f, value_id source,
                         const struct tensor_type *destination) {
-    struct sym_table *syms = f->program->syms;
-    const struct tensor_type *from = program_type(f->program, source);
-    for (uint32_t back = 1; back <= from->rank; back++) {
-        sym size = from->sizes[from->rank - back];
-        if (back > destination->rank ||
-            (sizes_clash(syms, size, 1) &&
-             sizes_clash(syms, size, destination->sizes[destination->rank - back]))) {
-            node_fail(f->program, f->node, ERROR_INVALID_PROGRAM,
-                      "The source cannot be broadcast to the destination.");
-        }
+    if (!layout_may_broadcast(f->program->syms, program_type(f->program, source),
+                              destination->sizes, destination->rank)) {
+        node_fail(f->program, f->node, ERROR_INVALID_PROGRAM,
+                  "The source cannot be broadcast to the destination.");
     }
 }
 

@@ -287,6 +287,18 @@ bool sizes_clash(struct sym_table *syms, sym a, sym b) {
            examples[0] != examples[1];
 }
 
+bool layout_may_broadcast(struct sym_table *syms, const struct tensor_type *from, const sym *sizes,
+                          uint32_t rank) {
+    for (uint32_t back = 1; back <= from->rank; back++) {
+        sym size = from->sizes[from->rank - back];
+        if (back > rank ||
+            (sizes_clash(syms, size, 1) && sizes_clash(syms, size, sizes[rank - back]))) {
+            return false;
+        }
+    }
+    return true;
+}
+
 bool layout_fits_record(struct sym_table *syms, const struct tensor_type *computed,
                         const struct tensor_type *recorded) {
     if (computed->rank != recorded->rank || computed->dtype != recorded->dtype) {

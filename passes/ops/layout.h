@@ -75,6 +75,10 @@ bool layout_is_empty(const struct tensor_type *layout);
  * than we do, so only their examples can clash. */
 bool sizes_clash(struct sym_table *syms, sym a, sym b);
 
+/* Whether `from` may be broadcast to `sizes`. */
+bool layout_may_broadcast(struct sym_table *syms, const struct tensor_type *from, const sym *sizes,
+                          uint32_t rank);
+
 /* Whether the dtype and sizes may be those of the record. */
 bool layout_fits_record(struct sym_table *syms, const struct tensor_type *computed,
                         const struct tensor_type *recorded);

@@ -53,19 +53,11 @@ static void require_reshapes(const struct view_call *call, const struct tensor_t
                  "it changes the number of elements");
 }
 
-/* Returns whether any size changes. */
-static bool require_expands(const struct view_call *call, const struct tensor_type *from,
+static void require_expands(const struct view_call *call, const struct tensor_type *from,
                             const sym *sizes, uint32_t rank) {
-    struct sym_table *syms = call->program->syms;
     view_require(call, rank >= from->rank, "it has fewer dimensions than its operand");
-    bool repeats = false;
-    for (uint32_t d = 0; d < rank; d++) {
-        sym old = d < rank - from->rank ? 1 : from->sizes[d - (rank - from->rank)];
-        view_require(call, !sizes_clash(syms, old, 1) || !sizes_clash(syms, old, sizes[d]),
-                     "only a dimension of size 1 can be expanded");
-        repeats |= old != sizes[d];
-    }
-    return repeats;
+    view_require(call, layout_may_broadcast(call->program->syms, from, sizes, rank),
+                 "only a dimension of size 1 can be expanded");
 }
 
 /* The record may give a number for a size that had no example, and so was not yet checked. */
@@ -159,8 +151,14 @@ void view_reshape(struct view_call *call, const sym *sizes, uint32_t rank) {
 }
 
 void view_expand(struct view_call *call, const sym *sizes, uint32_t rank) {
-    if (require_expands(call, call->type, sizes, rank)) {
-        view_add(call, step_to_sizes(call->program, STEP_EXPAND, call->type, sizes, rank));
+    const struct tensor_type *from = call->type;
+    require_expands(call, from, sizes, rank);
+    bool repeats = false;
+    for (uint32_t d = 0; d < rank; d++) {
+        repeats |= sizes[d] != (d < rank - from->rank ? 1 : from->sizes[d - (rank - from->rank)]);
+    }
+    if (repeats) {
+        view_add(call, step_to_sizes(call->program, STEP_EXPAND, from, sizes, rank));
     } else {
         view_reshape(call, sizes, rank);
     }

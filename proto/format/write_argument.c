@@ -26,6 +26,13 @@ static void write_tensor(struct writer *writer, value_id value) {
     WRITE(writer, "}");
 }
 
+/* The commonest argument, in the fewest appends. */
+static void write_as_tensor(struct writer *writer, value_id value) {
+    WRITE(writer, "{\"as_tensor\": {\"name\": ");
+    write_name(writer, value);
+    WRITE(writer, "}}");
+}
+
 static void write_custom_object(struct writer *writer, value_id value) {
     struct json record = json_start(writer->context, program_value(writer->program, value)->text);
     WRITE(writer, "{\"name\": ");
@@ -41,9 +48,7 @@ static void write_item(struct writer *writer, enum list_kind list, const struct 
     if (list == LIST_TENSORS && is_value) {
         write_tensor(writer, item->value);
     } else if (list == LIST_OPTIONAL_TENSORS && is_value) {
-        WRITE(writer, "{\"as_tensor\": ");
-        write_tensor(writer, item->value);
-        WRITE(writer, "}");
+        write_as_tensor(writer, item->value);
     } else if (list >= LIST_OPTIONAL_TENSORS && list <= LIST_SYM_BOOLS && !is_value) {
         write_argument(writer, item);
     } else {
@@ -133,9 +138,7 @@ void write_argument(struct writer *writer, const struct argument *argument) {
         return;
     }
     if (argument->kind == ARGUMENT_TENSOR) {
-        WRITE(writer, "{\"as_tensor\": {\"name\": ");
-        write_name(writer, argument->value);
-        WRITE(writer, "}}");
+        write_as_tensor(writer, argument->value);
         return;
     }
     write_opening(writer, argument->kind == ARGUMENT_LIST ? format_list_keys[argument->list]

@@ -30,11 +30,12 @@ void connection_enter(struct connection *connection, enum phase phase) {
 
 /* At most half of what is to come, so that little is left to copy once the last byte is here. */
 static int batch_for(size_t expected) {
-    int batch = LARGEST_BATCH;
-    while ((size_t)batch > expected / 2) {
-        batch /= 2;
+    for (int batch = LARGEST_BATCH; batch >= SMALLEST_BATCH; batch /= 2) {
+        if ((size_t)batch <= expected / 2) {
+            return batch;
+        }
     }
-    return batch >= SMALLEST_BATCH ? batch : 1;
+    return 1;
 }
 
 /* Waking the loop for each segment of an upload costs about as much as copying the segment, so the
@@ -154,8 +155,7 @@ static void check_suspended(struct connection *connection, uint64_t now) {
 }
 
 void connection_check(struct connection *connection, uint64_t now) {
-    /* A slow upload gains nothing by batches, and bytes left unread would turn a 408 into a reset.
-     */
+    /* A slow upload gains nothing by batches, and unread bytes would turn a 408 into a reset. */
     connection_expect(connection, 0);
     if (connection->phase == PHASE_SUSPENDED) {
         check_suspended(connection, now);

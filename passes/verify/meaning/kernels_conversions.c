@@ -59,15 +59,13 @@ static int64_t asked_format(struct element_call *call) {
 static bool has_format(struct element_call *call, const struct tensor *tensor, int64_t format) {
     uint32_t order[MAX_RANK];
     tensor_format_order(call->check, tensor->rank, format, order);
-    return format == MEMORY_PRESERVE || tensor_is_packed(call->check, tensor, order);
+    return tensor_is_packed(call->check, tensor, order);
 }
 
 static void contiguous(struct element_call *call, value_id self) {
     /* PyTorch takes `preserve_format` only for a tensor that is contiguous already. */
-    bool preserves = asked_format(call) == MEMORY_PRESERVE;
-    bool unchanged = has_format(call, call_tensor(call, self),
-                                preserves ? MEMORY_CONTIGUOUS : asked_format(call));
-    check_require(call->check, unchanged || !preserves);
+    bool unchanged = has_format(call, call_tensor(call, self), asked_format(call));
+    check_require(call->check, unchanged || asked_format(call) != MEMORY_PRESERVE);
     give_operand_if(call, unchanged, self, give_copy_of_operand);
 }
 KERNEL(element_call, contiguous, TENSOR);
@@ -77,8 +75,7 @@ KERNEL(element_call, contiguous, TENSOR);
 static bool suggests_asked_format(struct element_call *call, value_id self) {
     const struct tensor *from = machine_recorded_layout(call->machine, self);
     const struct tensor *to = machine_recorded_layout(call->machine, call_slot(call)->value);
-    uint32_t order[MAX_RANK];
-    tensor_format_order(call->check, from->rank, asked_format(call), order);
+    tensor_require_format_rank(call->check, from->rank, asked_format(call));
     bool plausible = asked_format(call) == MEMORY_CONTIGUOUS;
     for (uint32_t d = 1; d < from->rank; d++) {
         plausible |= from->dimensions[d].size != 1 || from->dimensions[d].stride != 1;

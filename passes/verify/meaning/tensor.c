@@ -61,9 +61,14 @@ uint32_t tensor_dimension(struct check *check, uint32_t rank, int64_t dim) {
 
 /* ---- Dense layouts ---- */
 
+void tensor_require_format_rank(struct check *check, uint32_t rank, int64_t format) {
+    check_require(check, format != MEMORY_CHANNELS_LAST || rank == 4);
+    check_require(check, format != MEMORY_CHANNELS_LAST_3D || rank == 5);
+}
+
 void tensor_format_order(struct check *check, uint32_t rank, int64_t format, uint32_t *order) {
+    tensor_require_format_rank(check, rank, format);
     bool channels_last = format == MEMORY_CHANNELS_LAST || format == MEMORY_CHANNELS_LAST_3D;
-    check_require(check, !channels_last || rank == (format == MEMORY_CHANNELS_LAST ? 4 : 5));
     for (uint32_t i = 0; i < rank; i++) {
         order[i] = !channels_last || i == 0 ? i : i % (rank - 1) + 1;
     }

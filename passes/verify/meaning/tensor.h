@@ -43,6 +43,9 @@ bool tensor_same_sizes(const struct tensor *a, const struct tensor *b);
 /* Counts a negative dimension from the end. As in PyTorch, a scalar takes 0 and -1. */
 uint32_t tensor_dimension(struct check *check, uint32_t rank, int64_t dim);
 
+/* Gives up unless PyTorch has this memory format for this rank. */
+void tensor_require_format_rank(struct check *check, uint32_t rank, int64_t format);
+
 /* Orders list dimensions from the outermost in memory to the innermost. */
 void tensor_format_order(struct check *check, uint32_t rank, int64_t format, uint32_t *order);
 void tensor_memory_order(const struct tensor *tensor, uint32_t *order);
