@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <sys/socket.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 enum {
     ADDRESS_TEXT_SIZE = 128

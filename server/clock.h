@@ -2,7 +2,7 @@
 #ifndef DEALIAS_SERVER_CLOCK_H
 #define DEALIAS_SERVER_CLOCK_H
 
-#include "proto/context.h"
+#include "proto/base/context.h"
 
 #define MILLISECOND UINT64_C(1000000)
 #define SECOND UINT64_C(1000000000)

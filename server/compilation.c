@@ -1,7 +1,7 @@
 #include "server/compilation.h"
 
-#include "proto/encoding.h"
-#include "proto/json.h"
+#include "proto/archive/encoding.h"
+#include "proto/base/json.h"
 
 void compilation_add_time(struct compilation *compilation, const char *name, uint64_t nanoseconds) {
     for (size_t i = 0; i < compilation->stage_count; i++) {

@@ -3,8 +3,8 @@
 #ifndef DEALIAS_SERVER_COMPILATION_H
 #define DEALIAS_SERVER_COMPILATION_H
 
-#include "passes/compile.h"
-#include "proto/archive.h"
+#include "passes/driver/compile.h"
+#include "proto/archive/archive.h"
 
 enum {
     MAX_STAGES = MAX_PASSES + 8

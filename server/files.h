@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-#include "proto/context.h"
+#include "proto/base/context.h"
 
 /* Fails with "Cannot `action` `path`" and the reason in `errno`. */
 _Noreturn void file_fail(struct context *context, const char *action, const char *path);

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 
 void document_add_text(cJSON *object, const char *key, const char *text) {
     char repaired[sizeof(struct error)];

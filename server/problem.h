@@ -4,7 +4,7 @@
 
 #include <cjson/cJSON.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 #define PROBLEM_CONTENT_TYPE "application/problem+json"
 

@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-#include "passes/options.h"
+#include "passes/driver/options.h"
 
 enum command {
     COMMAND_SERVE = 1 << 0,

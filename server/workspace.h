@@ -6,7 +6,7 @@
 #ifndef DEALIAS_SERVER_WORKSPACE_H
 #define DEALIAS_SERVER_WORKSPACE_H
 
-#include "proto/context.h"
+#include "proto/base/context.h"
 
 /* The caller sets the first two fields and zeroes the rest. */
 struct workspace_pool {

@@ -2,6 +2,7 @@
  *
  * With no write left, equal operators on equal operands give equal results. Outputs that thereby
  * become one value are separated again by `legalize`. */
+#include "passes/eliminate/eliminate.h"
 #include "passes/rewrite/rewriter.h"
 
 struct seen_node {

@@ -1,4 +1,5 @@
 /* dce: removes nodes whose results nothing uses, and assertions that cannot fail. */
+#include "passes/eliminate/eliminate.h"
 #include "passes/rewrite/rewriter.h"
 
 static bool sizes_are_recorded(const struct program *program, const struct argument *sizes,

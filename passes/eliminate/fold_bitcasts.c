@@ -2,6 +2,7 @@
  *
  * Code for a backend that once could not reinterpret a tensor moves it to the host, bitcasts it
  * there and moves it back. A move changes no bit, so the bitcast alone gives the same. */
+#include "passes/eliminate/eliminate.h"
 #include "passes/rewrite/rewriter.h"
 
 /* Views that may stand between the two moves. */

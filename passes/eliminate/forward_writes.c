@@ -3,6 +3,7 @@
  *
  * A *run* is a chain of scatters along one dimension, each into the result of the one before. */
 #include "passes/eliminate/forward_writes.h"
+#include "passes/eliminate/eliminate.h"
 
 /* How many scatters a read looks past, one by one. */
 enum {
@@ -125,7 +126,7 @@ static bool simplify_scatter(struct rewriter *rewriter, struct node *scatter) {
     }
     const struct node *before = rewriter_producer(rewriter, whole);
     if (node_is_scatter(before) && step_equal(step, before->step)) {
-        rewriter_set_operand(rewriter, scatter, &scatter->arguments[0], node_operand(before, 0));
+        rewriter_set_operand(rewriter, &scatter->arguments[0], node_operand(before, 0));
         pass_applied(rewriter->run, "scatters_covered", before, "overwritten by the next scatter");
     }
     if (step_is_stretch(step)) {

@@ -4,6 +4,7 @@
  *
  * No rule adds a node or a copied byte: one that re-emits an operand's view requires that nothing
  * else uses it. */
+#include "passes/eliminate/eliminate.h"
 #include "passes/eliminate/shuffle.h"
 #include "passes/eliminate/stretch.h"
 #include "passes/rewrite/rewriter.h"
@@ -272,7 +273,7 @@ static void leave_broadcast_to_operator(struct rewriter *rewriter, struct node *
             pass_applied(rewriter->run, "broadcasts_dropped",
                          rewriter_producer(rewriter, operand->value),
                          "the operator that uses it broadcasts by itself");
-            rewriter_set_operand(rewriter, node, operand, source);
+            rewriter_set_operand(rewriter, operand, source);
         }
     }
 }

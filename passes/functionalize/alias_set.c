@@ -226,5 +226,5 @@ void view_write(struct builder *builder, struct view *view, value_id value) {
     view->value = value;
     view->generation = set->writes.count;
     set->writer = builder->origin;
-    alias_set_cast_doubt(set, builder->origin);
+    alias_set_mark_maybe_written(set, builder->origin);
 }

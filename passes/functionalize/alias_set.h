@@ -91,7 +91,7 @@ void alias_set_doubt(struct builder *builder, struct alias_set *a, struct alias_
                      const struct node *cause);
 
 /* Tells the sets that may be one with `set` that it was written. */
-void alias_set_cast_doubt(struct alias_set *set, const struct node *writer);
+void alias_set_mark_maybe_written(struct alias_set *set, const struct node *writer);
 
 /* To be called at each use. Refuses the program if a doubtful write may have reached the set. */
 void alias_set_require_certain(const struct builder *builder, const struct alias_set *set);

@@ -27,7 +27,7 @@ void keep_layouts(struct functionalizer *f, struct argument *argument) {
 
 void read_operands(struct functionalizer *f, struct node *node) {
     FOR_EACH_OPERAND (operand, node) {
-        node_set_operand(f->program, node, operand, functionalizer_read_operand(f, operand));
+        operand->value = functionalizer_read_operand(f, operand);
     }
 }
 
@@ -110,7 +110,6 @@ static void assert_metadata(struct functionalizer *f, value_id tensor, const str
     (void)sizes;
     if (strides->kind != ARGUMENT_NONE) {
         f->node->arguments[2] = (struct argument){.passing = strides->passing};
-        f->node->text = SPAN("");
     }
     functionalize_computation(f, f->node);
 }

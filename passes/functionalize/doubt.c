@@ -49,7 +49,7 @@ void alias_set_require_certain(const struct builder *builder, const struct alias
               SPAN_ARGS(node_label(program, doubt->cause)), SPAN_ARGS(doubt->cause->op->name));
 }
 
-void alias_set_cast_doubt(struct alias_set *set, const struct node *writer) {
+void alias_set_mark_maybe_written(struct alias_set *set, const struct node *writer) {
     if (set->near_alias) {
         set->near_alias->source->written_near_alias = set->near_alias;
     }

@@ -20,7 +20,6 @@ static void draw_permuted(struct functionalizer *f, const struct node *node,
     struct program *program = f->program;
     struct builder *builder = &f->builder;
     struct node *draw = COPY_ARRAY(program->context, struct node, node, 1);
-    draw->text = SPAN("");
     FOR_EACH_OPERAND (operand, draw) {
         if (operand->kind == ARGUMENT_TENSOR) {
             require_broadcasts(f, operand->value, layout);

@@ -6,8 +6,9 @@
 #define DEALIAS_PASSES_FUNCTIONALIZE_FUNCTIONALIZER_H
 
 #include "passes/functionalize/alias_set.h"
-#include "passes/lower/autocast.h"
+#include "passes/functionalize/functionalize.h"
 #include "passes/ops/view.h"
+#include "proto/ir/autocast.h"
 
 /* A tensor object. The result of `add_` is the same object as its operand, and `t_` gives an object
  * another view. */
@@ -38,8 +39,6 @@ struct functionalizer {
     /* In a body that runs inside autocast regions: regions that switch those off. */
     const struct autocast *without_autocast;
 };
-
-void functionalize_register_kernels(struct context *context, struct registry *registry);
 
 /* Rewrites a body. Returns whether an output shares storage with an input or another output. */
 bool functionalize_body(const struct functionalizer *outer, struct graph *body);

@@ -6,7 +6,6 @@ void functionalize_higher_order(struct functionalizer *f, struct node *node) {
     bool shares = false;
     FOR_EACH_BODY (body, node) {
         shares |= functionalize_body(f, body);
-        node->text = SPAN("");
     }
     (shares ? functionalize_as_undecided : functionalize_computation)(f, node);
 }

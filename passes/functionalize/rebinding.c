@@ -10,11 +10,11 @@ KERNEL(functionalizer, return_self, TENSOR);
 
 /* `t_` is `t`, with the result put in its operand's place. */
 void functionalize_rebinding(struct functionalizer *f, struct node *node) {
-    if (!node->op->twin || !op_has(node->op->twin, OP_IS_VIEW)) {
+    if (!node->op->functional_variant || !op_has(node->op->functional_variant, OP_IS_VIEW)) {
         refuse_operator(f, "it changes its operand's storage. Export the program without it.");
     }
     struct node *view = COPY_ARRAY(f->program->context, struct node, node, 1);
-    node_retarget(view, node->op->twin);
+    node_retarget(view, node->op->functional_variant);
     struct tensor *tensor = tensor_of(f, node_operand(node, 0));
     struct view_call call;
     view_call_start(&call, f->program, view);

@@ -78,7 +78,7 @@ void require_writable(struct functionalizer *f, const struct view *destination) 
 }
 
 static enum read_order read_order_of(const struct node *node) {
-    const struct op *op = node->op->twin ? node->op->twin : node->op;
+    const struct op *op = node->op->functional_variant ? node->op->functional_variant : node->op;
     if (op->id == OP_COPY) {
         return READS_TO_COPY;
     }

@@ -1,5 +1,6 @@
 /* elide-view-copies: a `view_copy` only reshapes, and ExecuTorch can do that for free by pointing
  * at its operand's memory. Nothing writes any more, so the alias cannot be observed. */
+#include "passes/lower/lower.h"
 #include "passes/rewrite/rewriter.h"
 
 static void mark_outputs(struct rewriter *rewriter) {
@@ -39,7 +40,7 @@ static bool elide(struct rewriter *rewriter, struct node *node) {
     }
     enum op_id id = known_contiguous(rewriter, ancestor) ? OP_VIEW : OP_RESHAPE;
     node_retarget(node, rewriter->run->registry->named[id]);
-    rewriter_set_operand(rewriter, node, &node->arguments[0], ancestor);
+    rewriter_set_operand(rewriter, &node->arguments[0], ancestor);
     pass_applied(rewriter->run, "elided", node, "now a free view");
     return false;
 }

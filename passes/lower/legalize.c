@@ -2,6 +2,7 @@
  * on real strides and real storage. This adds a copy wherever the difference would show, draws the
  * autocast regions again, and names the new values. */
 #include "passes/lower/autocast.h"
+#include "passes/lower/lower.h"
 #include "passes/lower/names.h"
 #include "passes/lower/placement.h"
 #include "passes/rewrite/rewriter.h"
@@ -79,7 +80,7 @@ static void meet_need(struct rewriter *rewriter, struct node *node, struct argum
     if (shareable) {
         legalizer->dense_copies.items[operand->value] = copy;
     }
-    rewriter_set_operand(rewriter, node, operand, copy);
+    rewriter_set_operand(rewriter, operand, copy);
 }
 
 static bool legalize_node(struct rewriter *rewriter, struct node *node) {

@@ -3,7 +3,7 @@
  * operator's with a number, which no keyword or builtin is. */
 #include "passes/lower/names.h"
 
-#include "proto/listing.h"
+#include "proto/ir/listing.h"
 
 struct namer {
     struct program *program;
@@ -11,7 +11,6 @@ struct namer {
     VECTOR(struct span) names;
     SIDE_ARRAY(uint32_t) last_numbers; /* parallel to `names`, for those that are stems */
     VECTOR(struct nameless) nameless;
-    bool renamed;        /* a name of the request had to go */
     bool avoids_getitem; /* the loader will make up such names itself */
 };
 
@@ -54,7 +53,6 @@ static void claim(struct namer *namer, struct span *name, struct span stem) {
         intern(namer, *name, &added);
     }
     if (!added) {
-        namer->renamed |= name->size != 0;
         VECTOR_PUSH(namer->program->scratch, &namer->nameless, ((struct nameless){name, stem}));
     }
 }
@@ -74,7 +72,7 @@ static void claim_nodes(struct namer *namer, const struct graph *graph) {
                 name_graph(namer->program, body);
             }
         }
-        if (!node_only_result(node) && (node->name.size || !node->text.size)) {
+        if (!node_only_result(node)) {
             claim(namer, &node->name, stem_of(node));
         }
         FOR_EACH_LEAF (result, node->results, is_region ? 0 : node->result_count) {
@@ -117,15 +115,6 @@ static bool has_nested_results(const struct graph *graph) {
     return false;
 }
 
-static void forget_text(const struct graph *graph) {
-    for (uint32_t i = 0; i < graph->nodes.count; i++) {
-        graph->nodes.items[i]->text = SPAN("");
-        FOR_EACH_BODY (body, graph->nodes.items[i]) {
-            forget_text(body);
-        }
-    }
-}
-
 static void name_graph(struct program *program, struct graph *graph) {
     struct namer namer = {.program = program};
     size_t expected = (size_t)graph->nodes.count + graph->inputs.count + graph->nodes.count / 4;
@@ -138,9 +127,6 @@ static void name_graph(struct program *program, struct graph *graph) {
     claim_nodes(&namer, graph);
     for (uint32_t i = 0; i < namer.nameless.count; i++) {
         *namer.nameless.items[i].name = fresh_name(&namer, namer.nameless.items[i].stem);
-    }
-    if (namer.renamed) {
-        forget_text(graph);
     }
 }
 

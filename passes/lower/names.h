@@ -2,7 +2,7 @@
 #ifndef DEALIAS_PASSES_LOWER_NAMES_H
 #define DEALIAS_PASSES_LOWER_NAMES_H
 
-#include "passes/pass.h"
+#include "passes/rewrite/pass.h"
 
 /* Makes every name of a graph unique, keeping those of the request where it can, and drops the
  * signatures in `module_call_graph` whose names are no longer true. */

@@ -150,7 +150,7 @@ static void place_computed(const struct builder *builder, placement_table *place
         place_dense(builder, placements, result, MEMORY_CONTIGUOUS, TRUST_CERTAIN);
     } else if (follows_operands && operands.in_order && operands.trust) {
         place_dense(builder, placements, result, MEMORY_CONTIGUOUS, operands.trust);
-    } else if (!type->text.size && !layout_is_dense(program->syms, type)) {
+    } else if (!type->recorded && !layout_is_dense(program->syms, type)) {
         place_dense(builder, placements, result, MEMORY_CONTIGUOUS, TRUST_NONE);
     } else {
         bool as_recorded = operands.contiguous && type->offset == 0 &&

@@ -1,6 +1,7 @@
 /* remove-scalar-reads: ExecuTorch's Vulkan backend holds a one-element integer tensor as a symbolic
  * integer, so reading it with `item` would be a needless trip to the host. The read goes, and its
  * users name the tensor. PyTorch cannot run that, which is why only `vulkan` does it. */
+#include "passes/lower/lower.h"
 #include "passes/lower/rename_symbols.h"
 #include "passes/rewrite/rewriter.h"
 

@@ -3,7 +3,7 @@
 #include "passes/lower/rename_symbols.h"
 
 #include "passes/ops/layout.h"
-#include "proto/rope.h"
+#include "proto/base/rope.h"
 
 static const struct symbol_rename *find(const symbol_renames *renames, struct span name) {
     struct table_probe probe = table_probe(&renames->index, span_hash(name));

@@ -2,8 +2,8 @@
 #ifndef DEALIAS_PASSES_LOWER_RENAME_SYMBOLS_H
 #define DEALIAS_PASSES_LOWER_RENAME_SYMBOLS_H
 
-#include "proto/graph.h"
-#include "proto/table.h"
+#include "proto/base/table.h"
+#include "proto/ir/graph.h"
 
 struct symbol_rename {
     struct span from;

@@ -4,6 +4,7 @@
  * `split_with_sizes_copy` or `unbind_copy`. */
 #include <stdlib.h>
 
+#include "passes/lower/lower.h"
 #include "passes/ops/view.h"
 #include "passes/rewrite/rewriter.h"
 
@@ -25,7 +26,7 @@ struct splits {
 static bool is_fixed_part(const struct rewriter *rewriter, const struct node *node) {
     const struct step *step = node->step;
     /* ExecuTorch's lowering copies each piece of a split once more, so there slices stay. */
-    bool splits = rewriter->run->target->views != VIEWS_FREE_RESHAPES;
+    bool splits = rewriter->run->target->prefers_splits;
     return node_is_step(node) &&
            ((step->kind == STEP_SLICE && splits) || step->kind == STEP_SELECT) &&
            step->stride == 1 && step->start >= 0 && step_length(step) > 0 &&
@@ -134,7 +135,7 @@ static bool to_copy(struct rewriter *rewriter, struct node *node) {
         return true;
     }
     const struct op *twin =
-        node->op->id == OP_RESHAPE ? registry->named[OP_VIEW_COPY] : node->op->copy_twin;
+        node->op->id == OP_RESHAPE ? registry->named[OP_VIEW_COPY] : node->op->copy_variant;
     if (!twin) {
         node_fail(rewriter->program, node, ERROR_UNSUPPORTED_OPERATOR,
                   "%.*s may return an alias, and has no form that copies. Replace it, or use the "

@@ -152,7 +152,6 @@ static struct argument *arranged_arguments(struct program *program, struct node 
                       SPAN_ARGS(node->op->name), SPAN_ARGS(node->argument_names[i]));
         }
         arranged[index] = node->arguments[i];
-        node->text = node->argument_names[i].size ? node->text : SPAN("");
     }
     return arranged;
 }

@@ -91,7 +91,7 @@ def out_of_place_twin(writer: Schema, by_name: dict[str, list[Schema]]) -> Schem
     return min(candidates, key=lambda twin: len(twin.arguments), default=None)
 
 
-def copy_twin(view: Schema, by_name: dict[str, list[Schema]]) -> Schema | None:
+def copy_variant(view: Schema, by_name: dict[str, list[Schema]]) -> Schema | None:
     twins = [t for t in by_name[f"{view.name}_copy"] if not t.is_mutable]
     return next((t for t in twins if inputs(t) == inputs(view)), None)
 
@@ -190,7 +190,7 @@ def table_lines() -> Iterator[str]:
         if twin := twins.get(full_name(schema)):
             facts.append(f"twin={full_name(twin)}")
         is_view = not schema.is_mutable and any(r.alias_info for r in schema.returns)
-        if is_view and (twin := copy_twin(schema, by_name)):
+        if is_view and (twin := copy_variant(schema, by_name)):
             facts.append(f"copy={full_name(twin)}")
         if full_name(schema) in stand_ins and not is_view:
             facts += dtype_facts(schema)

@@ -111,8 +111,8 @@ void dispatch_register(struct context *context, struct registry *registry, enum 
             struct span name = {names, strcspn(names, " ")};
             struct op *op = registry_edit(context, registry, name);
             register_one(context, op, key, entries->kernel);
-            if (key == KEY_VIEW && op->copy_twin) {
-                register_one(context, registry_edit(context, registry, op->copy_twin->name), key,
+            if (key == KEY_VIEW && op->copy_variant) {
+                register_one(context, registry_edit(context, registry, op->copy_variant->name), key,
                              entries->kernel);
             }
             names += name.size;

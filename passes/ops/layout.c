@@ -46,7 +46,7 @@ struct layout_draft layout_draft(const struct program *program, const struct ten
         context_alloc_raw(program->context, 1, sizeof *type + 2 * sizeof(sym) * rank);
     struct layout_draft draft = {type, (sym *)(type + 1), (sym *)(type + 1) + rank};
     *type = *from;
-    type->text = SPAN("");
+    type->recorded = false;
     type->sizes = draft.sizes;
     type->strides = draft.strides;
     for (uint32_t d = 0; d < rank; d++) {

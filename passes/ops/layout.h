@@ -2,7 +2,7 @@
 #ifndef DEALIAS_PASSES_OPS_LAYOUT_H
 #define DEALIAS_PASSES_OPS_LAYOUT_H
 
-#include "proto/graph.h"
+#include "proto/ir/graph.h"
 
 enum answer {
     ANSWER_NO,

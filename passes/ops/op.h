@@ -54,9 +54,9 @@ struct op {
     /* One more than the index of the parameter that must be true or nonzero for the operator to
      * draw or write; 0 if it always does. */
     uint32_t switch_parameter;
-    const struct op *twin;      /* of a writer: computes the same out of place */
-    const struct op *copy_twin; /* of a view */
-    struct span dtype_rules;    /* see result_dtype.c */
+    const struct op *functional_variant; /* of a writer: computes the same out of place */
+    const struct op *copy_variant;       /* of a view */
+    struct span dtype_rules;             /* see result_dtype.c */
     const struct kernel *kernels[KEY_COUNT];
 };
 

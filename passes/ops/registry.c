@@ -223,13 +223,13 @@ static void apply_facts(struct context *context, const struct registry *registry
         struct span value = take_until(&facts, ' ');
         struct span key = take_until(&value, '=');
         if (span_equal(key, SPAN("twin"))) {
-            op->twin = find_by_name(context, registry, value);
+            op->functional_variant = find_by_name(context, registry, value);
         } else if (span_equal(key, SPAN("dtype"))) {
             op->dtype_rules = value;
         } else if (span_equal(key, SPAN("copy"))) {
             struct op *twin = find_by_name(context, registry, value);
             twin->flags |= OP_IS_VIEW_COPY | OP_ONLY_MOVES;
-            op->copy_twin = twin;
+            op->copy_variant = twin;
         } else if (span_equal(key, SPAN("when"))) {
             op->switch_parameter = parameter_of(context, op, value) + 1;
         } else if (span_equal(key, SPAN("writes"))) {

@@ -7,7 +7,7 @@
 #define DEALIAS_PASSES_OPS_REGISTRY_H
 
 #include "passes/ops/op.h"
-#include "proto/table.h"
+#include "proto/base/table.h"
 
 struct op_list {
     VECTOR(struct op *) ops; /* the first is unused */

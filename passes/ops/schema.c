@@ -1,5 +1,7 @@
 #include "passes/ops/schema.h"
 
+#include "proto/base/real.h"
+
 enum {
     MAX_DEFAULT_ITEMS = 32
 };
@@ -206,12 +208,11 @@ static struct argument read_literal(struct parser *parser, enum base_type type) 
     if (end == word.size && end > sign) {
         return schema_integer(type, sign ? -number : number);
     }
-    if (end > sign && word.data[word.size - 1] == '.') {
-        word = context_format(parser->context, "%.*s0", SPAN_ARGS(word)); /* JSON has no `1.` */
+    if (end > sign) {
+        return argument_float(real_parse(parser->context, word));
     }
-    return (struct argument){.kind = end > sign ? ARGUMENT_FLOAT : ARGUMENT_UNKNOWN,
-                             .text = word.data,
-                             .count = (uint32_t)word.size};
+    return (struct argument){
+        .kind = ARGUMENT_UNKNOWN, .text = word.data, .count = (uint32_t)word.size};
 }
 
 static struct argument read_default(struct parser *parser, enum base_type type) {

@@ -2,7 +2,7 @@
 #ifndef DEALIAS_PASSES_OPS_SCHEMA_H
 #define DEALIAS_PASSES_OPS_SCHEMA_H
 
-#include "proto/graph.h"
+#include "proto/ir/graph.h"
 
 enum {
     MAX_PARAMETERS = 128

@@ -72,23 +72,10 @@ void builder_inherit_name(struct builder *builder, value_id heir, value_id repla
     }
 }
 
-void node_set_operand(const struct program *program, struct node *node, struct argument *operand,
-                      value_id value) {
-    if (operand->value == value) {
-        return;
-    }
-    if (node->text.size && !span_equal(program_value(program, operand->value)->name,
-                                       program_value(program, value)->name)) {
-        node->text = SPAN("");
-    }
-    operand->value = value;
-}
-
 void node_retarget(struct node *node, const struct op *op) {
     node->op = op;
     node->target = op->target;
     node->argument_names = op->schema.parameter_names;
-    node->text = SPAN("");
 }
 
 value_id emit_call(struct builder *builder, enum op_id id, const struct argument *arguments,

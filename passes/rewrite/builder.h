@@ -57,10 +57,6 @@ value_id builder_new_tensor(struct builder *builder, const struct tensor_type *t
 /* Lets a new value take over the name of the one that it replaces. */
 void builder_inherit_name(struct builder *builder, value_id heir, value_id replaced);
 
-/* Makes an operand of `node` name another value. */
-void node_set_operand(const struct program *program, struct node *node, struct argument *operand,
-                      value_id value);
-
 /* Makes a node call an operator with the same parameters, by position. */
 void node_retarget(struct node *node, const struct op *op);
 

@@ -57,7 +57,7 @@ static void rewrite_graph(struct pass_run *run, struct graph *graph,
     for (uint32_t i = 0; i < graph->nodes.count; i++) {
         struct node *node = graph->nodes.items[i];
         FOR_EACH_LEAF (operand, node->arguments, run->any_replaced ? node->argument_count : 0) {
-            node_set_operand(program, node, operand, replacement_of(run, operand->value));
+            operand->value = replacement_of(run, operand->value);
         }
         FOR_EACH_BODY (body, node) {
             rewrite_graph(run, body, rules);
@@ -115,12 +115,11 @@ void rewriter_forward(struct rewriter *rewriter, value_id old, value_id replacem
     }
 }
 
-void rewriter_set_operand(struct rewriter *rewriter, struct node *node, struct argument *operand,
-                          value_id value) {
+void rewriter_set_operand(struct rewriter *rewriter, struct argument *operand, value_id value) {
     struct context *scratch = rewriter->program->scratch;
     --*SIDE_ARRAY_AT(scratch, &rewriter->run->uses, operand->value);
     ++*SIDE_ARRAY_AT(scratch, &rewriter->run->uses, value);
-    node_set_operand(rewriter->program, node, operand, value);
+    operand->value = value;
 }
 
 bool rewriter_replace(struct rewriter *rewriter, const struct node *node, value_id replacement,

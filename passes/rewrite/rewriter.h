@@ -5,8 +5,8 @@
 #ifndef DEALIAS_PASSES_REWRITE_REWRITER_H
 #define DEALIAS_PASSES_REWRITE_REWRITER_H
 
-#include "passes/pass.h"
 #include "passes/rewrite/builder.h"
+#include "passes/rewrite/pass.h"
 
 struct rewriter {
     struct pass_run *run;
@@ -41,8 +41,7 @@ void rewrite_program(struct pass_run *run, struct rewrite_rules rules);
 void rewriter_forward(struct rewriter *rewriter, value_id old, value_id replacement);
 
 /* Gives the node being visited another operand. */
-void rewriter_set_operand(struct rewriter *rewriter, struct node *node, struct argument *operand,
-                          value_id value);
+void rewriter_set_operand(struct rewriter *rewriter, struct argument *operand, value_id value);
 
 /* Forwards the one result of `node`, reports that under `code`, and returns true. */
 bool rewriter_replace(struct rewriter *rewriter, const struct node *node, value_id replacement,

@@ -86,9 +86,7 @@ static void check_graph(struct checker *checker, const struct graph *graph) {
             require(checker, node, checker->values[operand->value].defined_in == graph,
                     "A value is used before it is defined");
         }
-        if (!node->text.size) { /* else it is as it was when it was bound */
-            node_check_schema(program, node, ERROR_INTERNAL);
-        }
+        node_check_schema(program, node, ERROR_INTERNAL);
         if (op_has(node->op, OP_IS_VIEW | OP_IS_VIEW_COPY)) {
             check_view_sizes(checker, node);
         }

@@ -3,7 +3,7 @@
 #define DEALIAS_PASSES_VERIFY_STRUCTURE_H
 
 #include "passes/ops/registry.h"
-#include "passes/pipeline.h"
+#include "passes/ops/target.h"
 
 /* Values are defined once, before use; arguments fit their schemas; views have the sizes that their
  * arguments give; nothing writes; views obey `policy`; and outputs can be written back. Fails with

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "proto/encoding.h"
+#include "proto/archive/encoding.h"
 #include "server/cli/report.h"
 #include "server/commands.h"
 #include "server/compilation.h"
@@ -81,7 +81,7 @@ static void write_archive(struct invocation *invocation) {
                                                  .last_shown = context_clock()};
     }
     archive_write(&compilation->archive, compilation->diagnostics,
-                  (struct archive_sink){write_archive_bytes, invocation});
+                  (struct sink){write_archive_bytes, invocation});
 }
 
 static void write_answer(struct invocation *invocation) {

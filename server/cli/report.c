@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "proto/encoding.h"
+#include "proto/archive/encoding.h"
 #include "server/clock.h"
 
 #define PROGRESS_INTERVAL (100 * MILLISECOND)

@@ -2,8 +2,8 @@
 #ifndef DEALIAS_SERVER_CLI_REPORT_H
 #define DEALIAS_SERVER_CLI_REPORT_H
 
-#include "proto/error.h"
-#include "proto/span.h"
+#include "proto/base/error.h"
+#include "proto/base/span.h"
 
 /* `input` is the file to blame when there is no source line; it may be NULL. */
 void report_error(const struct error *error, const char *input);

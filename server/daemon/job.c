@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "proto/encoding.h"
+#include "proto/archive/encoding.h"
 #include "server/clock.h"
 
 static bool check_encoding(struct http_request *request) {
@@ -60,7 +60,7 @@ static void make_answer(void *data) {
     if (compilation->answer_is_archive) {
         job->gzip = false; /* weights take long to compress, and hardly shrink */
         archive_write(&compilation->archive, compilation->diagnostics,
-                      (struct archive_sink){append_to_answer, compilation});
+                      (struct sink){append_to_answer, compilation});
         rope_finish(&job->context, &compilation->answer);
     } else if (job->gzip) {
         compilation->answer = encoding_deflate(&job->context, &compilation->answer);

@@ -2,7 +2,7 @@
 
 #include <time.h>
 
-#include "proto/encoding.h"
+#include "proto/archive/encoding.h"
 #include "server/clock.h"
 
 /* Room for every field of a request, were all of its bytes escaped. */

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "passes/pipeline.h"
-#include "proto/encoding.h"
+#include "passes/driver/pipeline.h"
+#include "proto/archive/encoding.h"
 #include "server/daemon/embedded.h"
 #include "server/daemon/job.h"
 #include "server/daemon/log.h"
@@ -61,8 +61,10 @@ static void serve_targets(struct service *service, struct http_request *request)
     for (const struct target *const *target = pipeline_targets; *target; target++) {
         cJSON *item = add_described(targets, (*target)->name, (*target)->description);
         cJSON *passes = cJSON_AddArrayToObject(item, "passes");
-        for (const struct pass *const *pass = (*target)->passes; *pass; pass++) {
-            add_described(passes, (*pass)->name, (*pass)->description);
+        for (const struct pass *const *pass = pipeline_passes; *pass; pass++) {
+            if (pass_serves(*pass, *target)) {
+                add_described(passes, (*pass)->name, (*pass)->description);
+            }
         }
     }
     http_reply_text(request, "application/json", document_finish(document));

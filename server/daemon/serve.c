@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "proto/encoding.h"
+#include "proto/archive/encoding.h"
 #include "server/clock.h"
 #include "server/commands.h"
 #include "server/daemon/cpus.h"

@@ -5,7 +5,7 @@
 
 #include <microhttpd.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 /* `mhd.run` is MHD_run, with the type that its header gives it. */
 extern struct mhd_functions {

@@ -3,7 +3,7 @@
 
 #include "passes/ops/bind.h"
 #include "passes/ops/view.h"
-#include "proto/reader.h"
+#include "proto/export/reader.h"
 #include "tests/support/text.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* The reader refuses a request and says where, or else all that we write of it reads back the same.
  */
-#include "proto/reader.h"
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
+#include "proto/export/reader.h"
 #include "tests/fuzz/harness.h"
 #include "tests/support/reprint.h"
 #include "tests/support/text.h"

@@ -5,7 +5,7 @@
 #include <iconv.h>
 #include <stdlib.h>
 
-#include "proto/json.h"
+#include "proto/base/json.h"
 #include "tests/fuzz/harness.h"
 
 enum {

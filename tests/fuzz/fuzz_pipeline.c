@@ -6,9 +6,9 @@
 #include <glob.h>
 #include <stdio.h>
 
-#include "passes/compile.h"
-#include "passes/pipeline.h"
-#include "proto/reader.h"
+#include "passes/driver/compile.h"
+#include "passes/driver/pipeline.h"
+#include "proto/export/reader.h"
 #include "tests/fuzz/harness.h"
 #include "tests/property/generator.h"
 #include "tests/support/checker.h"
@@ -38,7 +38,8 @@ static void prepare(struct context *context) {
     lasting.registry = registry;
     for (uint32_t i = 0; i < registry->sources.count; i++) {
         const struct op *op = registry_edit(&keeper, registry, registry->sources.items[i].name);
-        if (op->kernels[KEY_ELEMENT] || (op->twin && op->twin->kernels[KEY_ELEMENT])) {
+        if (op->kernels[KEY_ELEMENT] ||
+            (op->functional_variant && op->functional_variant->kernels[KEY_ELEMENT])) {
             VECTOR_PUSH(&keeper, &lasting.movers, op);
         }
     }
@@ -115,7 +116,6 @@ static void damage_type(struct recipe *recipe, struct value *value) {
     sym *strides = COPY_ARRAY(context, sym, type->strides, type->rank);
     type->sizes = sizes;
     type->strides = strides;
-    type->text = SPAN("");
     value->type = type;
     uint32_t choice = take(recipe, type->rank ? 5 : 2);
     if (choice == 0) {

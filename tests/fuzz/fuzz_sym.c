@@ -1,6 +1,6 @@
 /* A symbolic size that parses can be printed, and its text means the same again. So does that of a
  * size derived from it, which has no text from the input to fall back on. */
-#include "proto/sym.h"
+#include "proto/ir/sym.h"
 #include "tests/fuzz/harness.h"
 
 static void check_text(struct sym_table *syms, sym s) {

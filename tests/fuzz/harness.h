@@ -3,7 +3,7 @@
 #ifndef DEALIAS_TESTS_FUZZ_HARNESS_H
 #define DEALIAS_TESTS_FUZZ_HARNESS_H
 
-#include "proto/context.h"
+#include "proto/base/context.h"
 
 /* Tries one input. Unwinding is how it refuses one; an internal error counts as a finding. */
 void fuzz_one(struct context *context, struct span input);

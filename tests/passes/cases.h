@@ -2,7 +2,7 @@
 #ifndef DEALIAS_TESTS_PASSES_CASES_H
 #define DEALIAS_TESTS_PASSES_CASES_H
 
-#include "proto/vector.h"
+#include "proto/base/vector.h"
 
 struct pass_case {
     const char *name;     /* "dce/effects.txt:12 keeps a print", where 12 is its first line */

@@ -1,8 +1,8 @@
 /* runner [--refresh] FILE...: runs the pass tests in the files, or rewrites their expectations. */
 #include <stdio.h>
 
-#include "passes/compile.h"
-#include "proto/json.h"
+#include "passes/driver/compile.h"
+#include "proto/base/json.h"
 #include "tests/passes/cases.h"
 #include "tests/support/sandbox.h"
 #include "tests/support/text.h"

@@ -2,7 +2,7 @@
 #ifndef DEALIAS_TESTS_PROPERTY_DRAFT_H
 #define DEALIAS_TESTS_PROPERTY_DRAFT_H
 
-#include "proto/tensor_type.h"
+#include "proto/ir/tensor_type.h"
 #include "tests/property/generator.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "proto/rope.h"
+#include "proto/base/rope.h"
 #include "tests/property/draft.h"
 
 enum {

@@ -5,7 +5,7 @@
 #ifndef DEALIAS_TESTS_PROPERTY_GENERATOR_H
 #define DEALIAS_TESTS_PROPERTY_GENERATOR_H
 
-#include "proto/context.h"
+#include "proto/base/context.h"
 
 enum {
     GENERATED_SYMBOLS = 2

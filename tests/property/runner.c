@@ -10,8 +10,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "passes/compile.h"
-#include "passes/pipeline.h"
+#include "passes/driver/compile.h"
+#include "passes/driver/pipeline.h"
 #include "tests/property/generator.h"
 #include "tests/support/checker.h"
 #include "tests/support/text.h"
@@ -93,8 +93,9 @@ static void require_same_meaning(const struct attempt *attempt, struct span requ
                                  struct span answer) {
     struct context *context = attempt->context;
     const struct registry *registry = attempt->registry;
-    struct verification found = meaning_compare(registry, checker_read(context, registry, request),
-                                                checker_read(context, registry, answer));
+    struct verification found =
+        equivalence_compare(registry, checker_read(context, registry, request),
+                            checker_read(context, registry, answer));
     if (found.verdict == VERDICT_UNKNOWN) {
         context_fail(context, ERROR_INTERNAL, "The verdict is unknown. %s", found.reason);
     }
@@ -185,9 +186,9 @@ static void report(struct attempt attempt, uint64_t seed, struct error error) {
 /* The first pass, which all others need, and about half of the rest. */
 static struct span choose_passes(struct context *context, const struct target *target,
                                  uint64_t *random) {
-    struct span names = span_of(target->passes[0]->name);
-    for (const struct pass *const *pass = target->passes + 1; *pass; pass++) {
-        if (random_below(random, 2)) {
+    struct span names = span_of(pipeline_passes[0]->name);
+    for (const struct pass *const *pass = pipeline_passes + 1; *pass; pass++) {
+        if (pass_serves(*pass, target) && random_below(random, 2)) {
             names = context_format(context, "%.*s,%s", SPAN_ARGS(names), (*pass)->name);
         }
     }

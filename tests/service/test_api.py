@@ -148,7 +148,7 @@ class Api(ServiceTest):
 
     def test_docs_list_the_error_codes_and_flags(self):
         manual = "".join((TOP / "docs" / page).read_text() for page in ("api.md", "operation.md"))
-        errors = re.findall(r'"(\w+)", (\d+),', (TOP / "proto/errors.def").read_text())
+        errors = re.findall(r'"(\w+)", (\d+),', (TOP / "proto/base/errors.def").read_text())
         codes = [code for code, status in errors if status != "422"]  # refusals have their own page
         helps = b"".join(run(command, "--help").stdout for command in ("serve", "health")).decode()
         flags = re.findall(r"^  (--[\w-]+)", helps, re.M)

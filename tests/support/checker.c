@@ -1,11 +1,11 @@
 #include "tests/support/checker.h"
 
 #include "passes/ops/bind.h"
-#include "proto/reader.h"
+#include "proto/export/reader.h"
 
 struct registry *checker_registry(struct context *context) {
     struct registry *registry = registry_create(context);
-    meaning_register_kernels(context, registry);
+    equivalence_register_kernels(context, registry);
     return registry;
 }
 

@@ -2,7 +2,7 @@
 #ifndef DEALIAS_TESTS_SUPPORT_CHECKER_H
 #define DEALIAS_TESTS_SUPPORT_CHECKER_H
 
-#include "passes/verify/meaning.h"
+#include "passes/verify/equivalence.h"
 
 /* The operator table with the checker's kernels and no others, in the context's arena. */
 struct registry *checker_registry(struct context *context);

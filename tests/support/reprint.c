@@ -1,13 +1,12 @@
 #include "tests/support/reprint.h"
 
-#include "proto/reader.h"
-#include "proto/writer.h"
+#include "proto/export/reader.h"
+#include "proto/export/writer.h"
 
 static void forget_text(struct graph *graph) {
     graph->rewritten = true;
     for (uint32_t n = 0; n < graph->nodes.count; n++) {
         struct node *node = graph->nodes.items[n];
-        node->text = SPAN("");
         for (uint32_t i = 0; i < node->argument_count; i++) {
             if (node->arguments[i].kind == ARGUMENT_GRAPH) {
                 forget_text(node->arguments[i].graph);

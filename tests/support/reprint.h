@@ -2,7 +2,7 @@
 #ifndef DEALIAS_TESTS_SUPPORT_REPRINT_H
 #define DEALIAS_TESTS_SUPPORT_REPRINT_H
 
-#include "proto/graph.h"
+#include "proto/ir/graph.h"
 
 enum reprint_way {
     REPRINT_SPLICED,

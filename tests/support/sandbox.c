@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "proto/rope.h"
+#include "proto/base/rope.h"
 
 enum {
     ARENA_LIMIT = 1 << 30

@@ -2,7 +2,7 @@
 #ifndef DEALIAS_TESTS_SUPPORT_SANDBOX_H
 #define DEALIAS_TESTS_SUPPORT_SANDBOX_H
 
-#include "proto/context.h"
+#include "proto/base/context.h"
 
 /* cmocka.h needs the standard headers that context.h has included. */
 #include <cmocka.h>

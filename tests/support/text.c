@@ -1,9 +1,9 @@
 /* Nodes, graphs and the signature. The text becomes a program, which the writer turns into JSON. */
 #include "tests/support/text.h"
 
-#include "proto/listing.h"
-#include "proto/reader.h"
-#include "proto/writer.h"
+#include "proto/export/reader.h"
+#include "proto/export/writer.h"
+#include "proto/ir/listing.h"
 #include "tests/support/text_internal.h"
 
 static void read_graph(struct text *text, struct graph *graph);

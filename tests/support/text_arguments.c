@@ -1,5 +1,8 @@
 /* The arguments of a call. */
-#include "proto/json.h"
+#include <math.h>
+
+#include "proto/base/json.h"
+#include "proto/base/real.h"
 #include "tests/support/text_internal.h"
 
 value_id text_find(const struct text *text, struct span name) {
@@ -66,7 +69,7 @@ static struct argument read_items(struct text *text, const char *closing) {
 
 static struct argument read_number(struct text *text) {
     if (text_accept(text, "-inf")) {
-        return with_text(ARGUMENT_FLOAT, SPAN("\"-Infinity\""));
+        return argument_float(-INFINITY);
     }
     struct json json =
         json_start(text->context, (struct span){text->at, (size_t)(text->end - text->at)});
@@ -74,7 +77,7 @@ static struct argument read_number(struct text *text) {
     for (size_t i = 0; i < number.size; i++) {
         if (strchr(".eE", number.data[i])) {
             text->at = json.at;
-            return with_text(ARGUMENT_FLOAT, number);
+            return argument_float(real_parse(text->context, number));
         }
     }
     return argument_int(text_integer(text));
@@ -98,7 +101,7 @@ static struct argument read_constant(struct text *text) {
     }
     bool infinite = text_accept(text, "inf");
     if (infinite || text_accept(text, "nan")) {
-        return with_text(ARGUMENT_FLOAT, infinite ? SPAN("\"Infinity\"") : SPAN("\"NaN\""));
+        return argument_float(infinite ? INFINITY : NAN);
     }
     if (text_accept(text, "complex(")) {
         struct argument parts = read_items(text, ")");

@@ -3,8 +3,8 @@
 #ifndef DEALIAS_TESTS_SUPPORT_TEXT_INTERNAL_H
 #define DEALIAS_TESTS_SUPPORT_TEXT_INTERNAL_H
 
-#include "proto/graph.h"
-#include "proto/table.h"
+#include "proto/base/table.h"
+#include "proto/ir/graph.h"
 
 struct text_symbol {
     struct span name;

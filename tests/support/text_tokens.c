@@ -1,7 +1,7 @@
 #include <ctype.h>
 
-#include "proto/json.h"
-#include "proto/listing.h"
+#include "proto/base/json.h"
+#include "proto/ir/listing.h"
 #include "tests/support/text_internal.h"
 
 void text_fail(const struct text *text, const char *wanted) {

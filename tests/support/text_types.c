@@ -1,5 +1,5 @@
 /* Symbolic sizes and the types of values. */
-#include "proto/listing.h"
+#include "proto/ir/listing.h"
 #include "tests/support/text_internal.h"
 
 /* ---- Sizes ---- */

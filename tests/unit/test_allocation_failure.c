@@ -1,6 +1,6 @@
 /* Memory may run out at any allocation of a compilation, and the error is then all that happens.
  * The sanitizers of `make test` would report a leak. */
-#include "passes/compile.h"
+#include "passes/driver/compile.h"
 #include "tests/support/sandbox.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* What the text cases of tests/passes cannot state: long programs, and the rest of the format. */
 #include <cJSON.h>
 
-#include "passes/compile.h"
+#include "passes/driver/compile.h"
 #include "tests/support/sandbox.h"
 #include "tests/support/text.h"
 

@@ -1,6 +1,6 @@
 /* The arena, and what lives in it: vectors, tables and ropes. */
-#include "proto/rope.h"
-#include "proto/table.h"
+#include "proto/base/rope.h"
+#include "proto/base/table.h"
 #include "tests/support/sandbox.h"
 
 static void allocations_are_aligned_and_apart(struct context *context) {

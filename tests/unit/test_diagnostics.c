@@ -1,5 +1,5 @@
-#include "proto/diagnostics.h"
-#include "proto/reader.h"
+#include "proto/export/reader.h"
+#include "proto/ir/diagnostics.h"
 #include "tests/support/sandbox.h"
 #include "tests/support/text.h"
 

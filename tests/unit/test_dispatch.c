@@ -1,7 +1,7 @@
 /* Schemas, the operator table and the dispatcher. */
 #include "passes/ops/bind.h"
 #include "passes/ops/dispatch.h"
-#include "proto/reader.h"
+#include "proto/export/reader.h"
 #include "tests/support/sandbox.h"
 #include "tests/support/text.h"
 
@@ -90,8 +90,8 @@ static void the_table_knows_twins_and_hidden_writes(struct context *context) {
     struct registry *registry = registry_create(context);
     const struct op *add = registry_find(context, registry, SPAN("torch.ops.aten.add_.Tensor"));
     assert_true(op_has(add, OP_WRITES));
-    assert_string_equal(sandbox_string(context, add->twin->name), "add.Tensor");
-    assert_string_equal(sandbox_string(context, registry->named[OP_SLICE]->copy_twin->name),
+    assert_string_equal(sandbox_string(context, add->functional_variant->name), "add.Tensor");
+    assert_string_equal(sandbox_string(context, registry->named[OP_SLICE]->copy_variant->name),
                         "slice_copy.Tensor");
     assert_true(op_has(registry->named[OP_BATCH_NORM], OP_WRITES));
     assert_null(registry_find(context, registry, SPAN("torch.ops.aten.add_")));
@@ -110,7 +110,7 @@ static void a_request_loads_the_other_operators_for_itself(struct context *conte
     assert_true(request->own->ops.count > loaded_at_start);
     for (uint32_t i = 1; i < request->own->ops.count; i++) {
         const struct op *op = request->own->ops.items[i];
-        assert_false(op->copy_twin || op_has(op, OP_REBINDS | OP_IS_VIEW_COPY));
+        assert_false(op->copy_variant || op_has(op, OP_REBINDS | OP_IS_VIEW_COPY));
     }
     assert_null(registry_find(context, request, SPAN("torch.ops.aten.add.Tensor.default")));
     assert_null(registry_find(context, request, SPAN("torch.ops.aten.relu.")));
@@ -125,7 +125,7 @@ static void schemas_give_types_aliases_and_defaults(struct context *context) {
     const struct parameter *p = schema.parameters;
     assert_true(p[0].is_list && p[0].items_optional && !p[0].is_optional && !p[0].written);
     assert_int_equal(p[1].default_value.items[1].integer, -2);
-    assert_string_equal(sandbox_string(context, argument_text(&p[2].default_value)), "1.0");
+    assert_true(p[2].default_value.kind == ARGUMENT_FLOAT && p[2].default_value.real == 1);
     assert_true(p[3].written && p[3].is_optional && p[3].keyword_only && !p[1].keyword_only);
     assert_true(schema.results[0].aliased && !schema.results[0].written);
     assert_true(schema.results[1].is_list);

@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "proto/reader.h"
+#include "proto/export/reader.h"
 #include "tests/support/sandbox.h"
 #include "tests/support/text.h"
 

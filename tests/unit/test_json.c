@@ -1,5 +1,5 @@
-#include "proto/json.h"
-#include "proto/utf8.h"
+#include "proto/base/json.h"
+#include "proto/base/utf8.h"
 #include "tests/support/sandbox.h"
 
 /* In a block of just its size, so that the sanitizer sees a read past the end. */

@@ -1,6 +1,6 @@
 /* The listing, the reader of the same language, and the source lines that both show. */
-#include "proto/listing.h"
-#include "proto/reader.h"
+#include "proto/export/reader.h"
+#include "proto/ir/listing.h"
 #include "tests/support/sandbox.h"
 #include "tests/support/text.h"
 

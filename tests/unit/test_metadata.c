@@ -1,5 +1,5 @@
 /* The reader guesses metadata from what came before, which must never change its verdict. */
-#include "proto/format/read.h"
+#include "proto/export/read.h"
 #include "tests/support/sandbox.h"
 
 static const struct sample {

@@ -1,5 +1,5 @@
-#include "proto/json.h"
-#include "proto/reader.h"
+#include "proto/base/json.h"
+#include "proto/export/reader.h"
 #include "tests/support/sandbox.h"
 #include "tests/support/text.h"
 
@@ -224,13 +224,11 @@ static struct span with_list_depth(struct context *context, int depth) {
     return edited(context, base(context), "'as_float': 1.5", list.data);
 }
 
-static void limits_the_length_of_a_float(struct context *context) {
-    const char *longest = context_format(context, "0.%0*d", MAX_FLOAT_TEXT - 2, 0).data;
+static void reads_a_float_of_any_length(struct context *context) {
+    const char *longest = context_format(context, "0.25%0300d", 0).data;
     struct span body = edited(context, base(context), "1.5", longest);
     const struct node *add = request_read(context, body).program->graph->nodes.items[1];
-    assert_true(argument_to_double(&add->arguments[2]) == 0);
-    assert_string_equal(refusal(context, edited(context, body, "0.0", "0.00")).pointer,
-                        ALPHA "/as_float");
+    assert_true(add->arguments[2].real == 0.25);
 }
 
 static void limits_rank_and_lists(struct context *context) {
@@ -350,7 +348,7 @@ int main(void) {
         SANDBOX_TEST(names_the_node_and_its_source),
         SANDBOX_TEST(refuses_every_truncation),
         SANDBOX_TEST(prefers_the_more_basic_error),
-        SANDBOX_TEST(limits_the_length_of_a_float),
+        SANDBOX_TEST(reads_a_float_of_any_length),
         SANDBOX_TEST(limits_rank_and_lists),
         SANDBOX_TEST(a_subgraph_sees_only_its_own_names),
         SANDBOX_TEST(reads_other_spellings),

@@ -1,4 +1,4 @@
-#include "proto/sym.h"
+#include "proto/ir/sym.h"
 #include "tests/support/sandbox.h"
 
 #define S "Symbol('s', positive=True, integer=True)"

@@ -1,4 +1,4 @@
-#include "proto/reader.h"
+#include "proto/export/reader.h"
 #include "tests/support/reprint.h"
 #include "tests/support/sandbox.h"
 #include "tests/support/text.h"
@@ -34,11 +34,6 @@ static void writes_records_from_their_types(struct context *context) {
     for (value_id id = 1; id < program->values.count; id++) {
         struct value *value = program_value(program, id);
         value->text = SPAN("");
-        if (value->type) {
-            struct tensor_type *type = COPY_ARRAY(context, struct tensor_type, value->type, 1);
-            type->text = SPAN("");
-            value->type = type;
-        }
     }
     assert_string_equal(reprint_program(program, REPRINT_ANEW).data, body.data);
 }
@@ -96,7 +91,6 @@ static void follows_a_rewrite(struct context *context) {
     struct graph *graph = program->graph;
     struct node *add = graph->nodes.items[1] = graph->nodes.items[--graph->nodes.count];
     add->arguments[2].passing = PASSED_NOT;
-    add->text = SPAN("");
     program_value(program, node_only_result(add))->name = SPAN("x_1");
     program->output_specs.items[0] =
         (struct output_spec){OUTPUT_USER_INPUT_MUTATION, SPAN("x"), .input = 0};

@@ -1,0 +1,29 @@
+/* What the consumer of an output program can do. Passes and checks read this, never its name. */
+#ifndef DEALIAS_PASSES_OPS_TARGET_H
+#define DEALIAS_PASSES_OPS_TARGET_H
+
+#include "passes/ops/op.h"
+
+/* Which views a finished program may hold. */
+enum view_policy {
+    VIEWS_ALLOWED,
+    VIEWS_NONE,
+    VIEWS_FREE_RESHAPES, /* `view` and `reshape`, except as outputs */
+};
+
+struct target {
+    const char *name;
+    const char *description;
+    enum view_policy views;
+    bool prefers_splits;     /* one call with several results costs less than a copy for each */
+    bool tensors_as_scalars; /* a one-element integer tensor may stand where an integer goes */
+};
+
+/* The calls that a consumer takes whole. `decompose` takes all others apart. */
+struct opset {
+    /* `node` is bound and its results have their types, but it may not be in a graph yet. */
+    bool (*admits)(const struct opset *opset, const struct program *program,
+                   const struct node *node);
+};
+
+#endif

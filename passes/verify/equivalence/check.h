@@ -1,0 +1,66 @@
+/* What all parts of the checker share during one comparison: its budget, and the ways in which the
+ * verdict can fall short of `proved`. Everything lives in the request's arena. */
+#ifndef DEALIAS_PASSES_VERIFY_EQUIVALENCE_CHECK_H
+#define DEALIAS_PASSES_VERIFY_EQUIVALENCE_CHECK_H
+
+#include "proto/base/table.h"
+#include "proto/ir/graph.h"
+
+/* Maps hashes to pointers. A hash has 64 bits, so we take equal hashes for equal things, here as
+ * everywhere in the checker. All zeros is an empty one. */
+struct memo {
+    VECTOR(struct memo_entry) entries;
+    struct table index;
+};
+
+struct memo_entry {
+    uint64_t key;
+    void *value;
+};
+
+#define DOUBT_OF_STRIDES "The request records strides that its operator does not give."
+
+struct check {
+    struct context *context;
+    int64_t work_left;
+
+    /* Where we are, for messages. */
+    const struct program *program;
+    const struct node *node;
+
+    const char *sampled; /* why agreement would not be a proof */
+    const char *doubt;   /* why a difference would not be a fault */
+    bool read_undefined;
+
+    struct memo write_cells; /* see history.c */
+};
+
+/* Ends the comparison with the verdict `unknown`. */
+_Noreturn void check_give_up(struct check *check, const char *reason);
+
+static inline void check_spend(struct check *check) {
+    context_poll(check->context);
+    if (--check->work_left < 0) {
+        check_give_up(check, "The work budget ran out.");
+    }
+}
+
+static inline void check_require(struct check *check, bool holds) {
+    if (!holds) {
+        check_give_up(check, "A call does not fit the sizes or strides that we gave its operands.");
+    }
+}
+
+/* `a * b + c`. Gives up on a result so large that counting its bytes could overflow. */
+int64_t check_multiply_add(struct check *check, int64_t a, int64_t b, int64_t c);
+
+/* NULL if the key was never added. */
+void *memo_find(const struct memo *memo, uint64_t key);
+void memo_add(struct context *context, struct memo *memo, uint64_t key, void *value);
+
+/* `hash_mix` twice: with one round, flipping the same bits in both operands changes nothing. */
+static inline uint64_t hash_pair(uint64_t first, uint64_t second) {
+    return hash_mix(hash_mix(first, 0x5851F42D4C957F2DU), second);
+}
+
+#endif

@@ -1,0 +1,83 @@
+#include "proto/base/context.h"
+
+#include <stdio.h>
+#include <time.h>
+
+bool context_run(struct context *context, void (*body)(void *data), void *data) {
+    jmp_buf escape;
+    jmp_buf *outer = context->escape;
+    context->escape = &escape;
+    if (setjmp(escape) != 0) {
+        context->escape = outer;
+        return false;
+    }
+    body(data);
+    context->escape = outer;
+    return true;
+}
+
+struct context *context_scratch(struct context *context) {
+    struct context *scratch = COPY_ARRAY(context, struct context, context, 1);
+    scratch->arena = arena_scratch(context->arena);
+    scratch->owner = context;
+    return scratch;
+}
+
+void context_unwind(struct context *context) {
+    longjmp(*(context->owner ? context->owner : context)->escape, 1);
+}
+
+void context_fail(struct context *context, enum error_code code, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    error_set_list(context->error, code, format, arguments);
+    va_end(arguments);
+    context_unwind(context);
+}
+
+uint64_t context_clock(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+}
+
+void context_check_deadline(struct context *context) {
+    if ((context->deadline && context_clock() > context->deadline) ||
+        (context->abandoned && atomic_load(context->abandoned))) {
+        context_fail(
+            context, ERROR_DEADLINE,
+            "Compiling took longer than the server allows. Try again, or raise --timeout.");
+    }
+}
+
+void context_fail_for_memory(struct context *context) {
+    context_fail(context, ERROR_MEMORY_LIMIT,
+                 "The program needs more than the %zu MB that it was given. Split it, or "
+                 "raise --max-request-memory.",
+                 arena_peak(context->arena) >> 20);
+}
+
+struct span context_format_list(struct context *context, const char *format, va_list arguments) {
+    char small[256];
+    va_list again;
+    va_copy(again, arguments);
+    int length = vsnprintf(small, sizeof small, format, again);
+    va_end(again);
+    size_t size = length < 0 ? 0 : (size_t)length;
+    char *text = context_alloc_raw(context, size + 1, 1);
+    if (size < sizeof small) {
+        memcpy(text, small, size);
+        text[size] = '\0';
+    } else {
+        (void)vsnprintf(text, size + 1, format, arguments);
+    }
+    return (struct span){text, size};
+}
+
+struct span context_format(struct context *context, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    struct span text = context_format_list(context, format, arguments);
+    va_end(arguments);
+    return text;
+}

@@ -1,0 +1,40 @@
+#include "proto/base/error.h"
+
+#include <stdio.h>
+
+static const struct {
+    const char *name;
+    int status;
+    const char *title;
+} errors[] = {
+    [ERROR_NONE] = {"none", 200, "No error"},
+#define ERROR(enumerator, code, status, title) [ERROR_##enumerator] = {code, status, title},
+#include "proto/base/errors.def"
+#undef ERROR
+};
+
+void error_set_list(struct error *error, enum error_code code, const char *format,
+                    va_list arguments) {
+    error->code = code;
+    (void)vsnprintf(error->detail, sizeof error->detail, format, arguments);
+}
+
+bool error_set(struct error *error, enum error_code code, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    error_set_list(error, code, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+const char *error_name(enum error_code code) {
+    return errors[code].name;
+}
+
+const char *error_title(enum error_code code) {
+    return errors[code].title;
+}
+
+int error_status(enum error_code code) {
+    return errors[code].status;
+}

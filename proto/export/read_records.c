@@ -1,0 +1,279 @@
+/* The tables of a graph, which record each value's type, and the small things inside them. */
+#include "proto/base/real.h"
+#include "proto/export/read.h"
+
+enum {
+    /* A longer tensor record is not looked for among the earlier ones. */
+    LONGEST_SHARED_RECORD = 4096
+};
+
+int64_t read_enumerator(struct reader *reader) {
+    const char *at = json_here(&reader->json);
+    int64_t number = json_integer(&reader->json);
+    if (number < 0 || number > UINT8_MAX) {
+        READER_FAIL(reader, at, "Expected the number of an enumerator, from 0 to %d.", UINT8_MAX);
+    }
+    return number;
+}
+
+double read_float(struct reader *reader) {
+    const char *at = json_here(&reader->json);
+    if (json_peek(&reader->json) != '"') {
+        return real_parse(reader->program->scratch, json_number(&reader->json));
+    }
+    struct span word = json_string(&reader->json);
+    if (span_equal(word, SPAN("Infinity")) || span_equal(word, SPAN("-Infinity")) ||
+        span_equal(word, SPAN("NaN"))) {
+        return real_parse(reader->program->scratch, word);
+    }
+    READER_FAIL(reader, at, "Expected a number, \"Infinity\", \"-Infinity\" or \"NaN\".");
+}
+
+const struct device *read_device(struct reader *reader) {
+    static const struct json_field fields[] = {
+        {JSON_KEY("type"), .required = true},
+        {JSON_KEY("index"), .required = false},
+    };
+    struct json *json = &reader->json;
+    struct device device = {.index = -1};
+    struct json_record record;
+    JSON_OPEN_RECORD(json, &record, fields);
+    while (json_next_field(json, &record)) {
+        const char *at = json_here(json);
+        if (record.field == 0) {
+            device.type = json_string(json);
+        } else if (!json_null(json) && (device.index = json_integer(json)) < 0) {
+            READER_FAIL(reader, at, "The index of a device may not be negative.");
+        }
+    }
+    if (!reader->last_device || !device_equal(reader->last_device, &device)) {
+        reader->last_device = COPY_ARRAY(reader->context, struct device, &device, 1);
+    }
+    return reader->last_device;
+}
+
+/* ---- Symbolic scalars ---- */
+
+/* Only an integer is parsed. The text of a float or a boolean just passes through. */
+static sym read_expression(struct reader *reader, enum argument_kind type) {
+    static const struct json_field fields[] = {
+        {JSON_KEY("expr_str"), .required = true},
+        {JSON_KEY("hint"), .required = false},
+    };
+    struct json *json = &reader->json;
+    sym expression = 0;
+    struct argument hint = argument_none();
+    struct json_record record;
+    JSON_OPEN_RECORD(json, &record, fields);
+    while (json_next_field(json, &record)) {
+        const char *at = json_here(json);
+        if (record.field == 1) {
+            hint = json_null(json) ? hint : read_argument(reader, NAMING_MENTIONS);
+        } else if (type != ARGUMENT_INT) {
+            json_skip_string(json);
+        } else if (!sym_parse(reader->program->syms, json_string(json), &expression)) {
+            READER_FAIL(reader, at,
+                        "The symbolic size is not sympy's srepr text, or is nested too deep.");
+        }
+    }
+    if (hint.kind == ARGUMENT_INT && !sym_is_constant(expression)) {
+        sym_set_hint(reader->program->syms, expression, hint.integer);
+    }
+    return expression;
+}
+
+/* A union of an expression and a constant of `type`. */
+static sym read_symbolic(struct reader *reader, enum argument_kind type) {
+    const char *start = json_here(&reader->json);
+    struct span key = json_open_union(&reader->json);
+    sym result = 0;
+    if (span_equal(key, format_argument_keys[type])) {
+        struct argument constant = read_payload(reader, type, NAMING_MENTIONS);
+        if (type == ARGUMENT_INT) {
+            result = sym_is_constant(constant.integer) ? constant.integer
+                                                       : sym_unknown(reader->program->syms);
+        }
+    } else if (span_equal(key, SPAN("as_expr"))) {
+        result = read_expression(reader, type);
+    } else {
+        READER_FAIL(reader, start, "Expected the key \"as_expr\" or \"%.*s\".",
+                    SPAN_ARGS(format_argument_keys[type]));
+    }
+    json_close_union(&reader->json);
+    return result;
+}
+
+/* ---- Tensors ---- */
+
+static sym read_extent(struct reader *reader) {
+    const char *at = json_here(&reader->json);
+    sym extent = read_symbolic(reader, ARGUMENT_INT);
+    bool negative =
+        sym_is_constant(extent) ? extent < 0 : !sym_text(reader->program->syms, extent).size;
+    if (negative) {
+        READER_FAIL(reader, at, "A size, stride or offset must be from 0 to 2^63 - 1.");
+    }
+    return extent;
+}
+
+static uint32_t read_extents(struct reader *reader, sym extents[MAX_RANK]) {
+    struct json *json = &reader->json;
+    uint32_t count = 0;
+    for (bool more = json_first_item(json); more; more = json_next_item(json)) {
+        if (count == MAX_RANK) {
+            json_fail(json, json_here(json), ERROR_RANK_LIMIT,
+                      "A tensor may have at most %d dimensions.", MAX_RANK);
+        }
+        extents[count++] = read_extent(reader);
+    }
+    return count;
+}
+
+enum tensor_field {
+    TENSOR_DTYPE,
+    TENSOR_SIZES,
+    TENSOR_REQUIRES_GRAD,
+    TENSOR_DEVICE,
+    TENSOR_STRIDES,
+    TENSOR_OFFSET,
+    TENSOR_LAYOUT,
+};
+
+static const struct json_field tensor_fields[] = {
+    [TENSOR_DTYPE] = {JSON_KEY("dtype"), .required = true},
+    [TENSOR_SIZES] = {JSON_KEY("sizes"), .required = true},
+    [TENSOR_REQUIRES_GRAD] = {JSON_KEY("requires_grad"), .required = true},
+    [TENSOR_DEVICE] = {JSON_KEY("device"), .required = true},
+    [TENSOR_STRIDES] = {JSON_KEY("strides"), .required = true},
+    [TENSOR_OFFSET] = {JSON_KEY("storage_offset"), .required = true},
+    [TENSOR_LAYOUT] = {JSON_KEY("layout"), .required = true},
+};
+
+static const struct tensor_type *read_new_type(struct reader *reader) {
+    struct json *json = &reader->json;
+    struct tensor_type *type = NEW(reader->context, struct tensor_type);
+    sym sizes[MAX_RANK];
+    sym strides[MAX_RANK] = {0};
+    uint32_t stride_count = 0;
+    struct json_record record;
+    JSON_OPEN_RECORD(json, &record, tensor_fields);
+    while (json_next_field(json, &record)) {
+        switch ((enum tensor_field)record.field) {
+        case TENSOR_DTYPE:
+            type->dtype = (enum dtype)read_enumerator(reader);
+            break;
+        case TENSOR_SIZES:
+            type->rank = read_extents(reader, sizes);
+            break;
+        case TENSOR_REQUIRES_GRAD:
+            type->requires_grad = json_bool(json);
+            break;
+        case TENSOR_DEVICE:
+            type->device = read_device(reader);
+            break;
+        case TENSOR_STRIDES:
+            stride_count = read_extents(reader, strides);
+            break;
+        case TENSOR_OFFSET:
+            type->offset = read_extent(reader);
+            break;
+        case TENSOR_LAYOUT:
+            type->layout = (uint8_t)read_enumerator(reader);
+            break;
+        }
+    }
+    type->recorded = true;
+    type->sizes = COPY_ARRAY(reader->context, sym, sizes, type->rank);
+    type->strides = COPY_ARRAY(reader->context, sym, strides, type->rank);
+    if (type->layout == LAYOUT_STRIDED && stride_count != type->rank) {
+        READER_FAIL(reader, record.start, "The tensor has %u sizes, but %u strides.", type->rank,
+                    stride_count);
+    }
+    if (!tensor_type_is_countable(type)) {
+        READER_FAIL(reader, record.start, "The tensor spans more than 2^63 bytes.");
+    }
+    return type;
+}
+
+/* The text of the next record, if `layout` is its last key. A wrong guess matches no record. */
+static struct span guess_record(struct json *json) {
+    const char *start = json_here(json);
+    size_t left = (size_t)(json->end - start);
+    const char *end = start + (left < LONGEST_SHARED_RECORD ? left : LONGEST_SHARED_RECORD);
+    /* A record has few of this letter, and memchr is several times faster than memmem. */
+    const char *key = memchr(start, 'y', (size_t)(end - start));
+    while (key && !span_starts_with((struct span){key, (size_t)(end - key)}, SPAN("yout\""))) {
+        key = memchr(key + 1, 'y', (size_t)(end - key - 1));
+    }
+    const char *brace = key ? memchr(key, '}', (size_t)(end - key)) : NULL;
+    return (struct span){start, brace ? (size_t)(brace + 1 - start) : 0};
+}
+
+/* A model has thousands of tensors but only dozens of types, so most records need no parsing. */
+static struct known_type *recall_or_read_type(struct reader *reader) {
+    struct span guess = guess_record(&reader->json);
+    uint64_t hash = span_hash(guess);
+    struct table_probe probe = table_probe(&reader->type_index, hash);
+    for (uint32_t index; (index = table_next(&probe));) {
+        if (json_accept(&reader->json, reader->types.items[index - 1]->text)) {
+            return reader->types.items[index - 1];
+        }
+    }
+    struct known_type *known = NEW(reader->program->scratch, struct known_type);
+    known->type = read_new_type(reader);
+    known->text = json_since(&reader->json, guess.data);
+    if (known->text.size == guess.size) {
+        VECTOR_PUSH(reader->program->scratch, &reader->types, known);
+        table_insert(reader->program->scratch, &reader->type_index, hash, reader->types.count);
+    }
+    return known;
+}
+
+/* And they come in the same order in each layer, so most need no search either. */
+static const struct tensor_type *read_type(struct reader *reader) {
+    struct known_type *last = reader->last_type;
+    struct known_type *known = last ? last->successor : NULL;
+    if (!known || !json_accept(&reader->json, known->text)) {
+        known = recall_or_read_type(reader);
+    }
+    if (last) {
+        last->successor = known;
+    }
+    reader->last_type = known;
+    return known->type;
+}
+
+/* ---- Tables ---- */
+
+static void read_record(struct reader *reader, enum value_kind table, struct value *value) {
+    const char *start = json_here(&reader->json);
+    switch (table) {
+    case VALUE_TENSOR:
+        value->type = read_type(reader);
+        return;
+    case VALUE_SYM_INT:
+        value->scalar = read_symbolic(reader, ARGUMENT_INT);
+        break;
+    case VALUE_SYM_FLOAT:
+        read_symbolic(reader, ARGUMENT_FLOAT);
+        break;
+    case VALUE_SYM_BOOL:
+        read_symbolic(reader, ARGUMENT_BOOL);
+        break;
+    case VALUE_CUSTOM_OBJECT:
+        read_payload(reader, ARGUMENT_CUSTOM_OBJECT, NAMING_MENTIONS);
+        break;
+    }
+    value->text = json_since(&reader->json, start);
+}
+
+struct span read_table(struct reader *reader, enum value_kind table) {
+    struct json *json = &reader->json;
+    struct json_object object = json_open_object(json);
+    while (json_next_key(json, &object)) {
+        struct value unused;
+        struct value *value = reader_record(reader, &object, table);
+        read_record(reader, table, value ? value : &unused);
+    }
+    return json_since(json, object.start);
+}

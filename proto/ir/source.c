@@ -1,0 +1,84 @@
+/* Finds a node's line of source in its stack trace, which lists frames outermost first:
+ *
+ *     File "/home/me/model.py", line 41, in forward
+ *         return self.cache.add_(x)
+ */
+#include "proto/base/json.h"
+#include "proto/ir/graph.h"
+
+struct frame {
+    struct span path;
+    struct span line;
+};
+
+static const char *find(struct span text, const char *part) {
+    return memmem(text.data, text.size, part, strlen(part));
+}
+
+static struct span drop(struct span text, size_t count) {
+    return (struct span){text.data + count, text.size - count};
+}
+
+static bool parse_frame(struct span text, struct frame *frame) {
+    static const char before_path[] = "File \"";
+    static const char before_line[] = "\", line ";
+    while (span_starts_with(text, SPAN(" "))) {
+        text = drop(text, 1);
+    }
+    if (!span_starts_with(text, span_of(before_path))) {
+        return false;
+    }
+    text = drop(text, strlen(before_path));
+    const char *quote = find(text, before_line);
+    if (!quote) {
+        return false;
+    }
+    frame->path = (struct span){text.data, (size_t)(quote - text.data)};
+    text = drop(text, frame->path.size + strlen(before_line));
+    size_t digits = 0;
+    while (digits < text.size && text.data[digits] >= '0' && text.data[digits] <= '9') {
+        digits++;
+    }
+    frame->line = (struct span){text.data, digits};
+    return digits > 0;
+}
+
+/* `<eval_with_key>` is code that torch.fx generated. */
+static bool is_in_pytorch(struct span path) {
+    return find(path, "/torch/") || span_starts_with(path, SPAN("torch/")) ||
+           find(path, "\\torch\\") || span_starts_with(path, SPAN("<eval_with_key>"));
+}
+
+static struct span file_name(struct span path) {
+    size_t start = path.size;
+    while (start > 0 && path.data[start - 1] != '/' && path.data[start - 1] != '\\') {
+        start--;
+    }
+    return drop(path, start);
+}
+
+struct span node_source(struct context *context, const struct node *node) {
+    struct json json = json_start(context, node->metadata);
+    if (!node->metadata.size || !json_find(&json, SPAN("stack_trace")) || json_peek(&json) != '"') {
+        return SPAN("");
+    }
+    struct frame chosen = {0};
+    for (struct span trace = json_string(&json); trace.size;) {
+        const char *newline = memrchr(trace.data, '\n', trace.size);
+        struct span line = drop(trace, newline ? (size_t)(newline + 1 - trace.data) : 0);
+        struct frame frame;
+        if (parse_frame(line, &frame)) {
+            if (!is_in_pytorch(frame.path)) {
+                chosen = frame;
+                break;
+            }
+            chosen = chosen.line.size ? chosen : frame;
+        }
+        trace.size -= line.size + (newline != NULL);
+    }
+    if (!chosen.line.size) {
+        return SPAN("");
+    }
+    struct span name = file_name(chosen.path);
+    return context_format(context, "%.*s:%.*s", SPAN_ARGS(name), SPAN_ARGS(chosen.line));
+}

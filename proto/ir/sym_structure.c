@@ -1,0 +1,83 @@
+/* Taking syms apart, and putting them together again with a part replaced. */
+#include "proto/ir/sym_internal.h"
+
+enum sym_operation sym_split(struct sym_table *table, sym s, sym operands[2]) {
+    if (sym_is_constant(s)) {
+        return SYM_CONSTANT;
+    }
+    uint32_t index = sym_as_atom(table, s);
+    if (index) {
+        const struct atom *atom = &table->atoms.items[index];
+        operands[0] = atom->operands[0];
+        operands[1] = atom->operands[1];
+        return atom->operation;
+    }
+    const struct expression *expression = sym_expression(table, s);
+    if (expression->count > 1) {
+        operands[0] = sym_from_terms(table, expression->terms, expression->count - 1);
+        operands[1] = sym_from_terms(table, expression->terms + expression->count - 1, 1);
+        return SYM_ADD;
+    }
+    struct term term = expression->terms[0];
+    if (term.coefficient != 1) {
+        operands[1] = term.coefficient;
+        term.coefficient = 1;
+    } else {
+        operands[1] = table->atoms.items[term.atoms[--term.degree]].self;
+        term.atoms[term.degree] = 0;
+    }
+    operands[0] = sym_from_terms(table, &term, 1);
+    return SYM_MUL;
+}
+
+sym sym_replace_factor(struct sym_table *table, sym s, uint32_t atom, sym to) {
+    struct term room;
+    uint32_t count;
+    const struct term *terms = sym_terms(table, s, &room, &count);
+    sym sum = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        struct term others = {.coefficient = terms[i].coefficient};
+        sym power = 1;
+        for (uint32_t j = 0; j < terms[i].degree; j++) {
+            if (terms[i].atoms[j] == atom) {
+                power = sym_mul(table, power, to);
+            } else {
+                others.atoms[others.degree++] = terms[i].atoms[j];
+            }
+        }
+        sum = sym_add(table, sum, sym_mul(table, power, sym_from_terms(table, &others, 1)));
+    }
+    return sum;
+}
+
+static bool mentions(struct span text, struct span name) {
+    return name.size && text.size && memmem(text.data, text.size, name.data, name.size);
+}
+
+sym sym_substitute(struct sym_table *table, sym s, sym from, sym to) {
+    if (s == from) {
+        return to;
+    }
+    context_poll(table->context);
+    sym operands[2];
+    enum sym_operation operation = sym_split(table, s, operands);
+    if (operation == SYM_OPAQUE) {
+        /* We cannot look inside, so one that may hold the symbol is no longer known. */
+        struct span text = table->atoms.items[sym_as_atom(table, s)].name;
+        struct span name = table->atoms.items[sym_as_atom(table, from)].name;
+        return mentions(text, name) ? sym_unknown(table) : s;
+    }
+    if (operation < SYM_ADD) {
+        return s;
+    }
+    sym a = sym_substitute(table, operands[0], from, to);
+    sym b = sym_substitute(table, operands[1], from, to);
+    if (a == operands[0] && b == operands[1]) {
+        return s;
+    }
+    static sym (*const rebuild[])(struct sym_table *, sym, sym) = {
+        [SYM_ADD] = sym_add, [SYM_MUL] = sym_mul, [SYM_FLOOR_DIV] = sym_floor_div,
+        [SYM_MIN] = sym_min, [SYM_MAX] = sym_max,
+    };
+    return rebuild[operation](table, a, b);
+}
