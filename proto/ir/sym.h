@@ -25,6 +25,12 @@ static inline sym sym_clamped(int64_t number) {
     return number < SYM_LEAST_CONSTANT ? SYM_LEAST_CONSTANT : number;
 }
 
+/* The values that a sym may take, with INT64_MIN and INT64_MAX for no bound. */
+struct sym_interval {
+    int64_t least;
+    int64_t most;
+};
+
 /* Owns the expressions of one program, in the context's arena. */
 struct sym_table;
 
@@ -53,6 +59,10 @@ void sym_set_hint(struct sym_table *table, sym s, int64_t hint);
 /* An entry of `range_constraints`, with INT64_MIN and INT64_MAX for no bound. A name that is no
  * symbol of the table is ignored. */
 void sym_set_range(struct sym_table *table, struct span name, int64_t least, int64_t most);
+
+/* Lowers the maximum of a symbol to `most`, if it was higher. Returns false, and changes nothing,
+ * if `symbol` is not a symbol or `most` is below its minimum. */
+bool sym_limit(struct sym_table *table, sym symbol, int64_t most);
 
 /* ---- Arithmetic ---- */
 
@@ -85,6 +95,13 @@ sym sym_substitute(struct sym_table *table, sym s, sym from, sym to);
 bool sym_proves_at_most(struct sym_table *table, sym a, sym b);
 bool sym_proves_less(struct sym_table *table, sym a, sym b);
 
+/* Holds every value of `s`. It is exact for a symbol, and may be wider for an expression. */
+struct sym_interval sym_range(struct sym_table *table, sym s);
+
+/* The least bound that can be proven for `s`, which for `s - s//2` is below what `sym_range` gives.
+ * Returns false if there is none. */
+bool sym_upper_bound(struct sym_table *table, sym s, int64_t *most);
+
 /* The value in the traced example. There is none for a size that depends on data. */
 bool sym_hint(struct sym_table *table, sym s, int64_t *hint);
 
@@ -103,5 +120,11 @@ enum sym_operation {
 
 /* The outermost operation of `s`. From SYM_ADD on, it has two operands. */
 enum sym_operation sym_split(struct sym_table *table, sym s, sym operands[2]);
+
+/* Walks the symbols of the table in the order in which they were read. `*cursor` starts at 0. */
+bool sym_next_symbol(const struct sym_table *table, uint32_t *cursor, sym *symbol);
+
+/* The name of a symbol, such as "s0"; empty for any other sym. */
+struct span sym_name(struct sym_table *table, sym symbol);
 
 #endif

@@ -6,7 +6,10 @@ enum {
     MAX_CASE_DEPTH = 3
 };
 
-static const struct interval everything = {INT64_MIN, INT64_MAX};
+/* Small enough that a proof can scale it by a divisor. */
+#define LARGEST_SEARCHED_BOUND (INT64_C(1) << 40)
+
+static const struct sym_interval everything = {INT64_MIN, INT64_MAX};
 
 /* ---- Interval arithmetic. A bound that overflows is no bound. ---- */
 
@@ -38,10 +41,10 @@ static int64_t multiply_bounds(int64_t a, int64_t b) {
     return product;
 }
 
-static struct interval multiply_intervals(struct interval a, struct interval b) {
+static struct sym_interval multiply_intervals(struct sym_interval a, struct sym_interval b) {
     int64_t corners[] = {multiply_bounds(a.least, b.least), multiply_bounds(a.least, b.most),
                          multiply_bounds(a.most, b.least), multiply_bounds(a.most, b.most)};
-    struct interval product = {corners[0], corners[0]};
+    struct sym_interval product = {corners[0], corners[0]};
     for (size_t i = 1; i < 4; i++) {
         product.least = smaller(product.least, corners[i]);
         product.most = larger(product.most, corners[i]);
@@ -49,48 +52,47 @@ static struct interval multiply_intervals(struct interval a, struct interval b) 
     return product;
 }
 
-static struct interval divide_intervals(struct interval a, struct interval b) {
+static struct sym_interval divide_intervals(struct sym_interval a, struct sym_interval b) {
     if (b.least < 1) {
         return everything;
     }
     int64_t least = floor_divide(a.least, a.least < 0 ? b.least : b.most);
     int64_t most = floor_divide(a.most, a.most < 0 ? b.most : b.least);
-    return (struct interval){unbounded(a.least) ? INT64_MIN : least,
-                             unbounded(a.most) ? INT64_MAX : most};
+    return (struct sym_interval){unbounded(a.least) ? INT64_MIN : least,
+                                 unbounded(a.most) ? INT64_MAX : most};
 }
 
-static struct interval bounds_of(struct sym_table *table, sym s);
-
-static struct interval bounds_of_atom(struct sym_table *table, uint32_t index) {
+static struct sym_interval bounds_of_atom(struct sym_table *table, uint32_t index) {
     struct atom *atom = &table->atoms.items[index];
     if (atom->operation < SYM_ADD || atom->bounds_epoch == table->epoch) {
         return atom->bounds;
     }
-    struct interval a = bounds_of(table, atom->operands[0]);
-    struct interval b = bounds_of(table, atom->operands[1]);
+    struct sym_interval a = sym_range(table, atom->operands[0]);
+    struct sym_interval b = sym_range(table, atom->operands[1]);
     if (atom->operation == SYM_FLOOR_DIV) {
         atom->bounds = divide_intervals(a, b);
     } else if (atom->operation == SYM_MIN) {
-        atom->bounds = (struct interval){smaller(a.least, b.least), smaller(a.most, b.most)};
+        atom->bounds = (struct sym_interval){smaller(a.least, b.least), smaller(a.most, b.most)};
     } else {
-        atom->bounds = (struct interval){larger(a.least, b.least), larger(a.most, b.most)};
+        atom->bounds = (struct sym_interval){larger(a.least, b.least), larger(a.most, b.most)};
     }
     atom->bounds_epoch = table->epoch;
     return atom->bounds;
 }
 
 /* With `shifted`, an atom with a positive least value stands for its excess over that value. */
-static struct interval bounds_of_terms(struct sym_table *table, sym s, bool shifted) {
+static struct sym_interval bounds_of_terms(struct sym_table *table, sym s, bool shifted) {
     struct term room;
     uint32_t count;
     const struct term *terms = sym_terms(table, s, &room, &count);
-    struct interval sum = {0, 0};
+    struct sym_interval sum = {0, 0};
     for (uint32_t i = 0; i < count; i++) {
-        struct interval product = {terms[i].coefficient, terms[i].coefficient};
+        struct sym_interval product = {terms[i].coefficient, terms[i].coefficient};
         for (uint32_t j = 0; j < terms[i].degree; j++) {
-            struct interval factor = bounds_of_atom(table, terms[i].atoms[j]);
+            struct sym_interval factor = bounds_of_atom(table, terms[i].atoms[j]);
             if (shifted && factor.least > 0) {
-                factor = (struct interval){0, add_bounds(factor.most, -factor.least, INT64_MAX)};
+                factor =
+                    (struct sym_interval){0, add_bounds(factor.most, -factor.least, INT64_MAX)};
             }
             product = multiply_intervals(product, factor);
         }
@@ -100,7 +102,7 @@ static struct interval bounds_of_terms(struct sym_table *table, sym s, bool shif
     return sum;
 }
 
-static struct interval bounds_of(struct sym_table *table, sym s) {
+struct sym_interval sym_range(struct sym_table *table, sym s) {
     return bounds_of_terms(table, s, false);
 }
 
@@ -143,7 +145,7 @@ static bool nonnegative_by_cases(struct sym_table *table, sym s, uint32_t index,
     if (sym_add(table, rest, sym_mul(table, slope, atom.self)) != s) {
         return false;
     }
-    struct interval slopes = bounds_of(table, slope);
+    struct sym_interval slopes = sym_range(table, slope);
     bool rises = slopes.least >= 0;
     bool falls = slopes.most <= 0;
     if (atom.operation == SYM_FLOOR_DIV) {
@@ -165,7 +167,7 @@ static bool nonnegative_by_cases(struct sym_table *table, sym s, uint32_t index,
 }
 
 static bool nonnegative(struct sym_table *table, sym s, uint32_t depth) {
-    struct interval bounds = bounds_of(table, s);
+    struct sym_interval bounds = sym_range(table, s);
     if (bounds.least >= 0 || bounds.most < 0) {
         return bounds.least >= 0 && bounds.most >= 0;
     }
@@ -197,16 +199,58 @@ bool sym_proves_less(struct sym_table *table, sym a, sym b) {
     return nonnegative(table, sym_sub(table, sym_sub(table, b, a), 1), MAX_CASE_DEPTH);
 }
 
+/* Whether a term falls as another rises, which intervals cannot see. */
+static bool has_opposed_terms(const struct expression *expression) {
+    bool rises = false;
+    bool falls = false;
+    for (uint32_t i = 0; i < expression->count && expression->terms[i].degree; i++) {
+        rises |= expression->terms[i].coefficient > 0;
+        falls |= expression->terms[i].coefficient < 0;
+    }
+    return rises && falls;
+}
+
+bool sym_upper_bound(struct sym_table *table, sym s, int64_t *most) {
+    *most = sym_range(table, s).most;
+    if (sym_is_constant(s) || !has_opposed_terms(sym_expression(table, s))) {
+        return !unbounded(*most);
+    }
+    /* Bisect. `*most` only ever takes a value that was proven. */
+    int64_t low = larger(sym_range(table, s).least, -LARGEST_SEARCHED_BOUND);
+    int64_t high = smaller(*most, LARGEST_SEARCHED_BOUND);
+    while (low < high) {
+        int64_t middle = low + (high - low) / 2;
+        if (sym_proves_at_most(table, s, middle)) {
+            *most = high = middle;
+        } else {
+            low = middle + 1;
+        }
+    }
+    return !unbounded(*most);
+}
+
+/* ---- Ranges of symbols ---- */
+
+bool sym_limit(struct sym_table *table, sym symbol, int64_t most) {
+    struct atom *atom = &table->atoms.items[sym_as_atom(table, symbol)];
+    if (atom->operation != SYM_SYMBOL || most < atom->bounds.least) {
+        return false;
+    }
+    atom->bounds.most = smaller(atom->bounds.most, most);
+    table->epoch++;
+    return true;
+}
+
 void sym_set_range(struct sym_table *table, struct span name, int64_t least, int64_t most) {
     uint32_t index = sym_find_named(table, SYM_SYMBOL, name);
     if (!index) {
         return;
     }
-    struct interval *bounds = &table->atoms.items[index].bounds;
+    struct sym_interval *bounds = &table->atoms.items[index].bounds;
     /* PyTorch records a lower bound of 2 for a size that has none, and then lets 1 through. */
     bool only_nominal = least == 2 && bounds->least == 1;
-    struct interval narrowed = {only_nominal ? 1 : larger(bounds->least, least),
-                                smaller(bounds->most, most)};
+    struct sym_interval narrowed = {only_nominal ? 1 : larger(bounds->least, least),
+                                    smaller(bounds->most, most)};
     if (narrowed.least <= narrowed.most) {
         *bounds = narrowed;
         table->epoch++;

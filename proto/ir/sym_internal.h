@@ -27,19 +27,13 @@ struct polynomial {
     struct term terms[MAX_TERMS];
 };
 
-/* INT64_MIN and INT64_MAX stand for no bound. */
-struct interval {
-    int64_t least;
-    int64_t most;
-};
-
 struct atom {
     enum sym_operation operation;
     sym operands[2];
     struct span name; /* of a symbol; the text of a function; empty for an unknown */
     sym self;
     uint32_t depth;
-    struct interval bounds;
+    struct sym_interval bounds;
     uint32_t bounds_epoch; /* of the table, when `bounds` was derived from the operands */
 };
 

@@ -30,6 +30,21 @@ enum sym_operation sym_split(struct sym_table *table, sym s, sym operands[2]) {
     return SYM_MUL;
 }
 
+bool sym_next_symbol(const struct sym_table *table, uint32_t *cursor, sym *symbol) {
+    while (++*cursor < table->atoms.count) {
+        if (table->atoms.items[*cursor].operation == SYM_SYMBOL) {
+            *symbol = table->atoms.items[*cursor].self;
+            return true;
+        }
+    }
+    return false;
+}
+
+struct span sym_name(struct sym_table *table, sym symbol) {
+    const struct atom *atom = &table->atoms.items[sym_as_atom(table, symbol)];
+    return atom->operation == SYM_SYMBOL ? atom->name : SPAN("");
+}
+
 sym sym_replace_factor(struct sym_table *table, sym s, uint32_t atom, sym to) {
     struct term room;
     uint32_t count;

@@ -93,6 +93,51 @@ static void proves_what_holds_for_all_sizes(struct context *context) {
     }
 }
 
+static void upper_bounds_are_tight(struct context *context) {
+    static const struct {
+        const char *size;
+        int64_t most; /* -1 for none */
+    } sizes[] = {
+        {"7", 7},
+        {S, 64},
+        {T, -1},
+        {"Add(FloorDiv(Add(" S ", -1), 2), 1)", 32},
+        {"Mul(3, " S ", " S ")", 3 * 64 * 64},
+        {"Min(" S ", " T ")", 64},
+        {"Max(" S ", 100)", 100},
+        {"Max(" S ", " T ")", -1},
+        {"Add(70, Mul(-1, " S "))", 67},
+        {"Add(" S ", Mul(-1, FloorDiv(" S ", 2)))", 32},
+        {"Add(" S ", Mul(-1, Min(" S ", 10)))", 54},
+        {"Mod(" T ", 4)", 3},
+    };
+    struct sym_table *syms = sym_table_create(context);
+    parse(syms, S);
+    sym_set_range(syms, SPAN("s"), 3, 64);
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
+        int64_t most;
+        bool bounded = sym_upper_bound(syms, parse(syms, sizes[i].size), &most);
+        assert_int_equal(bounded ? most : -1, sizes[i].most);
+    }
+}
+
+static void symbols_can_be_listed_and_limited(struct context *context) {
+    struct sym_table *syms = sym_table_create(context);
+    sym half = parse(syms, "FloorDiv(Add(" S ", " T "), 2)");
+    uint32_t cursor = 0;
+    uint32_t count = 0;
+    for (sym symbol; sym_next_symbol(syms, &cursor, &symbol); count++) {
+        assert_span_equal(context, sym_name(syms, symbol), count ? "t" : "s");
+        assert_false(sym_limit(syms, symbol, 0));
+        assert_int_equal(sym_range(syms, half).most, INT64_MAX);
+        assert_true(sym_limit(syms, symbol, 10) && sym_limit(syms, symbol, 20));
+    }
+    assert_int_equal(count, 2);
+    assert_int_equal(sym_range(syms, half).most, 10);
+    assert_false(sym_limit(syms, half, 5));
+    assert_int_equal(sym_name(syms, half).size, 0);
+}
+
 static void reads_and_writes_text(struct context *context) {
     struct sym_table *syms = sym_table_create(context);
     const char *text =
@@ -221,7 +266,10 @@ static void agrees_with_plain_arithmetic(struct context *context) {
         bool at_most = sym_proves_at_most(world.syms, a.symbolic, b.symbolic);
         bool less = sym_proves_less(world.syms, a.symbolic, b.symbolic);
         proofs += at_most;
+        int64_t most;
+        bool bounded = sym_upper_bound(world.syms, a.symbolic, &most);
         for (int point = 0; point < POINTS; point++) {
+            assert_true(!bounded || a.values[point] <= most);
             if ((at_most && a.values[point] > b.values[point]) ||
                 (less && a.values[point] >= b.values[point])) {
                 fail_msg("Trial %d: %s is not below %s", trial,
@@ -240,6 +288,8 @@ int main(void) {
         SANDBOX_TEST(overflow_gives_an_unknown),
         SANDBOX_TEST(a_size_too_large_to_expand_is_known_by_its_text),
         SANDBOX_TEST(proves_what_holds_for_all_sizes),
+        SANDBOX_TEST(upper_bounds_are_tight),
+        SANDBOX_TEST(symbols_can_be_listed_and_limited),
         SANDBOX_TEST(reads_and_writes_text),
         SANDBOX_TEST(agrees_with_plain_arithmetic),
     };
