@@ -74,6 +74,9 @@ value_id emit_call(struct builder *builder, enum op_id id, const struct argument
 /* Notes the sizes that a value makes available. */
 void builder_note_value(struct builder *builder, value_id id);
 
+/* The reverse, for a value whose node is taken back. */
+void builder_forget_value(struct builder *builder, value_id id);
+
 bool builder_can_compute(struct builder *builder, sym size);
 bool builder_can_compute_all(struct builder *builder, const sym *sizes, uint32_t count);
 
