@@ -1,21 +1,23 @@
 #include "passes/ops/bind.h"
 
+#include "passes/ops/unknown.h"
+
 #define KIND(name) (1U << ARGUMENT_##name)
 
 enum {
     INTEGERS = KIND(INT) | KIND(SYM_INT) | KIND(BOOL) | KIND(SYM_BOOL),
-    NUMBERS = INTEGERS | KIND(FLOAT) | KIND(SYM_FLOAT) | KIND(COMPLEX),
+    SCALARS = INTEGERS | KIND(LARGE_INT) | KIND(FLOAT) | KIND(SYM_FLOAT) | KIND(COMPLEX),
     ENUMERATORS = KIND(DTYPE) | KIND(LAYOUT) | KIND(MEMORY_FORMAT),
 };
 
 /* PyTorch converts between numbers freely, and wraps a number that is given for a tensor. */
 static const uint32_t accepted_kinds[] = {
     [TYPE_OTHER] = ~KIND(GRAPH),
-    [TYPE_TENSOR] = KIND(TENSOR) | NUMBERS,
+    [TYPE_TENSOR] = KIND(TENSOR) | SCALARS,
     [TYPE_INT] = INTEGERS | ENUMERATORS,
-    [TYPE_FLOAT] = NUMBERS,
+    [TYPE_FLOAT] = SCALARS,
     [TYPE_BOOL] = INTEGERS,
-    [TYPE_SCALAR] = NUMBERS | KIND(TENSOR),
+    [TYPE_SCALAR] = SCALARS | KIND(TENSOR),
     [TYPE_STRING] = KIND(STRING),
     [TYPE_DTYPE] = KIND(DTYPE) | KIND(INT),
     [TYPE_LAYOUT] = KIND(LAYOUT) | KIND(INT),
@@ -40,7 +42,7 @@ static bool argument_fits(const struct argument *argument, const struct paramete
     }
     for (uint32_t i = 0; i < argument->count; i++) {
         const struct argument *item = &argument->items[i];
-        bool number_for_tensor = parameter->type == TYPE_TENSOR && (NUMBERS >> item->kind & 1);
+        bool number_for_tensor = parameter->type == TYPE_TENSOR && (SCALARS >> item->kind & 1);
         if (number_for_tensor || !item_fits(item, parameter->type, parameter->items_optional)) {
             return false;
         }
@@ -174,15 +176,6 @@ static void arrange_arguments(struct program *program, struct node *node) {
     }
 }
 
-static _Noreturn void refuse_unknown(const struct program *program, const struct node *node) {
-    bool takes_schema = span_starts_with(node->target, SPAN("torch.ops.")) &&
-                        !span_starts_with(node->target, SPAN("torch.ops.higher_order."));
-    node_fail(program, node, ERROR_UNKNOWN_OPERATOR,
-              "We do not know what %.*s writes or aliases. %s", SPAN_ARGS(node->target),
-              takes_schema ? "Send its schema, str(operator._schema), in `op_schemas`."
-                           : "Export the program without it, or run its decomposition first.");
-}
-
 static void refuse_unknown_arguments(const struct program *program, const struct node *node,
                                      const struct argument *arguments, uint32_t count) {
     for (uint32_t i = 0; i < count; i++) {
@@ -216,7 +209,7 @@ static void bind_graph(struct program *program, struct graph *graph,
         const struct op *op = registry_find(program->context, registry, node->target);
         if (!tolerate_unknown) {
             if (!op) {
-                refuse_unknown(program, node);
+                refuse_unknown_operators(program, registry, node);
             }
             refuse_unknown_arguments(program, node, node->arguments, node->argument_count);
             refuse_unknown_arguments(program, node, node->results, node->result_count);

@@ -57,7 +57,7 @@ def is_out(argument: torch.Argument) -> bool:
 
 
 def inputs(schema: Schema) -> dict[str, str]:
-    """The type of each parameter that a twin must have too. Some twins call `self` `input`."""
+    """The type of each parameter that a variant must have too. Some variants call `self` `input`."""
     return {
         "self" if a.name == "input" else a.name: str(a.type)
         for a in schema.arguments
@@ -65,35 +65,35 @@ def inputs(schema: Schema) -> dict[str, str]:
     }
 
 
-def takes_the_same(writer: Schema, twin: Schema) -> bool:
-    ours, theirs = inputs(writer), inputs(twin)
+def takes_the_same(writer: Schema, variant: Schema) -> bool:
+    ours, theirs = inputs(writer), inputs(variant)
     return ours.items() <= theirs.items() and all(n in TENSOR_OPTIONS for n in theirs.keys() - ours)
 
 
-def gives_the_same(writer: Schema, twin: Schema) -> bool:
-    """A twin returns what the writer does, and then whatever else the writer writes."""
+def gives_the_same(writer: Schema, variant: Schema) -> bool:
+    """A variant returns what the writer does, and then whatever else the writer writes."""
     returned = sum(r.alias_info is not None for r in writer.returns)
     written = sum(map(is_written, writer.arguments))
-    return len(twin.returns) == len(writer.returns) + written - returned
+    return len(variant.returns) == len(writer.returns) + written - returned
 
 
-def out_of_place_twin(writer: Schema, by_name: dict[str, list[Schema]]) -> Schema | None:
+def functional_variant(writer: Schema, by_name: dict[str, list[Schema]]) -> Schema | None:
     name = writer.name
     if name.startswith("aten::__i") and name.endswith("__"):
         name = name.replace("__i", "__", 1)
     elif not name.endswith("__"):
         name = name.removesuffix("_")
     candidates = [
-        twin
-        for twin in by_name[name] + by_name[f"{name}_functional"]
-        if not twin.is_mutable and takes_the_same(writer, twin) and gives_the_same(writer, twin)
+        variant
+        for variant in by_name[name] + by_name[f"{name}_functional"]
+        if not variant.is_mutable and takes_the_same(writer, variant) and gives_the_same(writer, variant)
     ]
-    return min(candidates, key=lambda twin: len(twin.arguments), default=None)
+    return min(candidates, key=lambda variant: len(variant.arguments), default=None)
 
 
 def copy_variant(view: Schema, by_name: dict[str, list[Schema]]) -> Schema | None:
-    twins = [t for t in by_name[f"{view.name}_copy"] if not t.is_mutable]
-    return next((t for t in twins if inputs(t) == inputs(view)), None)
+    variants = [t for t in by_name[f"{view.name}_copy"] if not t.is_mutable]
+    return next((t for t in variants if inputs(t) == inputs(view)), None)
 
 
 # ---- The dtypes of results, found by calling operators on small tensors ----
@@ -180,18 +180,18 @@ def table_lines() -> Iterator[str]:
     by_name: dict[str, list[Schema]] = defaultdict(list)
     for schema in schemas:
         by_name[schema.name].append(schema)
-    twins = {full_name(s): out_of_place_twin(s, by_name) for s in schemas if s.is_mutable}
-    stand_ins = {full_name(twin) for twin in twins.values() if twin}
+    variants = {full_name(s): functional_variant(s, by_name) for s in schemas if s.is_mutable}
+    stand_ins = {full_name(variant) for variant in variants.values() if variant}
     for schema in schemas:
         tags = {tag.name for tag in overload(schema).tags}
         facts = [fact for tag, fact in TAGS.items() if tag in tags]
         if "random" in facts:
             facts += [f"when={a.name}" for a in schema.arguments if a.name in RANDOM_SWITCHES][:1]
-        if twin := twins.get(full_name(schema)):
-            facts.append(f"twin={full_name(twin)}")
+        if variant := variants.get(full_name(schema)):
+            facts.append(f"functional={full_name(variant)}")
         is_view = not schema.is_mutable and any(r.alias_info for r in schema.returns)
-        if is_view and (twin := copy_variant(schema, by_name)):
-            facts.append(f"copy={full_name(twin)}")
+        if is_view and (variant := copy_variant(schema, by_name)):
+            facts.append(f"copy={full_name(variant)}")
         if full_name(schema) in stand_ins and not is_view:
             facts += dtype_facts(schema)
         yield " | ".join([str(schema).removeprefix("aten::"), " ".join(facts)]).rstrip(" |")

@@ -1,12 +1,13 @@
-/* Reads the three tables beside this file. A line holds an operator, then ` | ` and its facts:
+/* Reads the tables beside this file. A line holds an operator, then ` | ` and its facts:
  *
  *   a word from `flag_words`   sets that flag
- *   twin=NAME, copy=NAME       its out-of-place twin; its `_copy` twin
+ *   functional=NAME            its functional variant
+ *   copy=NAME                  its `_copy` variant
  *   writes=A,B                 parameters that it writes although the schema does not say so
  *   when=PARAMETER             it draws, or does those writes, only if this is true or nonzero
  *   dtype=RULES                the dtypes of its results; see result_dtype.c
  *
- * aten.txt gives whole schemas, and the other two only names. */
+ * aten.txt and libraries.txt give whole schemas, and the other two only names. */
 #include "passes/ops/registry.h"
 
 #define EMBED(symbol, path)                                                                        \
@@ -14,6 +15,7 @@
     extern const char symbol[] // NOLINT(bugprone-macro-parentheses)
 
 EMBED(aten_table, "passes/ops/aten.txt");
+EMBED(library_table, "passes/ops/libraries.txt");
 EMBED(builtin_table, "passes/ops/builtins.txt");
 EMBED(correction_table, "passes/ops/corrections.txt");
 
@@ -95,7 +97,10 @@ static struct op *find(struct context *context, const struct registry *registry,
                        struct span target) {
     uint64_t hash = span_hash(target);
     struct op *op = registry->inherited ? find_in(registry->inherited, target, hash) : NULL;
-    op = op ? op : find_in(registry->own, target, hash);
+    if (!op || op_has(op, OP_IS_CUSTOM)) {
+        struct op *own = find_in(registry->own, target, hash);
+        op = own ? own : op;
+    }
     const struct op_source *source = op ? NULL : find_source(registry, target);
     return source ? load(context, registry, source) : op;
 }
@@ -171,7 +176,7 @@ struct registry *registry_extend(struct context *context, const struct registry 
     return registry;
 }
 
-void registry_add_custom(struct context *context, struct registry *registry, struct span schema) {
+static struct op custom_op(struct context *context, struct span schema) {
     struct op op = op_from_schema(context, schema);
     op.flags |= OP_IS_CUSTOM;
     if (!op.schema.space.size) {
@@ -179,7 +184,20 @@ void registry_add_custom(struct context *context, struct registry *registry, str
                      "The schema of %.*s must begin with its namespace, as in mylib::%.*s.",
                      SPAN_ARGS(op.schema.name), SPAN_ARGS(op.schema.name));
     }
-    if (!find(context, registry, op.target)) {
+    return op;
+}
+
+/* The caller may have another release of a library than the one that libraries.txt describes. */
+static bool is_outdated_by(const struct registry *registry, const struct op *known,
+                           const struct op *given) {
+    return op_has(known, OP_IS_CUSTOM) && !span_equal(known->schema.text, given->schema.text) &&
+           !find_in(registry->own, known->target, span_hash(known->target));
+}
+
+void registry_add_custom(struct context *context, struct registry *registry, struct span schema) {
+    struct op op = custom_op(context, schema);
+    const struct op *known = find(context, registry, op.target);
+    if (!known || is_outdated_by(registry, known, &op)) {
         add(context, registry->own, op);
     }
 }
@@ -222,14 +240,14 @@ static void apply_facts(struct context *context, const struct registry *registry
     while (facts.size) {
         struct span value = take_until(&facts, ' ');
         struct span key = take_until(&value, '=');
-        if (span_equal(key, SPAN("twin"))) {
+        if (span_equal(key, SPAN("functional"))) {
             op->functional_variant = find_by_name(context, registry, value);
         } else if (span_equal(key, SPAN("dtype"))) {
             op->dtype_rules = value;
         } else if (span_equal(key, SPAN("copy"))) {
-            struct op *twin = find_by_name(context, registry, value);
-            twin->flags |= OP_IS_VIEW_COPY | OP_ONLY_MOVES;
-            op->copy_variant = twin;
+            struct op *variant = find_by_name(context, registry, value);
+            variant->flags |= OP_IS_VIEW_COPY | OP_ONLY_MOVES;
+            op->copy_variant = variant;
         } else if (span_equal(key, SPAN("when"))) {
             op->switch_parameter = parameter_of(context, op, value) + 1;
         } else if (span_equal(key, SPAN("writes"))) {
@@ -276,7 +294,7 @@ static void index_aten(struct context *context, struct registry *registry) {
         table_insert(context, &registry->sources_by_name,
                      span_hash(registry->sources.items[i].name), i + 1);
     }
-    /* These cannot wait: they share kernels with their twins. */
+    /* These cannot wait: they share kernels with their variants. */
     for (uint32_t i = 0; i < registry->sources.count; i++) {
         source = registry->sources.items[i];
         if (has_fact(source.facts, SPAN("copy=")) || has_fact(source.facts, SPAN("rebinds"))) {
@@ -293,6 +311,9 @@ struct registry *registry_create(struct context *context) {
     for (struct span table = span_of(builtin_table); next_entry(&table, &head, &facts);) {
         struct op *op = add(context, registry->own, (struct op){.target = head, .name = head});
         apply_facts(context, registry, op, facts);
+    }
+    for (struct span table = span_of(library_table); next_entry(&table, &head, &facts);) {
+        add(context, registry->own, custom_op(context, head));
     }
     for (struct span table = span_of(correction_table); next_entry(&table, &head, &facts);) {
         apply_facts(context, registry, registry_edit(context, registry, head), facts);

@@ -31,12 +31,13 @@ struct registry {
     const struct kernel *fallbacks[KEY_COUNT];
 };
 
-/* ATen and the builtins, with no kernels yet, in the context's arena. */
+/* ATen, the builtins and the known libraries, with no kernels yet, in the context's arena. */
 struct registry *registry_create(struct context *context);
 
 struct registry *registry_extend(struct context *context, const struct registry *parent);
 
-/* Adds an operator by its schema. One that we already know keeps what we know. */
+/* Adds an operator by its schema, which must outlive the registry. One that is known already keeps
+ * what we know, unless it is from libraries.txt and has another schema there. */
 void registry_add_custom(struct context *context, struct registry *registry, struct span schema);
 
 /* By its target in a graph; NULL if unknown. */

@@ -65,6 +65,7 @@ static enum dtype number_dtype(const struct argument *argument) {
     case ARGUMENT_SYM_BOOL:
         return DTYPE_BOOL;
     case ARGUMENT_INT:
+    case ARGUMENT_LARGE_INT:
     case ARGUMENT_SYM_INT:
         return DTYPE_INT64;
     case ARGUMENT_FLOAT:

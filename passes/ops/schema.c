@@ -282,7 +282,7 @@ static void read_results(struct parser *parser, struct schema *schema) {
 
 struct schema schema_parse(struct context *context, struct span text) {
     struct parser parser = {context, text.data ? text : SPAN(""), 0};
-    struct schema schema = {.name = read_name(&parser)};
+    struct schema schema = {.text = text, .name = read_name(&parser)};
     if (accept(&parser, ':')) {
         expect(&parser, ':');
         schema.space = schema.name;

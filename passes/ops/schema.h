@@ -38,6 +38,7 @@ struct parameter {
 
 /* Points into the text that it was read from. */
 struct schema {
+    struct span text;
     struct span space;    /* "aten"; empty if the text names none */
     struct span name;     /* "add" */
     struct span overload; /* "Tensor"; empty for the default */
