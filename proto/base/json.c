@@ -64,30 +64,48 @@ struct span json_number(struct json *json) {
     return json_since(json, start);
 }
 
-int64_t json_integer(struct json *json) {
-    bool negative = json_peek(json) == '-';
-    /* Most are one digit. */
-    if (json->end - json->at > 1 && at_digit(json) && (json->at[1] == ',' || json->at[1] == '}')) {
-        return *json->at++ - '0';
-    }
-    if (!negative && !at_digit(json)) {
+/* Tools that hold every number as a double write 2^63 - 1, the end of an open slice, like this. */
+#define ROUNDED_INT64_MAX "9223372036854776000"
+
+static _Noreturn void fail_rounded(const struct json *json, struct span text, const char *problem) {
+    json_fail(json, text.data, ERROR_INVALID_PROGRAM,
+              "%s A tool that rounds large integers, such as jq or JavaScript, may have saved this "
+              "file. Send the JSON as PyTorch wrote it.",
+              problem);
+}
+
+uint64_t json_magnitude(struct json *json, bool *negative) {
+    *negative = json_peek(json) == '-';
+    if (!*negative && !at_digit(json)) {
         json_mismatch(json, "an integer");
     }
     struct span text = json_number(json);
-    int64_t number = 0;
-    for (size_t i = negative; i < text.size; i++) {
+    uint64_t magnitude = 0;
+    bool fits = true;
+    for (size_t i = *negative; i < text.size; i++) {
         int digit = text.data[i] - '0';
         if (digit < 0 || digit > 9) {
-            json_fail(json, text.data, ERROR_INVALID_PROGRAM,
-                      "Expected an integer, with no fraction or exponent.");
+            fail_rounded(json, text, "Expected an integer, with no fraction or exponent.");
         }
-        if (__builtin_mul_overflow(number, 10, &number) ||
-            __builtin_add_overflow(number, negative ? -digit : digit, &number)) {
-            json_fail(json, text.data, ERROR_INVALID_PROGRAM,
-                      "The integer does not fit in 64 bits with a sign.");
-        }
+        fits &= !__builtin_mul_overflow(magnitude, 10, &magnitude) &&
+                !__builtin_add_overflow(magnitude, digit, &magnitude);
     }
-    return number;
+    if (!fits || (*negative && magnitude > (uint64_t)INT64_MAX + 1) ||
+        span_equal(text, SPAN(ROUNDED_INT64_MAX))) {
+        fail_rounded(json, text, "The integer does not fit in 64 bits with a sign.");
+    }
+    return magnitude;
+}
+
+int64_t json_integer(struct json *json) {
+    const char *start = json_here(json);
+    bool negative;
+    uint64_t magnitude = json_magnitude(json, &negative);
+    if (!negative && magnitude > INT64_MAX) {
+        fail_rounded(json, json_since(json, start),
+                     "The integer does not fit in 64 bits with a sign.");
+    }
+    return (int64_t)(negative ? 0 - magnitude : magnitude);
 }
 
 bool json_null(struct json *json) {

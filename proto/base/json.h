@@ -106,6 +106,9 @@ bool json_null(struct json *json);
 bool json_bool(struct json *json);
 int64_t json_integer(struct json *json);
 
+/* An integer from -2^63 to 2^64 - 1. */
+uint64_t json_magnitude(struct json *json, bool *negative);
+
 /* The text of any number. */
 struct span json_number(struct json *json);
 

@@ -184,8 +184,22 @@ static uint32_t find_key(const struct span *keys, uint32_t count, struct span ke
     return index;
 }
 
+/* Only an argument of its own can be a Scalar; items of lists and sizes have 64 bits with a sign.
+ */
+static struct argument read_scalar_integer(struct json *json) {
+    bool negative;
+    uint64_t magnitude = json_magnitude(json, &negative);
+    if (!negative && magnitude > INT64_MAX) {
+        return (struct argument){.kind = ARGUMENT_LARGE_INT, .large = magnitude};
+    }
+    return argument_int((int64_t)(negative ? 0 - magnitude : magnitude));
+}
+
 static struct argument read_by_key(struct reader *reader, struct span key, enum naming naming) {
     uint32_t kind = find_key(format_argument_keys, ARGUMENT_KIND_COUNT, key);
+    if (kind == ARGUMENT_INT) {
+        return read_scalar_integer(&reader->json);
+    }
     if (kind < ARGUMENT_KIND_COUNT) {
         return read_payload(reader, kind, naming);
     }

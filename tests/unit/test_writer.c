@@ -44,7 +44,6 @@ static void types_that_differ_in_one_thing_get_their_own_records(struct context 
     for (int difference = 0; difference < 4; difference++) {
         struct program *program = request_read(context, body).program;
         struct tensor_type plain = *program_type(program, 1);
-        plain.text = SPAN("");
         struct tensor_type other = plain;
         const sym strides[] = {1, 2};
         const struct device device = {SPAN("cuda"), 1};
