@@ -14,7 +14,12 @@ import torch
 
 Schema = torch.FunctionSchema
 
-TAGS = {"pointwise": "pointwise", "nondeterministic_seeded": "random", "inplace_view": "rebinds"}
+TAGS = {
+    "core": "core",
+    "pointwise": "pointwise",
+    "nondeterministic_seeded": "random",
+    "inplace_view": "rebinds",
+}
 # A random operator that has one of these parameters draws nothing while it is false or zero.
 RANDOM_SWITCHES = ("dropout_p", "train", "training")
 # A factory has these and its `out=` form does not.

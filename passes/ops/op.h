@@ -34,7 +34,8 @@ enum op_flag {
     OP_IS_UNSUPPORTED = 1 << 16,
     OP_FILLS = 1 << 17, /* takes only the type of its first operand, and none of its elements */
     OP_ONLY_MOVES =
-        1 << 18, /* its results only hold elements of its operands, moved or converted */
+        1 << 18,          /* its results only hold elements of its operands, moved or converted */
+    OP_IS_CORE = 1 << 24, /* PyTorch tags it as part of Core ATen */
 };
 
 /* What a kernel can tell of an operator. See dispatch.h. */
@@ -42,6 +43,8 @@ enum dispatch_key {
     KEY_VIEW,          /* the steps from an operand to a result; see view.h */
     KEY_FUNCTIONALIZE, /* how to do without its writes and aliases */
     KEY_ELEMENT,       /* which element of an operand a result's element is, for the checker */
+    KEY_INFER,         /* the sizes and dtypes of its results; see infer.h */
+    KEY_DECOMPOSE,     /* how to compute it from other operators; see rewrite/emit.h */
     KEY_COUNT,
 };
 

@@ -29,6 +29,7 @@ static const struct {
     const char *word;
     enum op_flag flag;
 } flag_words[] = {
+    {"core", OP_IS_CORE},
     {"pointwise", OP_IS_POINTWISE},
     {"promotes", OP_PROMOTES},
     {"random", OP_IS_RANDOM},
@@ -68,8 +69,18 @@ static struct op *find_in(const struct op_list *list, struct span target, uint64
     return NULL;
 }
 
+static struct op_source *source_named(const struct registry *registry, struct span name) {
+    struct table_probe probe = table_probe(&registry->sources_by_name, span_hash(name));
+    for (uint32_t index; (index = table_next(&probe));) {
+        if (span_equal(registry->sources.items[index - 1].name, name)) {
+            return &registry->sources.items[index - 1];
+        }
+    }
+    return NULL;
+}
+
 /* The tables leave out the prefix, and the overload "default". */
-static const struct op_source *find_source(const struct registry *registry, struct span target) {
+static struct op_source *find_source(const struct registry *registry, struct span target) {
     const struct span prefix = SPAN(ATEN_PREFIX);
     if (!span_starts_with(target, prefix)) {
         return NULL;
@@ -80,18 +91,11 @@ static const struct op_source *find_source(const struct registry *registry, stru
     if (!overload.size) {
         return NULL;
     }
-    name = span_equal(overload, SPAN("default")) ? stem : name;
-    struct table_probe probe = table_probe(&registry->sources_by_name, span_hash(name));
-    for (uint32_t index; (index = table_next(&probe));) {
-        if (span_equal(registry->sources.items[index - 1].name, name)) {
-            return &registry->sources.items[index - 1];
-        }
-    }
-    return NULL;
+    return source_named(registry, span_equal(overload, SPAN("default")) ? stem : name);
 }
 
 static struct op *load(struct context *context, const struct registry *registry,
-                       const struct op_source *source);
+                       struct op_source *source);
 
 static struct op *find(struct context *context, const struct registry *registry,
                        struct span target) {
@@ -101,7 +105,7 @@ static struct op *find(struct context *context, const struct registry *registry,
         struct op *own = find_in(registry->own, target, hash);
         op = own ? own : op;
     }
-    const struct op_source *source = op ? NULL : find_source(registry, target);
+    struct op_source *source = op ? NULL : find_source(registry, target);
     return source ? load(context, registry, source) : op;
 }
 
@@ -136,6 +140,18 @@ static struct op *find_by_name(struct context *context, const struct registry *r
 
 struct op *registry_edit(struct context *context, struct registry *registry, struct span name) {
     return find_by_name(context, registry, name);
+}
+
+const struct kernel **registry_kernels(struct context *context, struct registry *registry,
+                                       struct span name) {
+    struct op_source *source = source_named(registry, name);
+    if (!source) {
+        return find_by_name(context, registry, name)->kernels;
+    }
+    if (!source->kernels) {
+        source->kernels = NEW_ARRAY(context, const struct kernel *, KEY_COUNT);
+    }
+    return source->kernels;
 }
 
 static struct op *add(struct context *context, struct op_list *list, struct op op) {
@@ -263,11 +279,17 @@ static void apply_facts(struct context *context, const struct registry *registry
 }
 
 static struct op *load(struct context *context, const struct registry *registry,
-                       const struct op_source *source) {
+                       struct op_source *source) {
     struct context lasting = *context;
     lasting.arena = registry->arena;
     struct op *op = add(&lasting, registry->own, op_from_schema(&lasting, source->schema));
     op->name = source->name;
+    if (source->kernels) {
+        memcpy(op->kernels, source->kernels, sizeof op->kernels);
+    }
+    if (!registry->inherited) {
+        source->kernels = op->kernels;
+    }
     op->flags |= op_has(op, OP_IS_VIEW) ? OP_ONLY_MOVES : 0;
     apply_facts(&lasting, registry, op, source->facts);
     return op;
@@ -282,7 +304,7 @@ static bool has_fact(struct span facts, struct span fact) {
 }
 
 static void index_aten(struct context *context, struct registry *registry) {
-    struct op_source source;
+    struct op_source source = {0};
     struct span table = span_of(aten_table);
     VECTOR_RESERVE(context, &registry->sources, table.size / SHORT_LINE);
     while (next_entry(&table, &source.schema, &source.facts)) {

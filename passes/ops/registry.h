@@ -19,6 +19,7 @@ struct op_source {
     struct span name;
     struct span schema;
     struct span facts;
+    const struct kernel **kernels; /* that it gets when it is parsed; NULL for none */
 };
 
 struct registry {
@@ -46,5 +47,10 @@ const struct op *registry_find(struct context *context, const struct registry *r
 
 /* By its name in the tables, for filling the registry. An unknown name is our own fault. */
 struct op *registry_edit(struct context *context, struct registry *registry, struct span name);
+
+/* The KEY_COUNT kernels of the ATen operator with this name, for filling the first registry. Unlike
+ * `registry_edit`, this does not parse the operator. */
+const struct kernel **registry_kernels(struct context *context, struct registry *registry,
+                                       struct span name);
 
 #endif
