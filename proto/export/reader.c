@@ -61,10 +61,14 @@ static void read_envelope(struct reader *reader, struct request *request) {
                 VECTOR_PUSH(reader->context, &request->op_schemas, schema);
             }
         } else if (span_equal(object.key, SPAN("shared_state"))) {
-            for (bool more = json_first_item(json); more; more = json_next_item(json)) {
+            request->shared_state_unknown = json_null(json);
+            for (bool more = !request->shared_state_unknown && json_first_item(json); more;
+                 more = json_next_item(json)) {
                 struct span name = json_string(json);
                 VECTOR_PUSH(reader->context, &request->shared_state, name);
             }
+        } else if (span_equal(object.key, SPAN("diagnostics"))) {
+            json_skip(json); /* our own reply, sent back in */
         } else {
             struct request_option option = {object.key, read_option_value(json, object.key)};
             VECTOR_PUSH(reader->context, &request->options, option);

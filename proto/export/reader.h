@@ -19,6 +19,7 @@ struct request {
     struct program *program;
     VECTOR(struct span) op_schemas;
     VECTOR(struct span) shared_state; /* parameters and buffers that share storage with another */
+    bool shared_state_unknown;        /* the envelope has `"shared_state": null` */
     VECTOR(struct request_option) options;
 };
 
