@@ -42,6 +42,25 @@ void builder_note_value(struct builder *builder, value_id id) {
     }
 }
 
+static void forget_source(struct builder *builder, sym size, value_id id) {
+    struct size_source *source = sym_is_constant(size) ? NULL : find_source(builder, size);
+    if (source) {
+        source->scalar = source->scalar == id ? NO_VALUE : source->scalar;
+        source->tensor = source->tensor == id ? NO_VALUE : source->tensor;
+        source->size = source->scalar || source->tensor ? size : 0; /* nobody asks for a constant */
+    }
+}
+
+void builder_forget_value(struct builder *builder, value_id id) {
+    const struct value *value = program_value(builder->program, id);
+    if (value->kind == VALUE_SYM_INT) {
+        forget_source(builder, value->scalar, id);
+    }
+    for (uint32_t d = 0; value->kind == VALUE_TENSOR && d < value->type->rank; d++) {
+        forget_source(builder, value->type->sizes[d], id);
+    }
+}
+
 static bool has_source(const struct builder *builder, sym size, bool inputs_only) {
     const struct size_source *source = find_source(builder, size);
     return source && (source->scalar || !inputs_only ||
