@@ -45,6 +45,9 @@ bool sym_table_in_use(const struct sym_table *table);
  * an atom that equals only itself. Returns false if the text is malformed or nested too deep. */
 bool sym_parse(struct sym_table *table, struct span text, sym *result);
 
+/* An atom that is known only by its text, as the expression of a float or a boolean is. */
+sym sym_opaque(struct sym_table *table, struct span text);
+
 /* `srepr` text that PyTorch reads back; empty if `s` holds an unknown. */
 struct span sym_text(struct sym_table *table, sym s);
 

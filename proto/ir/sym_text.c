@@ -56,15 +56,17 @@ static bool word_to_integer(struct span word, int64_t *number) {
     return word.size > negative && sym_is_constant(*number);
 }
 
-static sym opaque(struct sym_table *table, struct span text) {
-    struct atom atom = {.operation = SYM_OPAQUE, .name = text, .bounds = {INT64_MIN, INT64_MAX}};
-    return sym_from_atom(table, atom);
-}
-
 static void remember_text(struct sym_table *table, sym s, struct span text) {
     if (!sym_is_constant(s) && !sym_expression(table, s)->text.size) {
         sym_expression(table, s)->text = text;
     }
+}
+
+sym sym_opaque(struct sym_table *table, struct span text) {
+    struct atom atom = {.operation = SYM_OPAQUE, .name = text, .bounds = {INT64_MIN, INT64_MAX}};
+    sym s = sym_from_atom(table, atom);
+    remember_text(table, s, text);
+    return s;
 }
 
 /* The rest of `Symbol('s0', positive=True, integer=True)`. */
@@ -199,7 +201,7 @@ static bool read_expression(struct parser *parser, sym *result, bool *integral) 
     }
     struct span text = {start, (size_t)(parser->at - start)};
     if (!*integral) {
-        *result = opaque(parser->table, text);
+        *result = sym_opaque(parser->table, text);
         *integral = gives_integer(word);
     }
     remember_text(parser->table, *result, text);

@@ -175,10 +175,9 @@ static bool accept_integer_type(struct text *text, struct value *value) {
 }
 
 /* The listing leaves out the expression of a float or a boolean, so each gets a symbol. */
-static struct span fresh_expression(struct text *text) {
-    return context_format(text->context,
-                          "{\"as_expr\": {\"expr_str\": \"Symbol('zuf%u')\", \"hint\": null}}",
-                          text->program->values.count);
+static sym fresh_expression(struct text *text) {
+    return sym_opaque(text->program->syms, context_format(text->context, "Symbol('zuf%u')",
+                                                          text->program->values.count));
 }
 
 void text_type(struct text *text, struct value *value) {
@@ -187,10 +186,16 @@ void text_type(struct text *text, struct value *value) {
         value->kind = VALUE_SYM_INT;
     } else if (text_accept(text, "float")) {
         value->kind = VALUE_SYM_FLOAT;
-        value->text = fresh_expression(text);
+        value->scalar = fresh_expression(text);
+        value->text =
+            context_format(text->context, "{\"as_expr\": {\"expr_str\": \"%s\", \"hint\": null}}",
+                           sym_text(text->program->syms, value->scalar).data);
     } else if (!text_accept(&ahead, "bool[") && text_accept(text, "bool")) {
         value->kind = VALUE_SYM_BOOL;
-        value->text = fresh_expression(text);
+        value->scalar = fresh_expression(text);
+        value->text =
+            context_format(text->context, "{\"as_expr\": {\"expr_str\": \"%s\", \"hint\": null}}",
+                           sym_text(text->program->syms, value->scalar).data);
     } else if (text_accept(text, "object")) {
         value->kind = VALUE_CUSTOM_OBJECT;
         value->text = SPAN("{\"class_fqn\": \"Object\"}");
