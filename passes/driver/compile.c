@@ -1,10 +1,8 @@
-/* A request goes one way: bytes, graph, passes, check, bytes. */
+/* A program goes one way: bytes, graph, passes, checks, bytes. */
 #include "passes/driver/compile.h"
 
 #include "passes/driver/pipeline.h"
-#include "passes/driver/summary.h"
 #include "passes/functionalize/functionalize.h"
-#include "passes/lower/names.h"
 #include "passes/ops/bind.h"
 #include "passes/ops/view.h"
 #include "passes/verify/equivalence.h"
@@ -57,30 +55,32 @@ void compiler_destroy(struct compiler *compiler) {
 
 /* ---- One compilation ---- */
 
-struct compilation {
+struct program_run {
     const struct compiler *compiler;
     struct context *context;
     const struct compile_job *job;
     struct compile_result *result;
-    struct pass_run run;
-    struct diagnostics diagnostics;
-    uint64_t stage_start;
+    struct pipeline pipeline;
+    bool shared_state_unknown;
+    const struct program *reference; /* what the checker compares with next; NULL if it is off */
 };
 
-static void add_stage(struct compilation *compilation, const char *name, uint64_t nanoseconds) {
-    struct compile_result *result = compilation->result;
-    result->stages[result->stage_count++] = (struct stage_time){name, nanoseconds};
-    compilation->stage_start = context_clock();
+/* Adds the time since `start` to a stage, and drops what the stage left in the scratch. */
+static void end_stage(struct program_run *run, const char *name, uint64_t start) {
+    struct compile_result *result = run->result;
+    context_drop_scratch(run->context);
+    size_t i = 0;
+    while (i < result->stage_count && strcmp(result->stages[i].name, name) != 0) {
+        i++;
+    }
+    result->stage_count += i == result->stage_count;
+    result->stages[i].name = name;
+    result->stages[i].nanoseconds += context_clock() - start;
 }
 
-static void end_stage(struct compilation *compilation, const char *name) {
-    context_drop_scratch(compilation->context);
-    add_stage(compilation, name, context_clock() - compilation->stage_start);
-}
-
-static void take_options(struct compilation *compilation, const struct request *request) {
-    struct context *context = compilation->context;
-    struct compile_options *options = &compilation->result->options;
+static void take_options(struct program_run *run, const struct request *request) {
+    struct context *context = run->context;
+    struct compile_options *options = &run->result->options;
     for (uint32_t i = 0; i < request->options.count; i++) {
         const struct request_option *option = &request->options.items[i];
         if (!compile_options_offer(options, option->name, option->value, context->error)) {
@@ -92,55 +92,112 @@ static void take_options(struct compilation *compilation, const struct request *
     }
 }
 
-static void read_request(struct compilation *compilation) {
-    struct context *context = compilation->context;
-    const struct compile_job *job = compilation->job;
+static void read_input(struct program_run *run) {
+    uint64_t start = context_clock();
+    struct context *context = run->context;
+    const struct compile_job *job = run->job;
     struct request request = request_read(context, job->body);
-    take_options(compilation, &request);
+    take_options(run, &request);
     for (size_t i = 0; i < job->op_schema_count; i++) {
         VECTOR_PUSH(context, &request.op_schemas, job->op_schemas[i]);
     }
     for (size_t i = 0; i < job->shared_state_count; i++) {
         VECTOR_PUSH(context, &request.shared_state, job->shared_state[i]);
     }
-    struct registry *registry = registry_extend(context, compilation->compiler->registry);
+    struct registry *registry = registry_extend(context, run->compiler->registry);
     for (uint32_t i = 0; i < request.op_schemas.count; i++) {
         context_poll(context);
         registry_add_custom(context, registry, request.op_schemas.items[i]);
     }
-    const struct compile_options *options = &compilation->result->options;
-    program_bind(request.program, registry, pipeline_choose(options) == 0 && !options->verify);
-    compilation->run = (struct pass_run){
+    const struct compile_options *options = &run->result->options;
+    bool only_reads = !options->executable && !pipeline_chooses(options, PASS_LEGALIZE);
+    program_bind(request.program, registry, only_reads && !compile_options_demand_check(options));
+    run->pipeline.options = options;
+    run->pipeline.run = (struct pass_run){
         .program = request.program,
         .registry = registry,
         .target = options->target,
         .shared_state = request.shared_state.items,
         .shared_state_count = request.shared_state.count,
     };
-    compilation->diagnostics.target = options->target->name;
-    compilation->diagnostics.before = program_summarize(request.program);
-    if (options->print_input) {
-        compilation->diagnostics.listing_before =
-            list_unfinished(request.program, !options->strip_metadata);
+    pipeline_start(&run->pipeline);
+    run->shared_state_unknown = job->shared_state_unknown || request.shared_state_unknown;
+    if (options->verify && (!only_reads || compile_options_demand_check(options))) {
+        run->reference = program_copy(request.program);
+    }
+    end_stage(run, "read", start);
+}
+
+/* Compares `program` with the reference, and keeps the weakest verdict so far. */
+static void compare_with_reference(struct program_run *run, const struct program *program) {
+    struct verification *overall = &run->pipeline.diagnostics.verification;
+    struct verification found =
+        equivalence_compare(run->pipeline.run.registry, run->reference, program);
+    if (found.verdict > overall->verdict) {
+        *overall = found;
     }
 }
 
-/* The passes changed the program in place, so the request is read once more. */
-static void verify(struct compilation *compilation) {
-    const struct pass_run *run = &compilation->run;
-    struct program *request = request_read(compilation->context, compilation->job->body).program;
-    program_bind(request, run->registry, false);
-    compilation->diagnostics.verification =
-        equivalence_compare(run->registry, request, run->program);
+/* Ends a stretch of passes, in which the computations stayed the same, before the graph is done. */
+static void check_stretch(struct program_run *run) {
+    if (run->reference) {
+        uint64_t start = context_clock();
+        compare_with_reference(run, pipeline_checkpoint(&run->pipeline));
+        end_stage(run, "verify", start);
+    }
 }
 
-static void write_answer(struct compilation *compilation) {
-    struct context *context = compilation->context;
-    const struct program *program = compilation->run.program;
-    struct compile_result *result = compilation->result;
+/* The checker runs no arithmetic, so it covers the stretches on either side of this stage. */
+static void run_decomposition(struct program_run *run) {
+    check_stretch(run);
+    pipeline_run_pass(&run->pipeline, PASS_DECOMPOSE);
+    run->pipeline.diagnostics.decomposed = true;
+    if (run->reference) {
+        uint64_t start = context_clock();
+        run->reference = pipeline_checkpoint(&run->pipeline);
+        end_stage(run, "verify", start);
+    }
+}
+
+static void warn_of_unknown_ties(struct program_run *run) {
+    struct pass_run *passes = &run->pipeline.run;
+    passes->report = run->pipeline.diagnostics.passes;
+    passes->repeating = false;
+    for (uint32_t i = 0; run->shared_state_unknown && i < passes->program->output_specs.count;
+         i++) {
+        const struct output_spec *spec = &passes->program->output_specs.items[i];
+        if (spec->kind == OUTPUT_BUFFER_MUTATION || spec->kind == OUTPUT_PARAMETER_MUTATION) {
+            pass_remark(
+                passes, REMARK_WARNING, "shared_state_unknown", NULL,
+                "the archive does not say which weights share storage, and this program writes `%.*s`; if that is tied to another, the result is wrong. Save with PyTorch 2.9 or later",
+                SPAN_ARGS(spec->target));
+        }
+    }
+}
+
+static void finish_passes(struct program_run *run) {
+    struct compile_result *result = run->result;
+    const struct diagnostics *diagnostics = &run->pipeline.diagnostics;
+    warn_of_unknown_ties(run);
+    pipeline_finish(&run->pipeline);
+    for (uint32_t i = 0; i < diagnostics->pass_count; i++) {
+        const struct pass_report *report = &diagnostics->passes[i];
+        result->stages[result->stage_count++] =
+            (struct stage_time){report->name, report->nanoseconds};
+    }
+}
+
+/* ---- To a graph ---- */
+
+static void write_graph_output(struct program_run *run) {
+    struct context *context = run->context;
+    const struct program *program = run->pipeline.run.program;
+    struct compile_result *result = run->result;
     struct rope *answer = &result->answer;
     bool strip = result->options.strip_metadata;
-    result->diagnostics = diagnostics_print(program, &compilation->diagnostics, !strip);
+    result->program = program;
+    result->report = COPY_ARRAY(context, struct diagnostics, &run->pipeline.diagnostics, 1);
+    result->diagnostics = diagnostics_print(program, &run->pipeline.diagnostics, !strip);
     switch (result->options.output) {
     case OUTPUT_FORM_FULL:
         rope_append(context, answer, SPAN("{\"program\": "));
@@ -162,36 +219,58 @@ static void write_answer(struct compilation *compilation) {
     rope_finish(context, answer);
 }
 
-static void run_stages(void *data) {
-    struct compilation *compilation = data;
-    struct diagnostics *diagnostics = &compilation->diagnostics;
-    const struct compile_options *options = &compilation->result->options;
-    read_request(compilation);
-    end_stage(compilation, "read");
-    pipeline_run(&compilation->run, options, diagnostics);
-    for (uint32_t i = 0; i < diagnostics->pass_count; i++) {
-        add_stage(compilation, diagnostics->passes[i].name, diagnostics->passes[i].nanoseconds);
+static void compile_graph(void *data) {
+    struct program_run *run = data;
+    struct pipeline *pipeline = &run->pipeline;
+    const struct compile_options *options = &run->result->options;
+    read_input(run);
+    if (options->executable) {
+        context_fail(
+            run->context, ERROR_WEIGHTS_NEEDED,
+            "A .pte file holds weights, and bare JSON has none. Send the .pt2 archive that torch.export.save wrote.");
     }
-    if (diagnostics->pass_count) {
-        structure_check(compilation->run.program, compilation->run.registry,
-                        pipeline_promise(options));
-        end_stage(compilation, "check");
+    if (pipeline->diagnostics.pass_count) {
+        pipeline_functionalize(pipeline);
+        if (options->core_opset) {
+            run_decomposition(run);
+        }
+        pipeline_eliminate(pipeline);
+        pipeline_lower(pipeline);
+        finish_passes(run);
+        uint64_t start = context_clock();
+        structure_check(pipeline->run.program, pipeline->run.registry, pipeline_promise(options));
+        end_stage(run, "check", start);
     }
-    if (options->verify) {
-        verify(compilation);
-        end_stage(compilation, "verify");
+    if (run->reference) {
+        uint64_t start = context_clock();
+        compare_with_reference(run, pipeline->run.program);
+        end_stage(run, "verify", start);
     }
-    write_answer(compilation);
-    end_stage(compilation, "write");
+    uint64_t start = context_clock();
+    write_graph_output(run);
+    end_stage(run, "write", start);
 }
 
 bool compile(const struct compiler *compiler, struct context *context,
              const struct compile_job *job, struct compile_result *result) {
     *result = (struct compile_result){.options = job->options};
-    struct compilation compilation = {.compiler = compiler,
-                                      .context = context,
-                                      .job = job,
-                                      .result = result,
-                                      .stage_start = context_clock()};
-    return context_run(context, run_stages, &compilation);
+    struct program_run run = {compiler, context, job, .result = result};
+    return context_run(context, compile_graph, &run);
+}
+
+struct executable *compile_executable(const struct compiler *compiler, struct context *context,
+                                      const struct executable_job *job,
+                                      struct compile_result *results) {
+    (void)compiler, (void)job, (void)results;
+    error_set(context->error, ERROR_INVALID_OPTION, "This build cannot write .pte files.");
+    return NULL;
+}
+
+uint64_t executable_size(const struct executable *executable) {
+    (void)executable;
+    return 0;
+}
+
+void executable_write(const struct executable *executable, struct sink sink) {
+    (void)executable, (void)sink;
 }

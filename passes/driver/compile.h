@@ -1,10 +1,13 @@
-/* The compiler's one entry point: bytes in, bytes out. It does no I/O. */
+/* The compiler's entry points: bytes in, and a graph or an ExecuTorch program out. They do no I/O.
+ */
 #ifndef DEALIAS_PASSES_DRIVER_COMPILE_H
 #define DEALIAS_PASSES_DRIVER_COMPILE_H
 
 #include "passes/driver/options.h"
 #include "proto/base/rope.h"
+#include "proto/base/sink.h"
 #include "proto/ir/diagnostics.h"
+#include "proto/ir/weights.h"
 
 /* The operator table with its kernels. It never changes, so threads may share one. */
 struct compiler;
@@ -20,6 +23,11 @@ struct compile_job {
     size_t op_schema_count;
     const struct span *shared_state; /* parameters and buffers that share storage with another */
     size_t shared_state_count;
+    bool shared_state_unknown; /* the archive does not say */
+
+    /* For `compile_executable`. */
+    struct span method_name;
+    struct weights *weights;
 };
 
 struct stage_time {
@@ -29,10 +37,12 @@ struct stage_time {
 
 /* Points into the context's arena and the job's body. */
 struct compile_result {
-    struct compile_options options; /* with those of an envelope filled in */
-    struct rope answer;             /* in the form that `options.output` names; finished */
-    struct span diagnostics;        /* JSON, whatever the form */
-    struct stage_time stages[MAX_PASSES + 4];
+    struct compile_options options;   /* with those of an envelope filled in */
+    struct rope answer;               /* in the form that `options.output` names; finished */
+    struct span diagnostics;          /* JSON, whatever the form */
+    const struct program *program;    /* as the passes left it */
+    const struct diagnostics *report; /* what `diagnostics` spells */
+    struct stage_time stages[PASS_COUNT + 4];
     size_t stage_count;
 };
 
@@ -40,5 +50,28 @@ struct compile_result {
  * error, after which only `result->options` and the stages so far are meaningful. */
 bool compile(const struct compiler *compiler, struct context *context,
              const struct compile_job *job, struct compile_result *result);
+
+/* An ExecuTorch program that is ready to be written. It lives in the context's arena, and still
+ * reads from the weights of its jobs. */
+struct executable;
+
+struct executable_job {
+    const struct compile_job *methods; /* each with `format=pte` */
+    size_t method_count;
+    /* JSON, or empty: an object of methods that return a number, a boolean, a string, or a list of
+     * those. */
+    struct span constant_methods;
+};
+
+/* Fills in a result for each method. Its `answer` holds the diagnostics or the listing if the
+ * options ask for that. Returns NULL on an error. */
+struct executable *compile_executable(const struct compiler *compiler, struct context *context,
+                                      const struct executable_job *job,
+                                      struct compile_result *results);
+
+uint64_t executable_size(const struct executable *executable);
+
+/* Reads the weights and computes the folded constants as it goes. May fail through the context. */
+void executable_write(const struct executable *executable, struct sink sink);
 
 #endif

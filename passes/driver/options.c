@@ -2,10 +2,8 @@
 
 #include <stdio.h>
 
-#include "passes/driver/pipeline.h"
-
 enum {
-    MOST_CHOICES = MAX_PASSES + 2,
+    MOST_CHOICES = PASS_COUNT + 2,
     LONGEST_SHOWN = 60
 };
 
@@ -38,16 +36,16 @@ static bool choose(struct choices choices, const char *what, struct span word, u
 
 static struct choices pass_names(void) {
     struct choices choices = {.count = 0};
-    for (; pipeline_passes[choices.count]; choices.count++) {
+    for (; choices.count < PASS_COUNT; choices.count++) {
         choices.names[choices.count] = pipeline_passes[choices.count]->name;
     }
     return choices;
 }
 
-/* A bit for each word of a comma-separated list. */
-static bool choose_several(struct choices choices, struct span list, uint32_t *bits,
+/* Sets `chosen` for each choice to whether a comma-separated list names it. */
+static bool choose_several(struct choices choices, struct span list, bool *chosen,
                            struct error *error) {
-    *bits = 0;
+    memset(chosen, 0, choices.count * sizeof *chosen);
     for (size_t start = 0, end = 0; start < list.size; start = ++end) {
         while (end < list.size && list.data[end] != ',' && list.data[end] != ' ') {
             end++;
@@ -57,7 +55,7 @@ static bool choose_several(struct choices choices, struct span list, uint32_t *b
         if (word.size && !choose(choices, "pass", word, &index, error)) {
             return false;
         }
-        *bits |= (uint32_t)(word.size != 0) << index;
+        chosen[index] |= word.size != 0;
     }
     return true;
 }
@@ -79,25 +77,28 @@ static bool set_target(struct compile_options *options, struct span value, struc
 
 static bool set_passes(struct compile_options *options, struct span value, struct error *error) {
     options->passes_chosen = true;
-    return choose_several(pass_names(), value, &options->passes, error);
+    return choose_several(pass_names(), value, options->passes.has, error);
 }
 
 static bool set_skip(struct compile_options *options, struct span value, struct error *error) {
-    return choose_several(pass_names(), value, &options->skip, error);
+    return choose_several(pass_names(), value, options->skip.has, error);
 }
 
 static bool set_print_after(struct compile_options *options, struct span value,
                             struct error *error) {
     struct choices choices = pass_names();
-    uint32_t input = choices.count;
-    choices.names[choices.count++] = "input";
-    choices.names[choices.count++] = "all";
-    uint32_t bits;
-    if (!choose_several(choices, value, &bits, error)) {
+    uint32_t input = choices.count++;
+    uint32_t all = choices.count++;
+    choices.names[input] = "input";
+    choices.names[all] = "all";
+    bool chosen[MOST_CHOICES];
+    if (!choose_several(choices, value, chosen, error)) {
         return false;
     }
-    options->print_after = bits >> (input + 1) ? UINT32_MAX : bits;
-    options->print_input = options->print_after >> input & 1;
+    for (enum pass_id id = 0; id < PASS_COUNT; id++) {
+        options->print_after.has[id] = chosen[id] || chosen[all];
+    }
+    options->print_input = chosen[input] || chosen[all];
     return true;
 }
 
@@ -130,6 +131,44 @@ static bool set_verify(struct compile_options *options, struct span value, struc
     return set_switch(CHOICES("false", "true"), "value of verify", value, &options->verify, error);
 }
 
+static bool set_opset(struct compile_options *options, struct span value, struct error *error) {
+    return set_switch(CHOICES("aten", "core"), "opset", value, &options->core_opset, error);
+}
+
+static bool set_format(struct compile_options *options, struct span value, struct error *error) {
+    return set_switch(CHOICES("export", "pte"), "format", value, &options->executable, error);
+}
+
+static bool set_delegate(struct compile_options *options, struct span value, struct error *error) {
+    static const enum delegate_choice delegates[] = {DELEGATE_NONE, DELEGATE_XNNPACK,
+                                                     DELEGATE_VULKAN};
+    uint32_t index;
+    if (!choose(CHOICES("none", "xnnpack", "vulkan"), "delegate", value, &index, error)) {
+        return false;
+    }
+    options->delegate = delegates[index];
+    return true;
+}
+
+static bool set_text(struct option_text *option, const char *name, struct span value,
+                     struct error *error) {
+    if (value.size >= sizeof option->text || (value.size && memchr(value.data, 0, value.size))) {
+        return error_set(error, ERROR_INVALID_OPTION,
+                         "The option %s takes text of at most %d bytes.", name,
+                         MAX_OPTION_TEXT - 1);
+    }
+    (void)snprintf(option->text, sizeof option->text, "%.*s", SPAN_ARGS(value));
+    return true;
+}
+
+static bool set_keep(struct compile_options *options, struct span value, struct error *error) {
+    return set_text(&options->keep, "keep", value, error);
+}
+
+static bool set_bounds(struct compile_options *options, struct span value, struct error *error) {
+    return set_text(&options->bounds, "bounds", value, error);
+}
+
 static const struct {
     struct option_description description;
     bool (*set)(struct compile_options *options, struct span value, struct error *error);
@@ -142,9 +181,18 @@ static const struct {
     {{"output", "full|program|diagnostics|text", "The form of the answer."}, set_output},
     {{"metadata", "keep|strip", "Whether stack traces and local paths stay (default: keep)."},
      set_metadata},
-    {{"verify", "true|false", "Also compare the result's meaning with the input's."}, set_verify},
+    {{"verify", "true|false", "Check that the result is equivalent to the input (default: true)."},
+     set_verify},
     {{"print_after", "PASS,...|input|all", "Add a listing of the program after these passes."},
      set_print_after},
+    {{"opset", "aten|core", "Whether operators are decomposed to Core ATen (default: aten)."},
+     set_opset},
+    {{"keep", "OPERATOR,...", "With opset=core, leave these operators whole."}, set_keep},
+    {{"format", "export|pte", "An exported program (default), or an ExecuTorch program."},
+     set_format},
+    {{"delegate", "xnnpack|vulkan|none", "With format=pte, the backend that runs what it can."},
+     set_delegate},
+    {{"bounds", "INPUT.DIM:MAX,...", "With format=pte, maxima for dynamic sizes."}, set_bounds},
 };
 
 enum {
@@ -152,7 +200,7 @@ enum {
 };
 
 struct compile_options compile_options_default(void) {
-    struct compile_options options = {0};
+    struct compile_options options = {.verify = true};
     set_target(&options, SPAN("opaque"), &(struct error){0});
     return options;
 }
@@ -190,14 +238,74 @@ bool compile_options_offer(struct compile_options *options, struct span name, st
     return set(options, name, value, false, error);
 }
 
-bool compile_options_check(const struct compile_options *options, struct error *error) {
-    pass_set foreign = options->passes & ~target_passes(options->target);
-    for (uint32_t i = 0; pipeline_passes[i]; i++) {
-        if (foreign >> i & 1) {
-            return error_set(error, ERROR_INVALID_OPTION,
-                             "The target %s does not run %s. Choose a target that does; "
-                             "GET /v1/targets lists them.",
-                             options->target->name, pipeline_passes[i]->name);
+bool compile_options_allow(const struct compile_options *options, enum pass_id id) {
+    const struct pass *pass = pipeline_passes[id];
+    if (id == PASS_DECOMPOSE) {
+        return options->core_opset || options->executable;
+    }
+    if (options->executable) {
+        return pass->scope != FOR_GRAPHS &&
+               (id != PASS_PARTITION || options->delegate != DELEGATE_NONE);
+    }
+    return pass_serves(pass, options->target);
+}
+
+static bool was_given(const struct compile_options *options, const char *name) {
+    uint32_t index = 0;
+    while (strcmp(table[index].description.name, name) != 0) {
+        index++;
+    }
+    return options->given >> index & 1;
+}
+
+bool compile_options_demand_check(const struct compile_options *options) {
+    return options->verify && was_given(options, "verify");
+}
+
+static bool settle_executable(struct compile_options *options, struct error *error) {
+    if (!was_given(options, "target")) {
+        set_target(options,
+                   options->delegate == DELEGATE_VULKAN ? SPAN("vulkan") : SPAN("executorch"),
+                   error);
+    }
+    bool is_vulkan = strcmp(options->target->name, "vulkan") == 0;
+    enum delegate_choice own = is_vulkan ? DELEGATE_VULKAN : DELEGATE_XNNPACK;
+    options->delegate = options->delegate == DELEGATE_DEFAULT ? own : options->delegate;
+    if (!is_vulkan && strcmp(options->target->name, "executorch") != 0) {
+        return error_set(error, ERROR_INVALID_OPTION,
+                         "format=pte needs the target executorch or vulkan, not %s.",
+                         options->target->name);
+    }
+    if (options->delegate != own && options->delegate != DELEGATE_NONE) {
+        return error_set(error, ERROR_INVALID_OPTION,
+                         "The target %s takes the delegate %s or none.", options->target->name,
+                         is_vulkan ? "vulkan" : "xnnpack");
+    }
+    if (options->keep.text[0]) {
+        return error_set(
+            error, ERROR_INVALID_OPTION,
+            "keep does not go with format=pte, where the runtime's kernels decide what stays whole.");
+    }
+    return true;
+}
+
+bool compile_options_check(struct compile_options *options, struct error *error) {
+    if (options->executable && !settle_executable(options, error)) {
+        return false;
+    }
+    if (!options->executable &&
+        (options->delegate != DELEGATE_DEFAULT || options->bounds.text[0])) {
+        return error_set(error, ERROR_INVALID_OPTION, "delegate and bounds need format=pte.");
+    }
+    if (options->keep.text[0] && !options->core_opset) {
+        return error_set(error, ERROR_INVALID_OPTION, "keep needs opset=core.");
+    }
+    for (enum pass_id id = 0; id < PASS_COUNT; id++) {
+        if (options->passes.has[id] && !compile_options_allow(options, id)) {
+            return error_set(
+                error, ERROR_INVALID_OPTION,
+                "The target %s does not run %s with this opset and format. Choose a target that does.",
+                options->target->name, pipeline_passes[id]->name);
         }
     }
     return true;

@@ -2,8 +2,7 @@
 #ifndef DEALIAS_PASSES_DRIVER_OPTIONS_H
 #define DEALIAS_PASSES_DRIVER_OPTIONS_H
 
-#include "proto/base/error.h"
-#include "proto/base/span.h"
+#include "passes/driver/targets.h"
 
 enum output_form {
     OUTPUT_FORM_FULL,
@@ -12,19 +11,41 @@ enum output_form {
     OUTPUT_FORM_TEXT,
 };
 
-/* A bit for each pass of `pipeline_passes`. */
-typedef uint32_t pass_set;
+enum delegate_choice {
+    DELEGATE_DEFAULT, /* of the target */
+    DELEGATE_NONE,
+    DELEGATE_XNNPACK,
+    DELEGATE_VULKAN,
+};
+
+struct pass_set {
+    bool has[PASS_COUNT];
+};
+
+enum {
+    MAX_OPTION_TEXT = 4096
+};
+
+/* The options outlive the text that they were read from, so they hold a copy. */
+struct option_text {
+    char text[MAX_OPTION_TEXT];
+};
 
 struct compile_options {
     const struct target *target;
     bool passes_chosen; /* else all of the target's passes run */
-    pass_set passes;
-    pass_set skip;
-    pass_set print_after; /* passes whose reports carry a listing */
-    bool print_input;     /* `print_after=input`: so does `before` */
+    struct pass_set passes;
+    struct pass_set skip;
+    struct pass_set print_after; /* passes whose reports carry a listing */
+    bool print_input;            /* `print_after=input`: so does `before` */
     enum output_form output;
     bool strip_metadata;
     bool verify;
+    bool core_opset;
+    struct option_text keep; /* operators that `opset=core` leaves whole */
+    bool executable;         /* `format=pte` */
+    enum delegate_choice delegate;
+    struct option_text bounds; /* maxima of dynamic sizes: "tokens.1:128,s3:8" */
     uint32_t given; /* a bit for each option that was set, which an envelope does not override */
 };
 
@@ -47,7 +68,14 @@ bool compile_options_set(struct compile_options *options, struct span name, stru
 bool compile_options_offer(struct compile_options *options, struct span name, struct span value,
                            struct error *error);
 
-/* Once all are set: whether they go together. A pass runs only under a target that has it. */
-bool compile_options_check(const struct compile_options *options, struct error *error);
+/* Once all are set: fills in the defaults that depend on others, and says whether they go
+ * together. */
+bool compile_options_check(struct compile_options *options, struct error *error);
+
+/* Whether `verify=true` was given, and is not just the default. */
+bool compile_options_demand_check(const struct compile_options *options);
+
+/* Whether a pass may run for this target, opset, format and delegate. */
+bool compile_options_allow(const struct compile_options *options, enum pass_id id);
 
 #endif

@@ -15,7 +15,8 @@ struct target {
     const char *name;
     const char *description;
     enum view_policy views;
-    bool prefers_splits;     /* one call with several results costs less than a copy for each */
+    bool prefers_splits; /* one `split_with_sizes_copy` costs less than a slice for each piece */
+    bool prefers_unbind; /* one `unbind_copy` costs less than a select for each index */
     bool tensors_as_scalars; /* a one-element integer tensor may stand where an integer goes */
 };
 

@@ -1,6 +1,5 @@
 #include "proto/ir/diagnostics.h"
 
-#include <assert.h>
 #include <cJSON.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -8,16 +7,14 @@
 #include "proto/base/utf8.h"
 
 void report_count(struct pass_report *report, const char *name, uint64_t count) {
-    uint32_t i = 0;
-    while (i < report->counter_count && report->counters[i].name != name &&
-           strcmp(report->counters[i].name, name) != 0) {
-        i++;
+    for (uint32_t i = 0; i < report->counters.count; i++) {
+        struct counter *counter = &report->counters.items[i];
+        if (counter->name == name || strcmp(counter->name, name) == 0) {
+            counter->count += count;
+            return;
+        }
     }
-    assert(i < MAX_COUNTERS);
-    if (i == report->counter_count) {
-        report->counters[report->counter_count++] = (struct counter){name, 0};
-    }
-    report->counters[i].count += count;
+    VECTOR_PUSH(report->context, &report->counters, ((struct counter){name, count}));
 }
 
 void report_remark(struct context *context, struct pass_report *report, struct remark remark) {
@@ -130,8 +127,8 @@ static void add_pass(const struct printer *printer, cJSON *array, const struct p
     add_count(printer, object, "nodes_after", pass->nodes_after);
     add_count(printer, object, "copied_bytes_after", pass->copied_bytes_after);
     cJSON *counters = add(printer, object, "counters", cJSON_CreateObject());
-    for (uint32_t i = 0; i < pass->counter_count; i++) {
-        add_count(printer, counters, pass->counters[i].name, pass->counters[i].count);
+    for (uint32_t i = 0; i < pass->counters.count; i++) {
+        add_count(printer, counters, pass->counters.items[i].name, pass->counters.items[i].count);
     }
     cJSON *remarks = add(printer, object, "remarks", cJSON_CreateArray());
     for (uint32_t i = 0; i < pass->remarks.count; i++) {
@@ -146,6 +143,16 @@ static void add_verification(const struct printer *printer, const struct verific
     add_text(printer, object, "verdict", span_of(verdict_name(result->verdict)));
     if (result->reason) {
         add_text(printer, object, "reason", span_of(result->reason));
+    }
+    cJSON *covers = add(printer, object, "covers", cJSON_CreateArray());
+    add_text(printer, covers, NULL, SPAN("functionalization"));
+    add_text(printer, covers, NULL, SPAN("elimination"));
+    if (printer->diagnostics->plan.size) {
+        add_text(printer, covers, NULL, SPAN("memory plan"));
+    }
+    if (printer->diagnostics->decomposed) {
+        add_text(printer, add(printer, object, "types_only", cJSON_CreateArray()), NULL,
+                 SPAN("decomposition"));
     }
 }
 
@@ -163,6 +170,9 @@ static void print(void *data) {
     }
     if (diagnostics->verification.verdict != VERDICT_NOT_ASKED) {
         add_verification(printer, &diagnostics->verification);
+    }
+    if (diagnostics->plan.size) {
+        add(printer, printer->root, "plan", cJSON_CreateRaw(diagnostics->plan.data));
     }
     printer->printed = cJSON_PrintUnformatted(printer->root);
     if (!printer->printed) {

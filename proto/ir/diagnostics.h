@@ -5,8 +5,6 @@
 #include "proto/ir/graph.h"
 
 enum {
-    MAX_PASSES = 16,
-    MAX_COUNTERS = 16,
     /* For each pass and each kind, so that many `applied` remarks cannot crowd out a warning. */
     MAX_REMARKS = 20,
 };
@@ -38,13 +36,13 @@ struct counter {
 };
 
 struct pass_report {
+    struct context *context;
     const char *name;
     uint64_t nodes_before;
     uint64_t nodes_after;
     uint64_t copied_bytes_after;
     uint64_t nanoseconds; /* never printed: the same request gives the same bytes */
-    struct counter counters[MAX_COUNTERS];
-    uint32_t counter_count;
+    VECTOR(struct counter) counters;
     VECTOR(struct remark) remarks;
     uint32_t remarks_of_kind[REMARK_KIND_COUNT];
     uint64_t remarks_omitted;
@@ -68,9 +66,11 @@ struct diagnostics {
     struct graph_summary before;
     struct graph_summary after;
     struct span listing_before; /* if it was asked for */
-    struct pass_report passes[MAX_PASSES];
+    struct pass_report *passes;
     uint32_t pass_count;
     struct verification verification;
+    bool decomposed;  /* so the verdict covers only the stages on either side of that */
+    struct span plan; /* JSON with a NUL after it, for an ExecuTorch program */
 };
 
 /* `name`, `code` and `message` must outlive the report. */

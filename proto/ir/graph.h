@@ -31,8 +31,11 @@ struct value {
     bool overwritten;    /* its storage was written, so its name meant several contents */
     value_id stands_for; /* the value of the request whose name it took over, if any */
     const struct tensor_type *type; /* of a tensor */
-    sym scalar;                     /* of a symbolic integer, or a tensor held as one */
-    struct span text;               /* its record in a table other than `tensor_values` */
+    /* The expression of a symbolic scalar, or of a tensor held as one. That of a float or a boolean
+     * is opaque, or 0 if it is a constant. */
+    sym scalar;
+    const struct argument *example; /* a scalar's constant or traced value, if no sym holds it */
+    struct span text;               /* of a custom object, which no pass reads */
     struct node *producer;          /* NULL for an input of a graph */
 };
 
@@ -177,6 +180,7 @@ enum input_kind {
 struct input_spec {
     enum input_kind kind;
     struct span target; /* "layers.0.weight"; for a user input, the name of its value */
+    struct span text;   /* a pass may rename a user input, and changes nothing else in it */
 };
 
 enum output_kind {
@@ -236,6 +240,10 @@ struct program {
 
 /* A program with an empty graph. */
 struct program *program_create(struct context *context);
+
+/* A copy that passes may change on its own. It shares the types and the symbolic sizes, and leaves
+ * out `module_calls`. */
+struct program *program_copy(const struct program *program);
 
 /* Adding a value moves the others, so hold on to ids and types, not to `struct value`. */
 value_id program_add_value(struct program *program, struct value value);

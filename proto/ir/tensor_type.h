@@ -70,6 +70,7 @@ struct tensor_type {
     const sym *strides; /* `rank` of them; zeros for a layout that has none */
     sym offset;
     const struct device *device;
+    struct span extra; /* members of its metadata that we do not know, as in graph.h */
 };
 
 /* "f32", "i64", "bool"; NULL for a number that we do not know. */

@@ -18,11 +18,12 @@ static struct example *make_example(struct context *context) {
         .target = "opaque",
         .before = {3, 2, 1, UINT64_MAX},
         .after = {.nodes = 1},
-        .passes = {{.name = "dce", .nodes_before = 3, .nodes_after = 1}},
+        .passes = NEW(context, struct pass_report),
         .pass_count = 1,
         .verification = {VERDICT_UNKNOWN, "cut \xE2\x82"},
     };
     struct pass_report *report = example->diagnostics.passes;
+    *report = (struct pass_report){context, "dce", .nodes_before = 3, .nodes_after = 1};
     report_count(report, "removed", 1);
     report_count(report, sandbox_string(context, SPAN("removed")), 1);
     report_remark(context, report,
@@ -44,7 +45,8 @@ static void prints_the_report(struct context *context) {
         "\"copied_bytes_after\":0,\"counters\":{\"removed\":2},"
         "\"remarks\":[{\"kind\":\"missed\",\"code\":\"kept\",\"node\":\"y\","
         "\"source\":\"listing.py:2\",\"message\":\"a \\\"why\\\"\"}],\"remarks_omitted\":0}],"
-        "\"verification\":{\"verdict\":\"unknown\",\"reason\":\"cut ??\"}}");
+        "\"verification\":{\"verdict\":\"unknown\",\"reason\":\"cut ??\","
+        "\"covers\":[\"functionalization\",\"elimination\"]}}");
 }
 
 static void leaves_out_what_was_not_asked_for(struct context *context) {
