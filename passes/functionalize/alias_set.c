@@ -222,7 +222,7 @@ void view_write(struct builder *builder, struct view *view, value_id value) {
     }
     lower_focus(builder, view);
     widen_hull(program->syms, set, view);
-    VECTOR_PUSH(program->scratch, &set->writes, ((struct write){view, value}));
+    VECTOR_PUSH(program->scratch, &set->writes, ((struct logged_write){view, value}));
     view->value = value;
     view->generation = set->writes.count;
     set->writer = builder->origin;

@@ -29,11 +29,11 @@ struct view {
     bool may_repeat; /* a step on the way to it can show an element twice, and has no inverse */
     value_id value;
     uint32_t generation;
-    value_id namesake;         /* a value of the request, whose name its next value takes */
+    value_id namesake;         /* a value of the input program, whose name its next value takes */
     const struct node *origin; /* the node that made it */
 };
 
-struct write {
+struct logged_write {
     const struct view *view;
     value_id value;
 };
@@ -57,12 +57,12 @@ struct near_alias {
 struct alias_set {
     struct view *base;
     struct view *focus;
-    VECTOR(struct write) writes; /* their count is the generation */
-    struct byte_range hull;      /* of all writes */
-    const struct node *writer;   /* the latest */
-    value_id storage;            /* the value that began it */
-    enum memory_format format;   /* that it was given on purpose, or 0 */
-    uint32_t occurrences;        /* among the operands of one node, while that is being handled */
+    VECTOR(struct logged_write) writes; /* their count is the generation */
+    struct byte_range hull;             /* of all writes */
+    const struct node *writer;          /* the latest */
+    value_id storage;                   /* the value that began it */
+    enum memory_format format;          /* that it was given on purpose, or 0 */
+    uint32_t occurrences; /* among the operands of one node, while that is being handled */
     struct doubt *doubt;
     const struct node *doubtful_write;     /* to another member of `doubt` */
     struct near_alias *near_alias;         /* that made this set */

@@ -1,5 +1,5 @@
-/* What each value of the request has become. Most tensors are never viewed or written, so a tensor
- * gets its alias set only when something asks for it. */
+/* What each value of the input program has become. Most tensors are never viewed or written, so a
+ * tensor gets its alias set only when something asks for it. */
 #include "passes/functionalize/functionalizer.h"
 
 struct binding *binding_of(struct functionalizer *f, value_id value) {
@@ -11,7 +11,7 @@ static enum memory_format format_given_by(const struct node *producer) {
     return copies ? node_memory_format(producer) : 0;
 }
 
-struct tensor *tensor_of(struct functionalizer *f, value_id value) {
+struct tensor_object *tensor_of(struct functionalizer *f, value_id value) {
     if (!binding_of(f, value)->tensor) {
         struct view *base = bind_contents(f, value, value);
         base->set->format = format_given_by(base->origin);
@@ -20,7 +20,7 @@ struct tensor *tensor_of(struct functionalizer *f, value_id value) {
 }
 
 value_id functionalizer_read(struct functionalizer *f, value_id value) {
-    const struct tensor *tensor = binding_of(f, value)->tensor;
+    const struct tensor_object *tensor = binding_of(f, value)->tensor;
     return tensor ? view_read(&f->builder, tensor->view) : value;
 }
 
@@ -32,7 +32,8 @@ value_id functionalizer_read_operand(struct functionalizer *f, const struct argu
     return stand_in ? stand_in : operand->value;
 }
 
-/* Later nodes are rewritten by the record, so one that lies would make a graph that is no good. */
+/* Later nodes are rewritten by the recorded type, so one that lies would make a graph that is no
+ * good. */
 static void require_as_recorded(const struct functionalizer *f, value_id result,
                                 const struct tensor_type *type) {
     if (!layout_fits_record(f->program->syms, type, program_type(f->program, result))) {
@@ -42,7 +43,7 @@ static void require_as_recorded(const struct functionalizer *f, value_id result,
 }
 
 void bind_view(struct functionalizer *f, value_id result, struct view *view) {
-    struct tensor *tensor = NEW(f->program->scratch, struct tensor);
+    struct tensor_object *tensor = NEW(f->program->scratch, struct tensor_object);
     tensor->view = view;
     binding_of(f, result)->tensor = tensor;
 }
@@ -72,7 +73,7 @@ void trust_recorded_offset(struct functionalizer *f, value_id result) {
 }
 
 void bind_same(struct functionalizer *f, value_id result, value_id value) {
-    struct tensor *tensor = tensor_of(f, value);
+    struct tensor_object *tensor = tensor_of(f, value);
     require_as_recorded(f, result, tensor->view->layout);
     binding_of(f, result)->tensor = tensor;
 }

@@ -82,7 +82,7 @@ static void bind_size(struct functionalizer *f, sym size) {
         binding_of(f, result)->value = computed.value;
         return;
     }
-    /* Its users expect a value, and other records may need the symbol that it binds. */
+    /* Its users expect a value, and other recorded types may need the symbol that it binds. */
     struct node *sum = builder_node(&f->builder, f->run->registry->named[OP_SYM_ADD],
                                     ARGUMENTS(computed, argument_int(0)));
     *builder_results(&f->builder, sum, 1) = argument_value(program, result);
@@ -103,7 +103,7 @@ static void answer_offset(struct functionalizer *f, value_id self) {
 }
 KERNEL(functionalizer, answer_offset, TENSOR);
 
-/* The strides that it checks were true in the request, and need not be in the result. */
+/* The strides that it checks were true in the input program, and need not be in the result. */
 static void assert_metadata(struct functionalizer *f, value_id tensor, const struct argument *sizes,
                             const struct argument *strides) {
     (void)tensor;

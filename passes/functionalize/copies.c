@@ -135,7 +135,7 @@ static void fill_view(struct functionalizer *f, struct view *view, const struct 
 
 static void fill_in_place(struct functionalizer *f, value_id self, const struct argument *source) {
     if (program_type(f->program, self)->layout != LAYOUT_STRIDED) {
-        functionalize_through_twin(f, f->node);
+        functionalize_through_variant(f, f->node);
         return;
     }
     fill_view(f, tensor_of(f, self)->view, source);

@@ -20,8 +20,8 @@ static void by_schema(struct functionalizer *f, const struct node *unused) {
     } else if (op_has(op, OP_REBINDS)) {
         functionalize_rebinding(f, node);
     } else if (node_writes(node)) {
-        (op_has(op, OP_IS_CUSTOM) ? functionalize_custom_write : functionalize_through_twin)(f,
-                                                                                             node);
+        (op_has(op, OP_IS_CUSTOM) ? functionalize_custom_write
+                                  : functionalize_through_variant)(f, node);
     } else if (op_is_described_by_steps(op)) {
         functionalize_view(f, node);
     } else {
@@ -114,7 +114,7 @@ static void add_output(struct functionalizer *f, struct outputs *outputs, struct
 
 /* A runtime copies new contents into an input, and can do nothing else to it. */
 static const struct view *final_view_of_input(struct functionalizer *f, value_id input) {
-    const struct tensor *tensor = binding_of(f, input)->tensor;
+    const struct tensor_object *tensor = binding_of(f, input)->tensor;
     if (!tensor) {
         return NULL;
     }
@@ -247,13 +247,13 @@ bool functionalize_body(const struct functionalizer *outer, struct graph *body) 
 void functionalize(struct pass_run *run) {
     struct program *program = run->program;
     binding_table bindings = {0};
-    uint32_t request_values = program->values.count;
-    SIDE_ARRAY_COVER(program->scratch, &bindings, request_values);
+    uint32_t original_values = program->values.count;
+    SIDE_ARRAY_COVER(program->scratch, &bindings, original_values);
     struct functionalizer f = {
         .run = run, .program = program, .graph = program->graph, .bindings = &bindings};
     functionalize_graph(&f);
-    for (value_id id = 1; id < request_values; id++) {
-        const struct tensor *tensor = bindings.items[id].tensor;
+    for (value_id id = 1; id < original_values; id++) {
+        const struct tensor_object *tensor = bindings.items[id].tensor;
         program_value(program, id)->overwritten = tensor && tensor->view->set->writes.count;
     }
     program->functional = true;

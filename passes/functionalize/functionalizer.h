@@ -1,7 +1,7 @@
 /* The state of `functionalize` within one graph, for its kernels (KEY_FUNCTIONALIZE).
  *
- * A kernel is given a node of the request. It reads the node's operands, emits nodes that neither
- * write nor depend on layout, and binds the node's results. */
+ * A kernel is given a node of the input program. It reads the node's operands, emits nodes that
+ * neither write nor depend on layout, and binds the node's results. */
 #ifndef DEALIAS_PASSES_FUNCTIONALIZE_FUNCTIONALIZER_H
 #define DEALIAS_PASSES_FUNCTIONALIZE_FUNCTIONALIZER_H
 
@@ -12,14 +12,14 @@
 
 /* A tensor object. The result of `add_` is the same object as its operand, and `t_` gives an object
  * another view. */
-struct tensor {
+struct tensor_object {
     struct view *view;
 };
 
-/* What a value of the request has become. With neither member set, it still stands for itself, and
- * nothing has been a view of it yet. */
+/* What a value of the input program has become. With neither member set, it still stands for
+ * itself, and nothing has been a view of it yet. */
 struct binding {
-    struct tensor *tensor;
+    struct tensor_object *tensor;
     value_id value; /* the stand-in of a scalar or an object */
     uint32_t input; /* one more than its position among its graph's inputs, or 0 */
 };
@@ -43,13 +43,14 @@ struct functionalizer {
 /* Rewrites a body. Returns whether an output shares storage with an input or another output. */
 bool functionalize_body(const struct functionalizer *outer, struct graph *body);
 
-/* Handles a node of the request, or one that a kernel made up from values of the request. */
+/* Handles a node of the input program, or one that a kernel made up from values of the input
+ * program. */
 void functionalize_node(struct functionalizer *f, struct node *node);
 
-/* ---- Values of the request (bindings.c) ---- */
+/* ---- Values of the input program (bindings.c) ---- */
 
 struct binding *binding_of(struct functionalizer *f, value_id value);
-struct tensor *tensor_of(struct functionalizer *f, value_id value);
+struct tensor_object *tensor_of(struct functionalizer *f, value_id value);
 
 /* The value that holds the current contents of a tensor; of an operand of any kind. */
 value_id functionalizer_read(struct functionalizer *f, value_id value);
@@ -76,7 +77,8 @@ void functionalize_computation(struct functionalizer *f, struct node *node);
  * no matter until one of them is written. */
 void functionalize_as_undecided(struct functionalizer *f, struct node *node);
 
-/* Notes on each tensor in `argument` that it must keep the layout that it has in the request. */
+/* Notes on each tensor in `argument` that it must keep the layout that it has in the input program.
+ */
 void keep_layouts(struct functionalizer *f, struct argument *argument);
 enum layout_need need_for_layout(struct sym_table *syms, const struct tensor_type *layout);
 
@@ -95,13 +97,13 @@ void describe_view(struct functionalizer *f, struct view_call *call, const struc
 struct view *apply_steps(struct functionalizer *f, struct view *view, const struct view_call *call,
                          enum answer *fits);
 
-/* twins.c */
-void functionalize_through_twin(struct functionalizer *f, struct node *node);
+/* variants.c */
+void functionalize_through_variant(struct functionalizer *f, struct node *node);
 
 /* rebinding.c */
 void functionalize_rebinding(struct functionalizer *f, struct node *node);
-void resize_tensor(struct functionalizer *f, struct tensor *tensor, const sym *sizes, uint32_t rank,
-                   enum memory_format format);
+void resize_tensor(struct functionalizer *f, struct tensor_object *tensor, const sym *sizes,
+                   uint32_t rank, enum memory_format format);
 
 /* custom.c */
 void functionalize_custom_write(struct functionalizer *f, struct node *node);
@@ -119,7 +121,7 @@ void require_writable(struct functionalizer *f, const struct view *destination);
 void require_order_independent(struct functionalizer *f, const struct node *node,
                                const struct argument *destination);
 
-/* Refuses a request in which `source` does not broadcast to the sizes of what it fills. */
+/* Refuses an input program in which `source` does not broadcast to the sizes of what it fills. */
 void require_broadcasts(const struct functionalizer *f, value_id source,
                         const struct tensor_type *destination);
 

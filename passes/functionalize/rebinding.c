@@ -15,7 +15,7 @@ void functionalize_rebinding(struct functionalizer *f, struct node *node) {
     }
     struct node *view = COPY_ARRAY(f->program->context, struct node, node, 1);
     node_retarget(view, node->op->functional_variant);
-    struct tensor *tensor = tensor_of(f, node_operand(node, 0));
+    struct tensor_object *tensor = tensor_of(f, node_operand(node, 0));
     struct view_call call;
     view_call_start(&call, f->program, view);
     describe_view(f, &call, tensor->view, node->results[0].value);
@@ -28,7 +28,7 @@ void functionalize_rebinding(struct functionalizer *f, struct node *node) {
 }
 
 /* Gives the tensor new storage. Its contents are undefined, and zeros will do. */
-static void allocate(struct functionalizer *f, struct tensor *tensor,
+static void allocate(struct functionalizer *f, struct tensor_object *tensor,
                      const struct tensor_type *layout) {
     struct builder *builder = &f->builder;
     /* A size that the `out=` call itself produces cannot be had yet; the call then writes it
@@ -40,8 +40,8 @@ static void allocate(struct functionalizer *f, struct tensor *tensor,
     tensor->view->origin = builder->origin;
 }
 
-void resize_tensor(struct functionalizer *f, struct tensor *tensor, const sym *sizes, uint32_t rank,
-                   enum memory_format format) {
+void resize_tensor(struct functionalizer *f, struct tensor_object *tensor, const sym *sizes,
+                   uint32_t rank, enum memory_format format) {
     const struct program *program = f->program;
     struct view *view = tensor->view;
     struct alias_set *set = view->set;
@@ -77,7 +77,7 @@ static void resize(struct functionalizer *f, value_id self) {
 KERNEL(functionalizer, resize, TENSOR);
 
 static void set_empty(struct functionalizer *f, value_id self) {
-    struct tensor *tensor = tensor_of(f, self);
+    struct tensor_object *tensor = tensor_of(f, self);
     allocate(f, tensor, layout_contiguous(f->program, tensor->view->layout, (sym[]){0}, 1));
     return_self(f, self);
 }
@@ -85,7 +85,7 @@ KERNEL(functionalizer, set_empty, TENSOR);
 
 static void set_to_tensor(struct functionalizer *f, value_id self, value_id source) {
     struct view *view = tensor_of(f, source)->view;
-    struct tensor *tensor = tensor_of(f, self);
+    struct tensor_object *tensor = tensor_of(f, self);
     if (view->conjugated != tensor->view->conjugated || view->negated != tensor->view->negated) {
         refuse_operator(f, "it mixes conjugated or negated views with plain ones. Resolve them.");
     }
@@ -102,7 +102,7 @@ KERNEL(functionalizer, set_to_tensor, TENSOR, TENSOR);
 static void set_to_window(struct functionalizer *f, value_id self, value_id source, sym offset,
                           struct sym_list sizes, struct sym_list strides) {
     set_to_tensor(f, self, source);
-    struct tensor *tensor = tensor_of(f, self);
+    struct tensor_object *tensor = tensor_of(f, self);
     const struct tensor_type *from = tensor->view->layout;
     bool valid = !strides.count || strides.count == sizes.count;
     for (uint32_t d = 0; valid && d < sizes.count; d++) {

@@ -24,7 +24,7 @@ bool region_disjoint(struct sym_table *syms, const struct tensor_type *a,
                      const struct tensor_type *b);
 
 /* Whether two indexes lead to one element. Where no proof is found, the traced example decides: at
- * sizes where the answer differs, a write is undefined in the request too. */
+ * sizes where the answer differs, a write is undefined in the input program too. */
 enum answer region_overlaps_itself(const struct program *program, const struct tensor_type *layout);
 
 enum read_order {

@@ -1,4 +1,5 @@
-/* Normalizations and observers that update their running statistics, and have no twin by name. */
+/* Normalizations and observers that update their running statistics, and have no functional variant
+ * by name. */
 #include "passes/functionalize/functionalizer.h"
 
 /* The parameters that batch_norm, native_batch_norm and instance_norm begin with. */
@@ -148,7 +149,7 @@ static void fake_quantize(struct functionalizer *f, value_id self) {
     struct argument *results = builder_results(&f->builder, helper, 2);
     results[0] = node->results[0];
     results[1] = new_dense(f, mask);
-    functionalize_through_twin(f, helper);
+    functionalize_through_variant(f, helper);
 }
 KERNEL(functionalizer, fake_quantize, TENSOR);
 

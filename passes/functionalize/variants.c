@@ -1,17 +1,17 @@
-/* In-place, `out=` and foreach operators: call the out-of-place twin, and write what it gives.
+/* In-place, `out=` and foreach operators: call the functional variant, and write what it gives.
  *
- * The twin returns what the writer does, then its `out=` lists, then whatever else it writes. The
- * call is made up of the request's own values and handled like any node, so a twin that is itself a
- * view, or hides a write, needs no care here. */
+ * The functional variant returns what the writer does, then its `out=` lists, then whatever else it
+ * writes. The call is made up of the input program's own values and handled like any node, so a
+ * functional variant that is itself a view, or hides a write, needs no care here. */
 #include "passes/functionalize/functionalizer.h"
 #include "passes/ops/result_dtype.h"
 
-struct twin_call {
+struct variant_call {
     struct functionalizer *f;
     const struct node *writer;
     struct node *node;
-    /* For each result of the twin, the writer's argument that it goes to; NULL for a plain
-     * result. */
+    /* For each result of the functional variant, the writer's argument that it goes to; NULL for a
+     * plain result. */
     const struct argument *destinations[MAX_PARAMETERS];
     bool is_out[MAX_PARAMETERS];
 };
@@ -28,7 +28,7 @@ static const struct argument *argument_for(const struct node *writer, struct spa
                                                         : node_argument(writer, SPAN("self"));
 }
 
-static struct node *call_twin(struct functionalizer *f, const struct node *writer) {
+static struct node *call_variant(struct functionalizer *f, const struct node *writer) {
     const struct schema *schema = &writer->op->functional_variant->schema;
     struct argument arguments[MAX_PARAMETERS];
     for (uint32_t i = 0; i < schema->parameter_count; i++) {
@@ -44,7 +44,7 @@ static struct node *call_twin(struct functionalizer *f, const struct node *write
                         schema->parameter_count);
 }
 
-static void find_destinations(struct twin_call *call) {
+static void find_destinations(struct variant_call *call) {
     const struct schema *schema = &call->writer->op->schema;
     bool taken[MAX_PARAMETERS] = {false};
     uint32_t count = 0;
@@ -92,7 +92,7 @@ static bool converts_each_operand(const struct node *node) {
            node->arguments[0].kind == ARGUMENT_LIST;
 }
 
-static enum dtype convert_operands(struct twin_call *call, enum dtype dtype) {
+static enum dtype convert_operands(struct variant_call *call, enum dtype dtype) {
     struct functionalizer *f = call->f;
     FOR_EACH_LEAF (operand, call->node->arguments, 1) {
         struct tensor_type *type =
@@ -106,10 +106,11 @@ static enum dtype convert_operands(struct twin_call *call, enum dtype dtype) {
     return dtype;
 }
 
-/* The dtype that the twin gives for a destination of dtype `wanted`. Where the twin takes a dtype,
- * it is given that one: `sum(half, out=float)` adds in float, so a cast afterwards is too late. */
-static enum dtype twin_dtype(struct twin_call *call, uint32_t index, int64_t item,
-                             enum dtype wanted) {
+/* The dtype that the functional variant gives for a destination of dtype `wanted`. Where the
+ * functional variant takes a dtype, it is given that one: `sum(half, out=float)` adds in float, so
+ * a cast afterwards is too late. */
+static enum dtype variant_dtype(struct variant_call *call, uint32_t index, int64_t item,
+                                enum dtype wanted) {
     const struct program *program = call->f->program;
     struct node *node = call->node;
     enum dtype operand = node_operand_dtype(program, node, item);
@@ -153,14 +154,15 @@ static bool has_sizes_as_traced(struct sym_table *syms, const struct tensor_type
     return a->rank == b->rank;
 }
 
-/* A value for what the twin gives to `destination`. An `out=` tensor takes the recorded sizes. */
-static struct argument result_for(struct twin_call *call, uint32_t index, int64_t item,
+/* A value for what the functional variant gives to `destination`. An `out=` tensor takes the
+ * recorded sizes. */
+static struct argument result_for(struct variant_call *call, uint32_t index, int64_t item,
                                   const struct argument *destination) {
     struct functionalizer *f = call->f;
     if (destination->kind != ARGUMENT_TENSOR) {
         refuse_operator(f, "one of the tensors that it writes is absent. Pass all of them.");
     }
-    struct tensor *tensor = tensor_of(f, destination->value);
+    struct tensor_object *tensor = tensor_of(f, destination->value);
     if (call->is_out[index] && index < call->writer->op->schema.result_count &&
         call->writer->results[index].kind == ARGUMENT_TENSOR) {
         const struct tensor_type *recorded =
@@ -170,7 +172,7 @@ static struct argument result_for(struct twin_call *call, uint32_t index, int64_
         }
     }
     struct tensor_type like = *tensor->view->layout;
-    like.dtype = twin_dtype(call, index, item, like.dtype);
+    like.dtype = variant_dtype(call, index, item, like.dtype);
     const struct tensor_type *type = layout_contiguous(f->program, &like, like.sizes, like.rank);
     if (!node_operand_dtype(f->program, call->node, item)) {
         give_option(call->node, SPAN("device"), argument_device(like.device));
@@ -178,7 +180,7 @@ static struct argument result_for(struct twin_call *call, uint32_t index, int64_
     return argument_tensor(builder_new_tensor(&f->builder, type));
 }
 
-static void make_results(struct twin_call *call) {
+static void make_results(struct variant_call *call) {
     struct functionalizer *f = call->f;
     uint32_t count = call->node->op->schema.result_count;
     struct argument *results = builder_results(&f->builder, call->node, count);
@@ -200,7 +202,7 @@ static void make_results(struct twin_call *call) {
 
 /* ---- The write ---- */
 
-static void write_results(struct twin_call *call) {
+static void write_results(struct variant_call *call) {
     struct functionalizer *f = call->f;
     for (uint32_t i = 0; i < call->node->result_count; i++) {
         const struct argument *destination = call->destinations[i];
@@ -212,8 +214,8 @@ static void write_results(struct twin_call *call) {
         const struct argument *results =
             is_list ? call->node->results[i].items : &call->node->results[i];
         for (uint32_t j = 0; j < (is_list ? destination->count : 1); j++) {
-            const struct tensor *same = binding_of(f, results[j].value)->tensor;
-            struct tensor *tensor = tensor_of(f, targets[j].value);
+            const struct tensor_object *same = binding_of(f, results[j].value)->tensor;
+            struct tensor_object *tensor = tensor_of(f, targets[j].value);
             if (same != tensor) { /* as it is for a `dropout_` that does nothing */
                 functionalizer_write(f, tensor->view, functionalizer_read(f, results[j].value));
             }
@@ -225,8 +227,8 @@ static void write_results(struct twin_call *call) {
     }
 }
 
-static void write_through_twin(struct functionalizer *f, const struct node *writer) {
-    struct twin_call call = {.f = f, .writer = writer, .node = call_twin(f, writer)};
+static void write_through_variant(struct functionalizer *f, const struct node *writer) {
+    struct variant_call call = {.f = f, .writer = writer, .node = call_variant(f, writer)};
     call.node->name = node_label(f->program, writer); /* for messages */
     find_destinations(&call);
     make_results(&call);
@@ -242,7 +244,8 @@ static void write_through_twin(struct functionalizer *f, const struct node *writ
             }
         }
     }
-    /* Autocast lets in-place and `out=` operators through untouched, and would catch the twin. */
+    /* Autocast lets in-place and `out=` operators through untouched, and would catch the functional
+     * variant. */
     const struct autocast *autocast = f->autocast;
     f->autocast = f->without_autocast;
     if (!functionalize_draw(f, call.node, writer->op)) {
@@ -297,11 +300,11 @@ static void write_item_by_item(struct functionalizer *f, const struct node *node
                 list->count = 1;
             }
         }
-        write_through_twin(f, single);
+        write_through_variant(f, single);
     }
 }
 
-void functionalize_through_twin(struct functionalizer *f, struct node *node) {
+void functionalize_through_variant(struct functionalizer *f, struct node *node) {
     if (!node->op->functional_variant || op_has(node->op->functional_variant, OP_IS_UNSUPPORTED)) {
         refuse_operator(f, "it writes, and PyTorch has no form of it that does not. Compute the "
                            "same with other operators.");
@@ -322,5 +325,5 @@ void functionalize_through_twin(struct functionalizer *f, struct node *node) {
             require_order_independent(f, node, destination);
         }
     }
-    write_through_twin(f, node);
+    write_through_variant(f, node);
 }

@@ -1,4 +1,4 @@
-/* Operators that alias, always or sometimes, and their `_copy` twins. */
+/* Operators that alias, always or sometimes, and their `_copy` variants. */
 #include "passes/functionalize/functionalizer.h"
 
 void describe_view(struct functionalizer *f, struct view_call *call, const struct view *operand,

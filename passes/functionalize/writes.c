@@ -93,7 +93,7 @@ void require_order_independent(struct functionalizer *f, const struct node *node
     const struct view *written = tensor_of(f, destination->value)->view;
     bool is_custom = op_has(node->op, OP_IS_CUSTOM);
     FOR_EACH_OPERAND (operand, node) {
-        const struct tensor *tensor = binding_of(f, operand->value)->tensor;
+        const struct tensor_object *tensor = binding_of(f, operand->value)->tensor;
         if (operand == destination || !tensor || tensor->view->set != written->set) {
             continue;
         }

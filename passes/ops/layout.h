@@ -71,15 +71,15 @@ const struct tensor_type *layout_simplified(const struct program *program,
 
 bool layout_is_empty(const struct tensor_type *layout);
 
-/* Whether sizes that should be equal are not. A record may spell a symbolic size in another way
- * than we do, so only their examples can clash. */
+/* Whether sizes that should be equal are not. A recorded type may spell a symbolic size in another
+ * way than we do, so only their examples can clash. */
 bool sizes_clash(struct sym_table *syms, sym a, sym b);
 
 /* Whether `from` may be broadcast to `sizes`. */
 bool layout_may_broadcast(struct sym_table *syms, const struct tensor_type *from, const sym *sizes,
                           uint32_t rank);
 
-/* Whether the dtype and sizes may be those of the record. */
+/* Whether the dtype and sizes may be those of the recorded type. */
 bool layout_fits_record(struct sym_table *syms, const struct tensor_type *computed,
                         const struct tensor_type *recorded);
 

@@ -22,7 +22,7 @@ enum op_flag {
     OP_REBINDS = 1 << 4,      /* changes the shape or storage of `self`, and no element */
     OP_IS_VIEW = 1 << 5,      /* the schema says that a result may alias an operand */
     OP_HIDES_ALIAS = 1 << 6,  /* it may, and the schema does not say so */
-    OP_IS_VIEW_COPY = 1 << 7, /* the `_copy` twin of a view: its results are dense and new */
+    OP_IS_VIEW_COPY = 1 << 7, /* the `_copy` variant of a view: its results are dense and new */
     OP_IS_POINTWISE = 1 << 8, /* broadcasts its operands and works element by element */
     OP_PROMOTES = 1 << 9,     /* computes in the common dtype of its operands, not the first's */
     OP_IS_RANDOM = 1 << 10,

@@ -2,7 +2,7 @@
  *
  * Parsing all of ATen would take longer than most compilations, so an operator is parsed when it is
  * first asked for, into the registry that was asked. The first registry gets those with kernels or
- * corrections at start, and is only read from then on. Each request extends it with its own. */
+ * corrections at start, and is only read from then on. Each compilation extends it with its own. */
 #ifndef DEALIAS_PASSES_OPS_REGISTRY_H
 #define DEALIAS_PASSES_OPS_REGISTRY_H
 

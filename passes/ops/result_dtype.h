@@ -1,4 +1,4 @@
-/* The dtype that an out-of-place twin gives, which no record of the request tells. */
+/* The dtype that an functional variant gives, which no recorded type of the input program tells. */
 #ifndef DEALIAS_PASSES_OPS_RESULT_DTYPE_H
 #define DEALIAS_PASSES_OPS_RESULT_DTYPE_H
 

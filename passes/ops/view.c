@@ -60,8 +60,9 @@ static void require_expands(const struct view_call *call, const struct tensor_ty
                  "only a dimension of size 1 can be expanded");
 }
 
-/* The record may give a number for a size that had no example, and so was not yet checked. */
-static void adopt_record(struct view_call *call) {
+/* The recorded type may give a number for a size that had no example, and so was not yet checked.
+ */
+static void adopt_recorded_type(struct view_call *call) {
     const struct tensor_type *recorded = call->recorded;
     struct step *last = &call->steps[call->step_count - 1];
     const struct tensor_type *from = call->step_count > 1 ? last[-1].type : call->layout;
@@ -95,7 +96,7 @@ void view_describe(struct view_call *call, const struct registry *registry,
     view_require(call, layout_fits_record(call->program->syms, call->type, recorded),
                  "its result is recorded with another dtype or size than it has");
     if (call->step_count) {
-        adopt_record(call);
+        adopt_recorded_type(call);
     }
 }
 
@@ -125,7 +126,7 @@ void view_add(struct view_call *call, struct step step) {
 
 void view_require(const struct view_call *call, bool condition, const char *what_is_wrong) {
     if (!condition) {
-        /* With no record to describe, the arguments are a pass's own. */
+        /* With no recorded type to describe, the arguments are a pass's own. */
         node_fail(call->program, call->node,
                   call->recorded ? ERROR_INVALID_PROGRAM : ERROR_INTERNAL,
                   "This view cannot be taken: %s.", what_is_wrong);

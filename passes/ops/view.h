@@ -62,7 +62,7 @@ void view_call_start(struct view_call *call, const struct program *program,
 /* Prepares for a kernel to describe a view of an operand with this layout. */
 void view_call_reset(struct view_call *call, const struct tensor_type *layout);
 
-/* Describes the next result, whose record must agree with the steps. */
+/* Describes the next result, whose recorded type must agree with the steps. */
 void view_describe(struct view_call *call, const struct registry *registry,
                    const struct tensor_type *layout, const struct tensor_type *recorded);
 
@@ -74,7 +74,7 @@ bool node_may_alias(const struct program *program, const struct registry *regist
 
 void view_add(struct view_call *call, struct step step);
 
-/* Fails the request as inconsistent, unless `condition` holds. */
+/* Fails the compilation as inconsistent, unless `condition` holds. */
 void view_require(const struct view_call *call, bool condition, const char *what_is_wrong);
 
 /* A dimension out of `rank`, counted from the end if negative. A rank of 0 takes 0 and -1. */

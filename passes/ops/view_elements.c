@@ -158,7 +158,7 @@ static void ravel_view(struct view_call *call, const struct argument *operand) {
 }
 KERNEL(view_call, ravel_view, ANY);
 
-/* All forms of `to`. What they convert to is in the record of the result. */
+/* All forms of `to`. What they convert to is in the recorded type of the result. */
 static void conversion_view(struct view_call *call, value_id self) {
     (void)self;
     const struct tensor_type *from = call->layout;

@@ -50,7 +50,8 @@ static void next_piece(struct view_call *call, uint32_t dim, sym length) {
     view_slice(call, dim, start, call->position, 1);
 }
 
-/* However the lengths were chosen, the pieces follow each other, and their records tell them. */
+/* However the lengths were chosen, the pieces follow each other, and their recorded types tell
+ * them. */
 static void split_view(struct view_call *call, value_id self, const struct argument *lengths,
                        int64_t dim) {
     (void)self;

@@ -56,7 +56,7 @@ static void reshape_view(struct view_call *call, value_id self, struct sym_list 
 }
 KERNEL(view_call, reshape_view, TENSOR, SYMS);
 
-/* The sizes come from another tensor, so the record is where we learn them. */
+/* The sizes come from another tensor, so the recorded type is where we learn them. */
 static void view_as_view(struct view_call *call, value_id self) {
     (void)self;
     view_reshape(call, call->recorded->sizes, call->recorded->rank);

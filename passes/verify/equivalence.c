@@ -1,5 +1,5 @@
-/* Runs both programs on the machine of meaning/machine.h, and compares what a caller can see: the
- * effects, the outputs, and the final contents of the inputs. */
+/* Runs both programs on the machine of equivalence/machine.h, and compares what a caller can see:
+ * the effects, the outputs, and the final contents of the inputs. */
 #include "passes/verify/equivalence.h"
 
 #include <inttypes.h>
@@ -24,7 +24,7 @@ void equivalence_register_kernels(struct context *context, struct registry *regi
     dispatch_register(context, registry, KEY_ELEMENT, element_copy_kernels);
     dispatch_register(context, registry, KEY_ELEMENT, element_composite_kernels);
     dispatch_register(context, registry, KEY_ELEMENT, element_control_kernels);
-    /* A view's kernel serves its `_copy` twin, and the form that rebinds its operand. */
+    /* A view's kernel serves its `_copy` variant, and the form that rebinds its operand. */
     for (uint32_t i = 1; i < registry->own->ops.count; i++) {
         struct op *op = registry->own->ops.items[i];
         if (op->copy_variant) {
@@ -57,22 +57,23 @@ static void write_back(struct outcome *outcome, uint32_t output) {
     const struct argument *contents = &program->graph->outputs.items[output];
     const struct tensor *input = outcome->inputs[program->output_specs.items[output].input].tensor;
     check_require(machine->check, input && contents->kind == ARGUMENT_TENSOR);
-    /* An answer must not depend on that order. What a request means by doing so is not defined. */
-    if (input->storage->is_output && !machine->is_answer) {
+    /* An output program must not depend on that order. What an input program means by doing so is
+     * not defined. */
+    if (input->storage->is_output && !machine->is_compiled) {
         machine->check->doubt =
-            "An output of the request is a view of an input that is written back.";
+            "An output of the input program is a view of an input that is written back.";
     }
     input->storage->aliases_unknown = false;
     tensor_assign(machine->check, input, machine_tensor(machine, contents->value));
 }
 
 static struct outcome run_program(struct comparison *comparison, const struct program *program,
-                                  bool is_answer) {
+                                  bool is_compiled) {
     struct check *check = &comparison->check;
     const struct graph *graph = program->graph;
     check->program = program;
     check->read_undefined = false;
-    struct machine *machine = machine_create(comparison, program, is_answer);
+    struct machine *machine = machine_create(comparison, program, is_compiled);
     struct outcome outcome = {
         machine, .inputs = NEW_ARRAY(check->context, struct input_outcome, graph->inputs.count)};
     machine_start(machine, graph);
@@ -103,15 +104,15 @@ static struct outcome run_program(struct comparison *comparison, const struct pr
 
 struct trial {
     struct comparison comparison;
-    const struct program *request;
-    const struct program *answer;
+    const struct program *original;
+    const struct program *compiled;
 };
 
 /* A difference spreads to all that is computed from it, so name the node where it may begin. */
 static const struct node *first_stray_node(const struct comparison *comparison) {
     for (uint32_t i = 0; i < comparison->computations.entries.count; i++) {
         const struct computation *computation = comparison->computations.entries.items[i].value;
-        if (!computation->in_request) {
+        if (!computation->in_original) {
             return computation->node;
         }
     }
@@ -121,16 +122,17 @@ static const struct node *first_stray_node(const struct comparison *comparison) 
 static _Noreturn void refute(struct trial *trial, const struct node *node, struct span difference) {
     struct check *check = &trial->comparison.check;
     if (check->doubt || check->read_undefined) {
-        check_give_up(check, check->doubt ? check->doubt : "The request reads undefined elements.");
+        check_give_up(check,
+                      check->doubt ? check->doubt : "The input program reads undefined elements.");
     }
     const struct node *stray = first_stray_node(&trial->comparison);
     struct span hint = SPAN("");
     if (stray) {
-        hint = context_format(check->context, " The request has no computation like `%.*s`.",
-                              SPAN_ARGS(node_label(trial->answer, stray)));
+        hint = context_format(check->context, " The input program has no computation like `%.*s`.",
+                              SPAN_ARGS(node_label(trial->compiled, stray)));
     }
-    node_fail(trial->answer, stray ? stray : node, ERROR_REFUTED,
-              "%.*s%.*s This is a fault in dealias; please report it with the request.",
+    node_fail(trial->compiled, stray ? stray : node, ERROR_REFUTED,
+              "%.*s%.*s This is a fault in dealias; please report it with the input program.",
               SPAN_ARGS(difference), SPAN_ARGS(hint));
 }
 
@@ -153,7 +155,7 @@ static struct span describe_index(struct context *context, const int64_t *index,
     return text;
 }
 
-/* `node` is the answer's, and is blamed if no better one is found. */
+/* `node` is the output program's, and is blamed if no better one is found. */
 static void compare_tensors(struct trial *trial, struct span what, const struct node *node,
                             const struct tensor *expected, const struct tensor *actual) {
     struct check *check = &trial->comparison.check;
@@ -173,17 +175,17 @@ static void compare_tensors(struct trial *trial, struct span what, const struct 
             refute(trial, node,
                    context_format(check->context,
                                   "Element [%.*s] of %.*s differs: it comes from %.*s in the "
-                                  "request, and from %.*s in the answer.",
+                                  "input program, and from %.*s in the output program.",
                                   SPAN_ARGS(describe_index(check->context, index, expected->rank)),
                                   SPAN_ARGS(what),
-                                  SPAN_ARGS(describe_source(trial->request, sources[0])),
-                                  SPAN_ARGS(describe_source(trial->answer, sources[1]))));
+                                  SPAN_ARGS(describe_source(trial->original, sources[0])),
+                                  SPAN_ARGS(describe_source(trial->compiled, sources[1]))));
         }
     }
 }
 
-static void compare_effects(struct trial *trial, const struct scope *expected,
-                            const struct scope *actual) {
+static void compare_effects(struct trial *trial, const struct effect_scope *expected,
+                            const struct effect_scope *actual) {
     struct context *context = trial->comparison.check.context;
     for (uint32_t i = 0; i < expected->effects.count || i < actual->effects.count; i++) {
         const struct effect *wanted =
@@ -194,10 +196,11 @@ static void compare_effects(struct trial *trial, const struct scope *expected,
             refute(trial, found ? found->node : NULL,
                    context_format(
                        context,
-                       "Draw or effect %" PRIu32 " differs: it is %.*s in the request, and %.*s in "
-                       "the answer.",
-                       i, SPAN_ARGS(wanted ? node_label(trial->request, wanted->node) : none),
-                       SPAN_ARGS(found ? node_label(trial->answer, found->node) : none)));
+                       "Draw or effect %" PRIu32
+                       " differs: it is %.*s in the input program, and %.*s in "
+                       "the output program.",
+                       i, SPAN_ARGS(wanted ? node_label(trial->original, wanted->node) : none),
+                       SPAN_ARGS(found ? node_label(trial->compiled, found->node) : none)));
         }
     }
 }
@@ -209,8 +212,9 @@ static void compare_outputs(struct trial *trial, const struct outcome *expected,
         const struct argument *wanted = &expected->outputs.items[i];
         const struct argument *found = &actual->outputs.items[i];
         struct span what = context_format(context, "output %" PRIu32, i);
-        const struct node *node =
-            argument_is_value(found) ? program_value(trial->answer, found->value)->producer : NULL;
+        const struct node *node = argument_is_value(found)
+                                      ? program_value(trial->compiled, found->value)->producer
+                                      : NULL;
         if (wanted->kind == ARGUMENT_TENSOR && found->kind == ARGUMENT_TENSOR) {
             compare_tensors(trial, what, node, machine_tensor(expected->machine, wanted->value),
                             machine_tensor(actual->machine, found->value));
@@ -228,11 +232,11 @@ static bool was_written(struct input_outcome input) {
 static void compare_inputs(struct trial *trial, const struct outcome *expected,
                            const struct outcome *actual) {
     struct check *check = &trial->comparison.check;
-    for (uint32_t i = 0; i < trial->request->graph->inputs.count; i++) {
+    for (uint32_t i = 0; i < trial->original->graph->inputs.count; i++) {
         struct input_outcome wanted = expected->inputs[i];
         struct input_outcome found = actual->inputs[i];
         if (wanted.tensor && found.tensor && (was_written(wanted) || was_written(found))) {
-            struct span name = trial->request->input_specs.items[i].target;
+            struct span name = trial->original->input_specs.items[i].target;
             compare_tensors(trial,
                             context_format(check->context, "the input `%.*s`", SPAN_ARGS(name)),
                             NULL, wanted.tensor, found.tensor);
@@ -243,11 +247,11 @@ static void compare_inputs(struct trial *trial, const struct outcome *expected,
 static void run_trial(void *data) {
     struct trial *trial = data;
     struct comparison *comparison = &trial->comparison;
-    prober_note_borders(&comparison->prober, trial->request, trial->request->graph);
-    prober_note_borders(&comparison->prober, trial->answer, trial->answer->graph);
-    struct outcome actual = run_program(comparison, trial->answer, true);
-    struct outcome expected = run_program(comparison, trial->request, false);
-    if (trial->request->graph->inputs.count != trial->answer->graph->inputs.count ||
+    prober_note_borders(&comparison->prober, trial->original, trial->original->graph);
+    prober_note_borders(&comparison->prober, trial->compiled, trial->compiled->graph);
+    struct outcome actual = run_program(comparison, trial->compiled, true);
+    struct outcome expected = run_program(comparison, trial->original, false);
+    if (trial->original->graph->inputs.count != trial->compiled->graph->inputs.count ||
         expected.outputs.count != actual.outputs.count) {
         refute(trial, NULL, SPAN("The numbers of inputs or outputs differ."));
     }
@@ -267,21 +271,21 @@ static struct verification unknown_unless_fatal(const struct trial *trial) {
     *context->error = (struct error){0};
     struct span reason = context_format(context, "%s", error.detail);
     if (error.node[0]) {
-        bool in_answer = trial->comparison.check.program == trial->answer;
+        bool in_compiled = trial->comparison.check.program == trial->compiled;
         reason = context_format(context, "At `%s` in the %s: %s", error.node,
-                                in_answer ? "answer" : "request", error.detail);
+                                in_compiled ? "output program" : "input program", error.detail);
     }
     return (struct verification){VERDICT_UNKNOWN, reason.data};
 }
 
 struct verification equivalence_compare(const struct registry *registry,
-                                        const struct program *request,
-                                        const struct program *answer) {
-    uint32_t node_count = graph_count_nodes(request->graph);
+                                        const struct program *original,
+                                        const struct program *compiled) {
+    uint32_t node_count = graph_count_nodes(original->graph);
     int64_t work = WORK_FOR_A_PROGRAM + (int64_t)WORK_FOR_A_NODE * node_count;
-    struct trial trial = {{registry, .check = {answer->context, work, .program = answer}},
-                          .request = request,
-                          .answer = answer};
+    struct trial trial = {{registry, .check = {compiled->context, work, .program = compiled}},
+                          .original = original,
+                          .compiled = compiled};
     struct check *check = &trial.comparison.check;
     trial.comparison.prober = prober_create(check, node_count);
     if (!context_run(check->context, run_trial, &trial)) {

@@ -1,4 +1,4 @@
-/* The checker of meaning: whether an answer computes what its request does.
+/* The equivalence checker: whether an output program computes what its input program does.
  *
  * It shares only the graph and the operator table with the passes, and runs no arithmetic. */
 #ifndef DEALIAS_PASSES_VERIFY_EQUIVALENCE_H
@@ -9,10 +9,10 @@
 
 void equivalence_register_kernels(struct context *context, struct registry *registry);
 
-/* Both programs are bound to `registry`, and each has its own values and syms. The request is as it
- * was read. Fails with ERROR_REFUTED if they differ. */
+/* Both programs are bound to `registry`, and each has its own values and syms. The input program is
+ * as it was read. Fails with ERROR_REFUTED if they differ. */
 struct verification equivalence_compare(const struct registry *registry,
-                                        const struct program *request,
-                                        const struct program *answer);
+                                        const struct program *original,
+                                        const struct program *compiled);
 
 #endif

@@ -156,7 +156,7 @@ void structure_check(const struct program *program, const struct registry *regis
     if (context_run(context, check_program, &checker)) {
         return;
     }
-    /* What a kernel would call a bad request is our own work by now. */
+    /* What a kernel would call a bad input program is our own work by now. */
     struct error found = *context->error;
     if (found.code == ERROR_INTERNAL || found.code == ERROR_INVALID_PROGRAM) {
         context_fail(context, ERROR_INTERNAL,

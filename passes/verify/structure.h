@@ -1,4 +1,4 @@
-/* The linear check that every answer passes before it leaves. */
+/* The linear check that every output program passes before it leaves. */
 #ifndef DEALIAS_PASSES_VERIFY_STRUCTURE_H
 #define DEALIAS_PASSES_VERIFY_STRUCTURE_H
 

@@ -34,7 +34,7 @@ struct draft {
     int tensor_count;
     uint32_t names;
     sym position;   /* the symbol that reading the input `position` binds; 0 once it has */
-    bool ambiguous; /* an answer of `draft_equal` holds for some sizes only */
+    bool ambiguous; /* a result of `draft_equal` holds for some sizes only */
 };
 
 /* Adds statements on `operand`, or none if it does not suit. */

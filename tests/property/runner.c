@@ -1,7 +1,7 @@
-/* runner FIRST_SEED COUNT all|one: compiles random programs and holds each answer to these
+/* runner FIRST_SEED COUNT all|one: compiles random programs and holds each output program to these
  * properties.
  *
- * - The checker follows it, and finds that it means what its request does.
+ * - The checker follows it, and finds that it means what its input program does.
  * - That is so at other sizes too, if its sizes are symbolic.
  * - Compiling it again changes nothing, if it went through a whole target.
  *
@@ -23,14 +23,14 @@ enum {
     MOST_REFUSED = 3,
 };
 
-#define UNSETTLED "A second compilation changes the answer."
+#define UNSETTLED "A second compilation changes the output program."
 
 struct attempt {
     struct context *context;
     const struct compiler *compiler;
     const struct registry *registry;
     struct generated program;
-    struct span request; /* `program` as JSON, once it is needed */
+    struct span original; /* `program` as JSON, once it is needed */
     const struct target *target;
     struct span passes; /* empty for the whole target */
 };
@@ -88,14 +88,14 @@ static struct span with_other_examples(struct context *context, struct span json
     return json;
 }
 
-/* The answer is read from its JSON, so that the writer is checked too. */
-static void require_same_meaning(const struct attempt *attempt, struct span request,
-                                 struct span answer) {
+/* The output program is read from its JSON, so that the writer is checked too. */
+static void require_equivalent(const struct attempt *attempt, struct span original,
+                               struct span compiled) {
     struct context *context = attempt->context;
     const struct registry *registry = attempt->registry;
     struct verification found =
-        equivalence_compare(registry, checker_read(context, registry, request),
-                            checker_read(context, registry, answer));
+        equivalence_compare(registry, checker_read(context, registry, original),
+                            checker_read(context, registry, compiled));
     if (found.verdict == VERDICT_UNKNOWN) {
         context_fail(context, ERROR_INTERNAL, "The verdict is unknown. %s", found.reason);
     }
@@ -103,17 +103,17 @@ static void require_same_meaning(const struct attempt *attempt, struct span requ
 
 static void compile_again(void *data) {
     struct attempt *attempt = data;
-    attempt->request = compile_body(attempt, attempt->request);
+    attempt->original = compile_body(attempt, attempt->original);
 }
 
-static void require_fixed_point(struct attempt attempt, struct span answer) {
+static void require_fixed_point(struct attempt attempt, struct span compiled) {
     struct context *context = attempt.context;
-    attempt.request = answer;
+    attempt.original = compiled;
     if (!context_run(context, compile_again, &attempt)) {
         context_fail(context, ERROR_INTERNAL, "Compiling again fails. %s",
                      context_format(context, "%s", context->error->detail).data);
     }
-    if (!span_equal(answer, attempt.request)) {
+    if (!span_equal(compiled, attempt.original)) {
         context_fail(context, ERROR_INTERNAL, UNSETTLED);
     }
 }
@@ -121,17 +121,17 @@ static void require_fixed_point(struct attempt attempt, struct span answer) {
 static void check_properties(void *data) {
     struct attempt *attempt = data;
     struct context *context = attempt->context;
-    if (!attempt->request.size) {
-        attempt->request = text_to_json(context, generated_text(context, &attempt->program));
+    if (!attempt->original.size) {
+        attempt->original = text_to_json(context, generated_text(context, &attempt->program));
     }
-    struct span answer = compile_body(attempt, attempt->request);
-    require_same_meaning(attempt, attempt->request, answer);
+    struct span compiled = compile_body(attempt, attempt->original);
+    require_equivalent(attempt, attempt->original, compiled);
     if (attempt->program.is_symbolic) {
-        require_same_meaning(attempt, with_other_examples(context, attempt->request),
-                             with_other_examples(context, answer));
+        require_equivalent(attempt, with_other_examples(context, attempt->original),
+                           with_other_examples(context, compiled));
     }
     if (!attempt->passes.size) {
-        require_fixed_point(*attempt, answer);
+        require_fixed_point(*attempt, compiled);
     }
 }
 
@@ -147,7 +147,7 @@ static bool fails_alike(struct attempt attempt, const struct error *failure) {
     enum {
         TELLING_BYTES = 8
     };
-    attempt.request = SPAN("");
+    attempt.original = SPAN("");
     struct error error = try_attempt(&attempt);
     return error.code == failure->code &&
            (error.code == ERROR_REFUTED || !strncmp(error.detail, failure->detail, TELLING_BYTES));
@@ -169,7 +169,7 @@ static void report(struct attempt attempt, uint64_t seed, struct error error) {
     if (error_status(error.code) != 400) {
         remove_needless(&attempt, &attempt.program.outputs, &error);
         remove_needless(&attempt, &attempt.program.lines, &error);
-        attempt.request = SPAN("");
+        attempt.original = SPAN("");
         error = try_attempt(&attempt);
     }
     printf("=== seed %" PRIu64 "\n# %s at `%s`: %s\n# target: %s\n", seed, error_name(error.code),
@@ -224,7 +224,7 @@ static void run_seed(void *data) {
     struct run *run = data;
     struct context *context = run->attempt.context;
     run->attempt.program = generate_program(context, run->seed);
-    run->attempt.request = SPAN("");
+    run->attempt.original = SPAN("");
     uint64_t targets = 1;
     while (pipeline_targets[targets]) {
         targets++;

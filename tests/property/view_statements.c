@@ -15,7 +15,7 @@ static void advance(struct draft *draft, struct variable *tensor, int dim, sym s
         sym_add(draft->syms, tensor->offset, sym_mul(draft->syms, steps, tensor->strides[dim]));
 }
 
-/* Now and then as the operator's `_copy` twin. */
+/* Now and then as the operator's `_copy` variant. */
 static void define_view(struct draft *draft, struct variable view, const char *op,
                         const char *overload, const char *arguments) {
     const char *operand = view.name;

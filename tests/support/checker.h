@@ -1,4 +1,4 @@
-/* Calls the checker of meaning on programs that need not have come from the passes. */
+/* Calls the equivalence checker on programs that need not have come from the passes. */
 #ifndef DEALIAS_TESTS_SUPPORT_CHECKER_H
 #define DEALIAS_TESTS_SUPPORT_CHECKER_H
 

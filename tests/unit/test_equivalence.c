@@ -1,4 +1,4 @@
-/* The checker can fail: each right answer passes, and is refuted once it is damaged. */
+/* The checker can fail: each right output program passes, and is refuted once it is damaged. */
 #include "proto/base/rope.h"
 #include "tests/support/checker.h"
 #include "tests/support/sandbox.h"
@@ -18,8 +18,8 @@ struct damage {
 struct trial {
     struct context *context;
     const struct registry *registry;
-    struct span request;
-    struct span answer;
+    struct span original;
+    struct span compiled;
     struct verification found;
 };
 
@@ -28,15 +28,15 @@ static void compare(void *data) {
     struct context *context = trial->context;
     trial->found = equivalence_compare(
         trial->registry,
-        checker_read(context, trial->registry, text_to_json(context, trial->request)),
-        checker_read(context, trial->registry, text_to_json(context, trial->answer)));
+        checker_read(context, trial->registry, text_to_json(context, trial->original)),
+        checker_read(context, trial->registry, text_to_json(context, trial->compiled)));
 }
 
-static struct trial expect_verdict(struct context *context, const char *request, const char *answer,
-                                   enum verdict verdict) {
+static struct trial expect_verdict(struct context *context, const char *original,
+                                   const char *compiled, enum verdict verdict) {
     struct registry *registry = checker_registry(context);
     registry_add_custom(context, registry, SPAN("mylib::update(Tensor(a!) x, int row=0) -> ()"));
-    struct trial trial = {context, registry, span_of(request), .answer = span_of(answer)};
+    struct trial trial = {context, registry, span_of(original), .compiled = span_of(compiled)};
     compare(&trial);
     if (trial.found.verdict != verdict) {
         fail_msg("The verdict is %s: %s", verdict_name(trial.found.verdict), trial.found.reason);
@@ -48,7 +48,8 @@ static void expect_refuted(struct trial right, const struct damage damages[MOST_
     struct context *context = right.context;
     for (const struct damage *damage = damages; damage->name; damage++) {
         struct trial damaged = right;
-        damaged.answer = sandbox_replace(context, right.answer, damage->old, damage->replacement);
+        damaged.compiled =
+            sandbox_replace(context, right.compiled, damage->old, damage->replacement);
         if (context_run(context, compare, &damaged)) {
             fail_msg("%s is %s.", damage->name, verdict_name(damaged.found.verdict));
         }
@@ -91,8 +92,8 @@ static void writes_through_views(struct context *context) {
             {"Swapped operands", "(rows, y)", "(y, rows)", NULL},
             {"Another operator", "sub.Tensor", "add.Tensor", NULL},
             {"A missing write-back", " mutates x = x_1", "",
-             "Element [1, 0] of the input `x` differs: it comes from `_5` in the request, and from an "
-             "input in the answer."}));
+             "Element [1, 0] of the input `x` differs: it comes from `_5` in the input program, and from an "
+             "input in the output program."}));
     expect_refuted(
         right, DAMAGES({"A needless write-back", "x = x_1", "x = x_1, y = sub", "the input `y`"},
                        {"A missing output", "return out ", "return ", "outputs"}));
@@ -242,13 +243,14 @@ static void regions_bodies_and_custom_operators(struct context *context) {
         "      return z\n"
         "  return z\n",
         VERDICT_PROVED);
-    expect_refuted(right,
-                   DAMAGES({"Lost autocast", "True, False", "False, False", NULL},
-                           {"A twin under autocast", "      return y\n  sum = addmm(y, x, x)",
-                            "      sum = addmm(y, x, x)\n      return sum\n  sum = clone(y)", NULL},
-                           {"A lost argument", ", row=1", "", NULL},
-                           {"A lost custom write", "[new]", "[sum]", NULL},
-                           {"A lost write in a body", "relu(y)", "clone(y)", NULL}));
+    expect_refuted(
+        right,
+        DAMAGES({"Lost autocast", "True, False", "False, False", NULL},
+                {"A functional variant under autocast", "      return y\n  sum = addmm(y, x, x)",
+                 "      sum = addmm(y, x, x)\n      return sum\n  sum = clone(y)", NULL},
+                {"A lost argument", ", row=1", "", NULL},
+                {"A lost custom write", "[new]", "[sum]", NULL},
+                {"A lost write in a body", "relu(y)", "clone(y)", NULL}));
 }
 
 static void hidden_writes_to_statistics(struct context *context) {
@@ -313,9 +315,9 @@ static void one_row_of_a_huge_tensor(struct context *context) {
 
 /* ---- Limits ---- */
 
-static void expect_unknown(struct context *context, const char *request, const char *answer,
+static void expect_unknown(struct context *context, const char *original, const char *compiled,
                            const char *reason) {
-    struct trial trial = expect_verdict(context, request, answer, VERDICT_UNKNOWN);
+    struct trial trial = expect_verdict(context, original, compiled, VERDICT_UNKNOWN);
     if (!strstr(trial.found.reason, reason)) {
         fail_msg("The reason is: %s", trial.found.reason);
     }
@@ -331,7 +333,8 @@ static void what_cannot_be_followed_is_unknown(struct context *context) {
                          "  view = _fw_primal(x, 0)\n"
                          "  _ = relu_(view)\n"
                          "  return\n";
-    expect_unknown(context, hidden, hidden, "At `_3` in the answer: A write may reach a view");
+    expect_unknown(context, hidden, hidden,
+                   "At `_3` in the output program: A write may reach a view");
 }
 
 static void anything_may_stand_for_undefined_elements(struct context *context) {

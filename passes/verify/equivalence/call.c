@@ -24,7 +24,7 @@ struct slot *call_slot(struct element_call *call) {
     return &call->slots.items[call->given];
 }
 
-/* Only the record knows which strides an operator gives its result. */
+/* Only the recorded type knows which strides an operator gives its result. */
 struct tensor *call_result(struct element_call *call) {
     struct slot *slot = call_slot(call);
     if (!slot->tensor) {

@@ -1,7 +1,7 @@
 /* The state of a kernel under KEY_ELEMENT: one call, and the places where its results go.
  *
  * A kernel gives its results in order, and need not know whether it serves a view, the view's
- * `_copy` twin, or the in-place or `out=` form of either. */
+ * `_copy` variant, or the in-place or `out=` form of either. */
 #ifndef DEALIAS_PASSES_VERIFY_EQUIVALENCE_CALL_H
 #define DEALIAS_PASSES_VERIFY_EQUIVALENCE_CALL_H
 
@@ -17,7 +17,7 @@ struct slot {
 struct element_call {
     struct machine *machine;
     struct check *check;
-    const struct node *node; /* the twin, once a writer has been turned into one */
+    const struct node *node; /* the functional variant, once a writer has been turned into one */
     bool skips_autocast;
     bool writer_draws_in_memory_order;
     VECTOR(struct slot) slots;
@@ -59,7 +59,8 @@ void call_resize(struct element_call *call, struct tensor *tensor, const struct 
 /* Treats the call as an unknown function (compute.c). */
 void call_compute(struct element_call *call);
 
-/* The fallback: serves writers through their twins, and foreach operators by item (writers.c). */
+/* The fallback: serves writers through their functional variants, and foreach operators by item
+ * (writers.c). */
 void call_by_schema(struct element_call *call, const struct node *node);
 
 /* A call of `op` that takes each argument from the one of `node` with that name (writers.c). */

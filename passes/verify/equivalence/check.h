@@ -1,5 +1,5 @@
 /* What all parts of the checker share during one comparison: its budget, and the ways in which the
- * verdict can fall short of `proved`. Everything lives in the request's arena. */
+ * verdict can fall short of `proved`. Everything lives in the compilation's arena. */
 #ifndef DEALIAS_PASSES_VERIFY_EQUIVALENCE_CHECK_H
 #define DEALIAS_PASSES_VERIFY_EQUIVALENCE_CHECK_H
 
@@ -18,7 +18,7 @@ struct memo_entry {
     void *value;
 };
 
-#define DOUBT_OF_STRIDES "The request records strides that its operator does not give."
+#define DOUBT_OF_STRIDES "The input program records strides that its operator does not give."
 
 struct check {
     struct context *context;

@@ -72,7 +72,8 @@ static uint64_t identify_parameter(struct element_call *call, uint32_t index,
     if (!op_has(op, OP_IS_CUSTOM) && is_placement(parameter, name)) {
         return 0;
     }
-    /* An `out=` tensor sets the dtype of the computation, as this argument does for the twin. */
+    /* An `out=` tensor sets the dtype of the computation, as this argument does for the functional
+     * variant. */
     if (!op_has(op, OP_IS_CUSTOM) && parameter->type == TYPE_DTYPE &&
         span_equal(name, SPAN("dtype"))) {
         return argument->kind == ARGUMENT_NONE ? first_result_dtype(call) : argument->integer;
@@ -129,7 +130,7 @@ static bool is_assertion(const struct node *node) {
 /* Returns the identity of the call's results, which depend on the effects before it. */
 static uint64_t record_effect(struct element_call *call, uint64_t identity) {
     struct context *context = call->check->context;
-    struct scope *scope = call->machine->scope;
+    struct effect_scope *scope = call->machine->scope;
     if (is_assertion(call->node)) {
         if (memo_find(&scope->assertions, identity)) {
             return identity;
@@ -142,14 +143,15 @@ static uint64_t record_effect(struct element_call *call, uint64_t identity) {
 
 /* ---- Results ---- */
 
-/* The request does not record the dtype in which a writer computes before its result is cast to the
- * destination's. The answer does, as the dtype of the twin's result. */
+/* The input program does not record the dtype in which a writer computes before its result is cast
+ * to the destination's. The output program does, as the dtype of the functional variant's result.
+ */
 static enum dtype computed_dtype(struct element_call *call, uint64_t identity, enum dtype dtype) {
     struct comparison *comparison = call->machine->comparison;
     struct computation *computation = memo_find(&comparison->computations, identity);
     bool is_written = call_slot(call)->is_destination;
-    if (call->machine->is_answer) {
-        comparison->answer_writes |= is_written;
+    if (call->machine->is_compiled) {
+        comparison->compiled_writes |= is_written;
         if (!computation) {
             computation = NEW(call->check->context, struct computation);
             *computation = (struct computation){call->check->node, .dtype = dtype};
@@ -158,8 +160,8 @@ static enum dtype computed_dtype(struct element_call *call, uint64_t identity, e
             call->check->doubt = "One computation is recorded with two dtypes.";
         }
     } else if (computation) {
-        computation->in_request = true;
-        return is_written && !comparison->answer_writes ? computation->dtype : dtype;
+        computation->in_original = true;
+        return is_written && !comparison->compiled_writes ? computation->dtype : dtype;
     }
     return dtype;
 }
@@ -185,15 +187,16 @@ static void give_tensor(struct element_call *call, uint64_t identity) {
 }
 
 static void give_scalar(struct element_call *call, uint64_t identity) {
-    const struct value *record = program_value(call->machine->program, call_slot(call)->value);
-    if (record->kind == VALUE_SYM_INT) {
-        numbers_bind_size(&call->machine->numbers, record->scalar, identity);
-        identity = machine_identify_sym(call->machine, record->scalar, identity);
+    const struct value *recorded = program_value(call->machine->program, call_slot(call)->value);
+    if (recorded->kind == VALUE_SYM_INT) {
+        numbers_bind_size(&call->machine->numbers, recorded->scalar, identity);
+        identity = machine_identify_sym(call->machine, recorded->scalar, identity);
     }
     call_give_scalar(call, identity);
 }
 
-/* `hstack` and its kin cast each operand straight to their `out=` tensor, which no twin does. */
+/* `hstack` and its kin cast each operand straight to their `out=` tensor, which no functional
+ * variant does. */
 static void require_no_cast_per_operand(struct element_call *call) {
     const struct node *node = call->node;
     if (!op_has(node->op, OP_PROMOTES) || node->arguments[0].kind != ARGUMENT_LIST ||
@@ -212,11 +215,11 @@ static void require_no_cast_per_operand(struct element_call *call) {
 void call_compute(struct element_call *call) {
     const struct node *node = call->node;
     require_no_cast_per_operand(call);
-    if (op_has(node->op, OP_DRAWS_IN_MEMORY_ORDER) && !call->machine->is_answer &&
+    if (op_has(node->op, OP_DRAWS_IN_MEMORY_ORDER) && !call->machine->is_compiled &&
         node->arguments[0].kind == ARGUMENT_TENSOR && !node_memory_format(node)) {
         compare_orders_of_draws(call);
     }
-    struct scope *scope = call->machine->scope;
+    struct effect_scope *scope = call->machine->scope;
     scope->body_had_effect = false;
     uint64_t identity = identify_call(call);
     if (scope->body_had_effect || op_has(node->op, OP_HAS_EFFECT | OP_IS_CUSTOM) ||

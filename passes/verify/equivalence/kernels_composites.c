@@ -1,4 +1,4 @@
-/* Operators that write and have no twin, but that ATen defines by other operators. */
+/* Operators that write and have no functional variant, but that ATen defines by other operators. */
 #include "passes/verify/equivalence/call.h"
 
 /* The parameters that instance norm shares with batch norm. */

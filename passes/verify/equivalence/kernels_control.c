@@ -11,14 +11,15 @@ KERNEL(element_call, item, TENSOR);
 
 /* Everything else trusts the sym that is recorded for an integer, so hold it against the node. */
 static void give_integer(struct element_call *call, int64_t computed) {
-    const struct value *record = program_value(call->machine->program, call_slot(call)->value);
-    numbers_bind_value(&call->machine->numbers, record->scalar, computed);
+    const struct value *recorded_value =
+        program_value(call->machine->program, call_slot(call)->value);
+    numbers_bind_value(&call->machine->numbers, recorded_value->scalar, computed);
     struct number recorded;
-    if (record->kind != VALUE_SYM_INT ||
-        !numbers_evaluate(&call->machine->numbers, record->scalar, &recorded)) {
+    if (recorded_value->kind != VALUE_SYM_INT ||
+        !numbers_evaluate(&call->machine->numbers, recorded_value->scalar, &recorded)) {
         call_compute(call);
     } else if (recorded.value == computed) {
-        call_give_scalar(call, machine_identify_sym(call->machine, record->scalar, 0));
+        call_give_scalar(call, machine_identify_sym(call->machine, recorded_value->scalar, 0));
     } else {
         check_give_up(call->check, "A size does not have its recorded value.");
     }
@@ -146,7 +147,8 @@ static void autocast(struct element_call *call, const struct node *node) {
 }
 BOXED_KERNEL(element_call, autocast);
 
-/* Gives what the operator returns and then what it writes, as the twin of a writer does. */
+/* Gives what the operator returns and then what it writes, as the functional variant of a writer
+ * does. */
 static void auto_functionalized(struct element_call *call, const struct node *node) {
     check_require(call->check,
                   node->argument_count > 0 && node->arguments[0].kind == ARGUMENT_OPERATOR);

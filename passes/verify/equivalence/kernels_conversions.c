@@ -70,8 +70,9 @@ static void contiguous(struct element_call *call, value_id self) {
 }
 KERNEL(element_call, contiguous, TENSOR);
 
-/* `to` keeps any tensor whose strides suggest the format, dense or not. The records tell: a copy
- * would have other strides, unless each image is one element, which suggests no channels-last. */
+/* `to` keeps any tensor whose strides suggest the format, dense or not. The recorded types tell: a
+ * copy would have other strides, unless each image is one element, which suggests no channels-last.
+ */
 static bool suggests_asked_format(struct element_call *call, value_id self) {
     const struct tensor *from = machine_recorded_layout(call->machine, self);
     const struct tensor *to = machine_recorded_layout(call->machine, call_slot(call)->value);

@@ -12,7 +12,7 @@ static void give_reshaped(struct element_call *call, const struct tensor *tensor
     call_give(call, view);
 }
 
-/* PyTorch fails where the strides do not fit, so the records cannot be true. */
+/* PyTorch fails where the strides do not fit, so the recorded types cannot be true. */
 static void give_view(struct element_call *call, const struct tensor *tensor,
                       const struct tensor *shape) {
     struct tensor *view = tensor_reshape(call->check, tensor, shape);

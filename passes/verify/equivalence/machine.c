@@ -3,17 +3,17 @@
 #include "passes/verify/equivalence/call.h"
 
 struct machine *machine_create(struct comparison *comparison, const struct program *program,
-                               bool is_answer) {
+                               bool is_compiled) {
     struct check *check = &comparison->check;
     struct machine *machine = NEW(check->context, struct machine);
     *machine = (struct machine){
         .comparison = comparison,
         .check = check,
         .program = program,
-        .is_answer = is_answer,
+        .is_compiled = is_compiled,
         .numbers = numbers_create(check, program, &comparison->choices),
         .values = NEW_ARRAY(check->context, struct held, program->values.count + SPARE_VALUES),
-        .scope = NEW(check->context, struct scope),
+        .scope = NEW(check->context, struct effect_scope),
     };
     return machine;
 }
@@ -33,12 +33,12 @@ uint64_t machine_read_scalar(struct machine *machine, const struct tensor *tenso
     check_require(machine->check, tensor_count(machine->check, tensor) == 1);
     const struct source *source;
     uint64_t origin = tensor_read(machine->check, tensor, (int64_t[MAX_RANK]){0}, &source);
-    const struct value *record = program_value(machine->program, value);
-    if (record->kind != VALUE_SYM_INT && !record->held_as_scalar) {
+    const struct value *recorded = program_value(machine->program, value);
+    if (recorded->kind != VALUE_SYM_INT && !recorded->held_as_scalar) {
         return origin;
     }
-    numbers_bind_element(&machine->numbers, record->scalar, origin);
-    return machine_identify_sym(machine, record->scalar, origin);
+    numbers_bind_element(&machine->numbers, recorded->scalar, origin);
+    return machine_identify_sym(machine, recorded->scalar, origin);
 }
 
 static uint64_t identify_tensor(struct machine *machine, const struct tensor *tensor,
@@ -56,8 +56,8 @@ static uint64_t identify_tensor(struct machine *machine, const struct tensor *te
 /* A body is identified by what it makes of operands that could be anything. */
 static uint64_t identify_body(struct machine *machine, const struct graph *body) {
     const struct node *caller = machine->check->node;
-    struct scope *outer = machine->scope;
-    struct scope scope = {.depth = outer->depth + 1};
+    struct effect_scope *outer = machine->scope;
+    struct effect_scope scope = {.depth = outer->depth + 1};
     machine->scope = &scope;
     machine_start(machine, body);
     machine_run(machine, body);
@@ -136,7 +136,7 @@ int64_t machine_recorded_offset(struct machine *machine, value_id value) {
     return numbers_evaluate(&machine->numbers, recorded, &offset) ? offset.value : 0;
 }
 
-/* The passes go by the record where we may know better, and neither is then surely right. */
+/* The passes go by the recorded type where we may know better, and neither is then surely right. */
 static void compare_strides(struct machine *machine, const struct tensor *tensor,
                             const struct tensor_type *type) {
     for (uint32_t i = 0; i < tensor->rank && type->layout == LAYOUT_STRIDED; i++) {
@@ -150,25 +150,25 @@ static void compare_strides(struct machine *machine, const struct tensor *tensor
 }
 
 void machine_define(struct machine *machine, value_id value, struct held held) {
-    const struct value *record = program_value(machine->program, value);
-    check_require(machine->check, (record->kind == VALUE_TENSOR) == (held.tensor != NULL));
+    const struct value *recorded = program_value(machine->program, value);
+    check_require(machine->check, (recorded->kind == VALUE_TENSOR) == (held.tensor != NULL));
     if (held.tensor) {
         const struct tensor *tensor = held.tensor;
         tensor_end(machine->check, tensor);
         bool fits =
-            tensor->rank == record->type->rank && tensor->coding.dtype == record->type->dtype;
+            tensor->rank == recorded->type->rank && tensor->coding.dtype == recorded->type->dtype;
         for (uint32_t i = 0; fits && i < tensor->rank; i++) {
-            sym size = record->type->sizes[i];
+            sym size = recorded->type->sizes[i];
             numbers_bind_value(&machine->numbers, size, tensor->dimensions[i].size);
             fits = numbers_value(&machine->numbers, size) == tensor->dimensions[i].size;
         }
         if (!fits) {
             check_give_up(machine->check, "A result does not have its recorded dtype and sizes.");
         }
-        if (!machine->is_answer) {
-            compare_strides(machine, tensor, record->type);
+        if (!machine->is_compiled) {
+            compare_strides(machine, tensor, recorded->type);
         }
-        if (record->held_as_scalar) {
+        if (recorded->held_as_scalar) {
             held.identity = machine_read_scalar(machine, tensor, value);
         }
     }
@@ -178,12 +178,12 @@ void machine_define(struct machine *machine, value_id value, struct held held) {
 /* ---- Running ---- */
 
 static struct held start_input(struct machine *machine, value_id value, uint64_t identity) {
-    const struct value *record = program_value(machine->program, value);
-    if (record->kind == VALUE_SYM_INT) {
-        numbers_bind_size(&machine->numbers, record->scalar, identity);
-        return (struct held){.identity = machine_identify_sym(machine, record->scalar, identity)};
+    const struct value *recorded = program_value(machine->program, value);
+    if (recorded->kind == VALUE_SYM_INT) {
+        numbers_bind_size(&machine->numbers, recorded->scalar, identity);
+        return (struct held){.identity = machine_identify_sym(machine, recorded->scalar, identity)};
     }
-    if (record->kind != VALUE_TENSOR) {
+    if (recorded->kind != VALUE_TENSOR) {
         return (struct held){.identity = identity};
     }
     struct tensor *layout = machine_recorded_layout(machine, value);

@@ -1,8 +1,8 @@
 /* Runs a program as eager PyTorch would, on origins instead of numbers.
  *
- * The request and the answer run on the same machine. Operators that only move elements have a
- * kernel under KEY_ELEMENT. Any other is an unknown function: its result is a new source, whose
- * identity hashes the operator and the fingerprints of its operands. */
+ * The input program and the output program run on the same machine. Operators that only move
+ * elements have a kernel under KEY_ELEMENT. Any other is an unknown function: its result is a new
+ * source, whose identity hashes the operator and the fingerprints of its operands. */
 #ifndef DEALIAS_PASSES_VERIFY_EQUIVALENCE_MACHINE_H
 #define DEALIAS_PASSES_VERIFY_EQUIVALENCE_MACHINE_H
 
@@ -10,21 +10,21 @@
 #include "passes/verify/equivalence/numbers.h"
 #include "passes/verify/equivalence/probes.h"
 
-/* A result of an unknown function in the answer. */
+/* A result of an unknown function in the output program. */
 struct computation {
     const struct node *node;
     enum dtype dtype;
-    bool in_request; /* the request computes it too */
+    bool in_original; /* the input program computes it too */
 };
 
-/* What the two runs share. The answer runs first. */
+/* What the two runs share. The output program runs first. */
 struct comparison {
     const struct registry *registry;
     struct check check;
     struct prober prober;
     struct memo choices;      /* see numbers.h */
     struct memo computations; /* by identity, in the order of their nodes */
-    bool answer_writes;
+    bool compiled_writes;
 };
 
 /* A draw, an assertion or another call that counts even if nothing uses its results. */
@@ -34,7 +34,7 @@ struct effect {
 };
 
 /* Of the top graph, or of one body of control flow. */
-struct scope {
+struct effect_scope {
     uint32_t depth;
     VECTOR(struct effect) effects;
     struct memo assertions; /* made so far */
@@ -58,24 +58,24 @@ struct machine {
     struct comparison *comparison;
     struct check *check;
     const struct program *program;
-    bool is_answer;
+    bool is_compiled;
     struct numbers numbers;
     struct held *values; /* by value_id */
-    struct scope *scope;
+    struct effect_scope *scope;
     const struct autocast_region *autocast;
 };
 
 struct machine *machine_create(struct comparison *comparison, const struct program *program,
-                               bool is_answer);
+                               bool is_compiled);
 
 /* Makes each input of the graph a source that is known by its position. */
 void machine_start(struct machine *machine, const struct graph *graph);
 void machine_run(struct machine *machine, const struct graph *graph);
 
-/* Gives up if a tensor's sizes are not those of the value's record. */
+/* Gives up if a tensor's sizes are not those of the value's recorded type. */
 void machine_define(struct machine *machine, value_id value, struct held held);
 
-/* A layout with no storage, as the value's record describes it, but at offset 0. */
+/* A layout with no storage, as the value's recorded type describes it, but at offset 0. */
 struct tensor *machine_recorded_layout(struct machine *machine, value_id value);
 int64_t machine_recorded_offset(struct machine *machine, value_id value);
 

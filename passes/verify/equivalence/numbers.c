@@ -126,8 +126,8 @@ void numbers_bind_element(struct numbers *numbers, sym s, uint64_t origin) {
     }
 }
 
-/* Several nodes may give one symbol, as `x[mask]` and `y[mask]` do, and the answer may have lost
- * the first of them. So a choice is shared by the symbol's name as well. */
+/* Several nodes may give one symbol, as `x[mask]` and `y[mask]` do, and the output program may have
+ * lost the first of them. So a choice is shared by the symbol's name as well. */
 void numbers_bind_size(struct numbers *numbers, sym s, uint64_t identity) {
     if (is_unbound(numbers, s)) {
         uint64_t name = name_hash(numbers, s);

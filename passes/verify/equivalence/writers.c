@@ -1,4 +1,4 @@
-/* What the schema alone tells: a writer is its out-of-place twin and a copy into each destination,
+/* What the schema alone tells: a writer is its functional variant and a copy into each destination,
  * and a foreach operator is one call for each item. */
 #include "passes/verify/equivalence/call.h"
 
@@ -80,7 +80,7 @@ static void add_destinations(struct element_call *call, const struct argument *a
     }
 }
 
-static const struct op *find_twin(struct element_call *call, const struct op *op) {
+static const struct op *find_variant(struct element_call *call, const struct op *op) {
     const struct op *const *named = call->machine->comparison->registry->named;
     switch (op->id) {
     case OP_BATCH_NORM:
@@ -91,29 +91,29 @@ static const struct op *find_twin(struct element_call *call, const struct op *op
     default:
         break;
     }
-    const struct op *twin = op_has(op, OP_IS_CUSTOM) ? op : op->functional_variant;
-    if (!twin || op_has(op, OP_REBINDS)) {
-        check_give_up(call->check, "The operator writes, and has no out-of-place twin.");
+    const struct op *variant = op_has(op, OP_IS_CUSTOM) ? op : op->functional_variant;
+    if (!variant || op_has(op, OP_REBINDS)) {
+        check_give_up(call->check, "The operator writes, and has no functional variant.");
     }
-    return twin;
+    return variant;
 }
 
-/* Turns the call into one of the writer's twin, which gives what the writer returns, then its
- * `out=` lists, and last whatever else it writes. `placed` marks the parameters that have their
- * slots. */
-static void turn_into_twin(struct element_call *call, const struct node *node, bool *placed) {
+/* Turns the call into one of the writer's functional variant, which gives what the writer returns,
+ * then its `out=` lists, and last whatever else it writes. `placed` marks the parameters that have
+ * their slots. */
+static void turn_into_variant(struct element_call *call, const struct node *node, bool *placed) {
     const struct schema *schema = &node->op->schema;
-    const struct op *twin = find_twin(call, node->op);
+    const struct op *variant = find_variant(call, node->op);
     uint32_t result_count = schema->result_count;
     for (uint32_t i = 0; i < node->argument_count; i++) {
         placed[i] |= !schema->parameters[i].written;
         result_count += !placed[i];
-        if (!placed[i] && schema->parameters[i].keyword_only && twin != node->op) {
+        if (!placed[i] && schema->parameters[i].keyword_only && variant != node->op) {
             placed[i] = true;
             add_destinations(call, &node->arguments[i], 0);
         }
     }
-    uint32_t given = twin->schema.result_count;
+    uint32_t given = variant->schema.result_count;
     for (uint32_t i = 0; i < node->argument_count; i++) {
         if (!placed[i]) {
             add_destinations(call, &node->arguments[i],
@@ -123,20 +123,20 @@ static void turn_into_twin(struct element_call *call, const struct node *node, b
     /* Autocast lets in-place and `out=` operators through, but not those that hide a write. */
     call->writer_draws_in_memory_order = op_has(node->op, OP_DRAWS_IN_MEMORY_ORDER);
     call->skips_autocast |= node->op->functional_variant || node->op->id == OP_FAKE_QUANT;
-    call->node = call_rename(call, node, twin);
+    call->node = call_rename(call, node, variant);
 }
 
 static void run_writer(struct element_call *call, const struct node *node) {
     bool returned[MAX_PARAMETERS] = {false};
     call->slots.count = 0;
     add_returns(call, node, returned);
-    turn_into_twin(call, node, returned);
+    turn_into_variant(call, node, returned);
     if (op_has(node->op, OP_IS_CUSTOM)) {
         call_compute(call);
         return;
     }
-    if (node_writes(call->node)) { /* as the twin of `native_batch_norm.out` does */
-        turn_into_twin(call, call->node, (bool[MAX_PARAMETERS]){false});
+    if (node_writes(call->node)) { /* as the functional variant of `native_batch_norm.out` does */
+        turn_into_variant(call, call->node, (bool[MAX_PARAMETERS]){false});
     }
     call_dispatch(call, call->node);
 }
