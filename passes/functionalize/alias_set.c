@@ -102,7 +102,7 @@ static void shorten_path(struct builder *builder, struct view *view) {
 
 /* ---- Reading ---- */
 
-static bool same_contents(const struct view *a, const struct view *b) {
+bool view_same_contents(const struct view *a, const struct view *b) {
     return a == b || (a->conjugated == b->conjugated && a->negated == b->negated &&
                       region_equal(a->layout, b->layout));
 }
@@ -146,7 +146,7 @@ value_id view_read(struct builder *builder, struct view *view) {
     alias_set_require_certain(builder, set);
     uint32_t needed = last_touched(builder->program->syms, view);
     bool fresh = view->value && view->generation >= needed;
-    if (!fresh && needed && same_contents(set->writes.items[needed - 1].view, view)) {
+    if (!fresh && needed && view_same_contents(set->writes.items[needed - 1].view, view)) {
         view->value = set->writes.items[needed - 1].value;
     } else if (!fresh) {
         if (needed) {
@@ -213,7 +213,7 @@ void view_write(struct builder *builder, struct view *view, value_id value) {
     if (layout_is_empty(view->layout)) {
         return;
     }
-    if (same_contents(set->focus, view)) {
+    if (view_same_contents(set->focus, view)) {
         view = set->focus;
     } else if (view->may_repeat) {
         view = view_of_storage(builder, view, view->layout);

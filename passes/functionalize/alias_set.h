@@ -63,6 +63,7 @@ struct alias_set {
     value_id storage;                   /* the value that began it */
     enum memory_format format;          /* that it was given on purpose, or 0 */
     uint32_t occurrences; /* among the operands of one node, while that is being handled */
+    const struct node *retainer; /* an operator that keeps this storage; see OP_RETAINS */
     struct doubt *doubt;
     const struct node *doubtful_write;     /* to another member of `doubt` */
     struct near_alias *near_alias;         /* that made this set */
@@ -78,6 +79,9 @@ struct view *alias_set_create(struct builder *builder, value_id value,
 struct view *view_derive(struct builder *builder, struct view *parent, const struct step *step,
                          enum answer *fits);
 
+/* Whether two views of one set show the same elements in the same way. */
+bool view_same_contents(const struct view *a, const struct view *b);
+
 /* What the view holds now. */
 value_id view_read(struct builder *builder, struct view *view);
 
@@ -89,6 +93,9 @@ void view_write(struct builder *builder, struct view *view, value_id value);
 /* Notes that `cause` may have made these two sets one storage. */
 void alias_set_doubt(struct builder *builder, struct alias_set *a, struct alias_set *b,
                      const struct node *cause);
+
+/* Whether the two are one set, or may be one storage. */
+bool alias_sets_may_coincide(struct alias_set *a, struct alias_set *b);
 
 /* Tells the sets that may be one with `set` that it was written. */
 void alias_set_mark_maybe_written(struct alias_set *set, const struct node *writer);

@@ -16,7 +16,7 @@ enum layout_need need_for_layout(struct sym_table *syms, const struct tensor_typ
 
 void keep_layouts(struct functionalizer *f, struct argument *argument) {
     FOR_EACH_LEAF (operand, argument, 1) {
-        if (operand->kind == ARGUMENT_TENSOR) {
+        if (operand->kind == ARGUMENT_TENSOR && !operand->need) {
             const struct tensor_type *layout = tensor_of(f, operand->value)->view->layout;
             enum layout_need need = need_for_layout(f->program->syms, layout);
             bool overlaps = !need && region_overlaps_itself(f->program, layout) != ANSWER_NO;
@@ -67,6 +67,15 @@ void functionalize_as_undecided(struct functionalizer *f, struct node *node) {
         }
     }
     functionalize_computation(f, node);
+}
+
+void functionalize_retainer(struct functionalizer *f, struct node *node) {
+    FOR_EACH_OPERAND (operand, node) {
+        if (operand->kind == ARGUMENT_TENSOR) {
+            tensor_of(f, operand->value)->view->set->retainer = node;
+        }
+    }
+    functionalize_as_undecided(f, node);
 }
 
 /* ---- Questions about layout, which are answered here and now ---- */

@@ -8,6 +8,10 @@ static struct doubt *doubt_of(struct alias_set *set) {
     return set->doubt;
 }
 
+bool alias_sets_may_coincide(struct alias_set *a, struct alias_set *b) {
+    return a == b || (a->doubt && doubt_of(a) == doubt_of(b));
+}
+
 void alias_set_doubt(struct builder *builder, struct alias_set *a, struct alias_set *b,
                      const struct node *cause) {
     struct context *scratch = builder->program->scratch;

@@ -15,6 +15,8 @@ static void by_schema(struct functionalizer *f, const struct node *unused) {
     if (op_has(op, OP_IS_UNSUPPORTED)) {
         refuse_operator(f, "it depends on storage in a way that has no meaning without aliases. "
                            "Export the program without it.");
+    } else if (op_has(op, OP_RETAINS)) {
+        functionalize_retainer(f, node);
     } else if (op_has(op, OP_IS_HIGHER_ORDER)) {
         functionalize_higher_order(f, node);
     } else if (op_has(op, OP_REBINDS)) {
@@ -37,6 +39,7 @@ void functionalize_register_kernels(struct context *context, struct registry *re
     dispatch_register(context, registry, KEY_FUNCTIONALIZE, rebinding_kernels);
     dispatch_register(context, registry, KEY_FUNCTIONALIZE, statistics_kernels);
     dispatch_register(context, registry, KEY_FUNCTIONALIZE, higher_order_kernels);
+    dispatch_register(context, registry, KEY_FUNCTIONALIZE, control_flow_kernels);
 }
 
 /* In a program that was compiled for `vulkan`, a tensor stands for the integer that it holds. We
@@ -97,7 +100,9 @@ static void add_output(struct functionalizer *f, struct outputs *outputs, struct
         origin.storage = view->set->storage;
         origin.node = view->set->writer ? view->set->writer : view->origin;
         f->builder.origin = origin.node;
-        output.need = spec && output_is_mutation(spec->kind) ? NEED_NOTHING : output_need(f, view);
+        if (!output.need && !(spec && output_is_mutation(spec->kind))) {
+            output.need = output_need(f, view);
+        }
         output.value = view_read(&f->builder, view);
     } else if (argument_is_value(&output)) {
         output.value = functionalizer_read_operand(f, &output);
@@ -130,15 +135,19 @@ static const struct view *final_view_of_input(struct functionalizer *f, value_id
     return view;
 }
 
+const struct view *written_input(struct functionalizer *f, const struct argument *input) {
+    const struct view *view =
+        input->kind == ARGUMENT_TENSOR ? final_view_of_input(f, input->value) : NULL;
+    return view && view->set->writes.count ? view : NULL;
+}
+
 static void add_mutations(struct functionalizer *f, struct outputs *outputs, const bool *declared) {
     static const enum output_kind kinds[] = {[INPUT_USER] = OUTPUT_USER_INPUT_MUTATION,
                                              [INPUT_PARAMETER] = OUTPUT_PARAMETER_MUTATION,
                                              [INPUT_BUFFER] = OUTPUT_BUFFER_MUTATION};
     for (uint32_t i = 0; i < f->graph->inputs.count; i++) {
         struct argument input = f->graph->inputs.items[i];
-        const struct view *view =
-            input.kind == ARGUMENT_TENSOR ? final_view_of_input(f, input.value) : NULL;
-        if (view && view->set->writes.count && !declared[i]) {
+        if (written_input(f, &input) && !declared[i]) {
             const struct input_spec *spec = &f->program->input_specs.items[i];
             add_output(f, outputs, input,
                        &(struct output_spec){
@@ -178,7 +187,7 @@ static void settle_program_outputs(struct functionalizer *f, struct outputs *out
 
 /* ---- Graphs ---- */
 
-static void functionalize_graph(struct functionalizer *f) {
+static void functionalize_nodes(struct functionalizer *f) {
     struct graph *graph = f->graph;
     f->builder = builder_start(f->program, f->run->registry, graph, (node_list){0});
     f->builder.origin = graph->nodes.count ? graph->nodes.items[0] : NULL;
@@ -191,6 +200,10 @@ static void functionalize_graph(struct functionalizer *f) {
     for (uint32_t i = 0; i < graph->nodes.count; i++) {
         functionalize_node(f, graph->nodes.items[i]);
     }
+}
+
+void functionalize_finish(struct functionalizer *f) {
+    struct graph *graph = f->graph;
     struct outputs outputs = {0};
     if (graph == f->program->graph) {
         settle_program_outputs(f, &outputs);
@@ -219,8 +232,9 @@ static const struct autocast *switched_off(struct context *context, const struct
     return others;
 }
 
-bool functionalize_body(const struct functionalizer *outer, struct graph *body) {
-    struct functionalizer f = {
+struct functionalizer *functionalize_body(const struct functionalizer *outer, struct graph *body) {
+    struct functionalizer *f = NEW(outer->program->scratch, struct functionalizer);
+    *f = (struct functionalizer){
         .run = outer->run,
         .program = outer->program,
         .graph = body,
@@ -228,20 +242,8 @@ bool functionalize_body(const struct functionalizer *outer, struct graph *body) 
         .without_autocast =
             switched_off(outer->program->context, outer->autocast, outer->without_autocast),
     };
-    functionalize_graph(&f);
-    FOR_EACH_LEAF (input, body->inputs.items, body->inputs.count) {
-        final_view_of_input(&f, input->value);
-    }
-    /* The body is done with, so `input` is free to mark the storages that were seen. */
-    bool shares = false;
-    for (uint32_t i = 0; i < body->outputs.count; i++) {
-        if (body->output_origins[i].storage) {
-            struct binding *storage = binding_of(&f, body->output_origins[i].storage);
-            shares |= storage->input || (storage->tensor && storage->tensor->view->set->doubt);
-            storage->input = UINT32_MAX;
-        }
-    }
-    return shares;
+    functionalize_nodes(f);
+    return f;
 }
 
 void functionalize(struct pass_run *run) {
@@ -251,7 +253,8 @@ void functionalize(struct pass_run *run) {
     SIDE_ARRAY_COVER(program->scratch, &bindings, original_values);
     struct functionalizer f = {
         .run = run, .program = program, .graph = program->graph, .bindings = &bindings};
-    functionalize_graph(&f);
+    functionalize_nodes(&f);
+    functionalize_finish(&f);
     for (value_id id = 1; id < original_values; id++) {
         const struct tensor_object *tensor = bindings.items[id].tensor;
         program_value(program, id)->overwritten = tensor && tensor->view->set->writes.count;

@@ -34,14 +34,22 @@ struct functionalizer {
     binding_table *bindings; /* by value, for the whole program */
     struct node *node;       /* being handled */
     VECTOR(struct near_alias *) near_aliases;
+    struct table shared_state; /* to one more than the index in the run's; filled on first use */
 
     const struct autocast *autocast; /* of the node being handled */
     /* In a body that runs inside autocast regions: regions that switch those off. */
     const struct autocast *without_autocast;
 };
 
-/* Rewrites a body. Returns whether an output shares storage with an input or another output. */
-bool functionalize_body(const struct functionalizer *outer, struct graph *body);
+/* ---- Bodies (functionalize.c) ---- */
+
+/* Rewrites the nodes of a body. Its caller may then reorder its inputs and add outputs, which are
+ * values of the input program, before it calls `functionalize_finish`. */
+struct functionalizer *functionalize_body(const struct functionalizer *outer, struct graph *body);
+void functionalize_finish(struct functionalizer *f);
+
+/* The view of an input of the graph if that was written, else NULL. */
+const struct view *written_input(struct functionalizer *f, const struct argument *input);
 
 /* Handles a node of the input program, or one that a kernel made up from values of the input
  * program. */
@@ -77,6 +85,9 @@ void functionalize_computation(struct functionalizer *f, struct node *node);
  * no matter until one of them is written. */
 void functionalize_as_undecided(struct functionalizer *f, struct node *node);
 
+/* The same for one that keeps its operands (OP_RETAINS), which then cannot be written. */
+void functionalize_retainer(struct functionalizer *f, struct node *node);
+
 /* Notes on each tensor in `argument` that it must keep the layout that it has in the input program.
  */
 void keep_layouts(struct functionalizer *f, struct argument *argument);
@@ -108,13 +119,28 @@ void resize_tensor(struct functionalizer *f, struct tensor_object *tensor, const
 /* custom.c */
 void functionalize_custom_write(struct functionalizer *f, struct node *node);
 
+/* Whether two arguments of a custom operator are both written, and are the same elements. The
+ * operator is then given one copy for both. */
+bool custom_writes_together(struct functionalizer *f, const struct node *node,
+                            const struct argument *a, const struct argument *b);
+
 /* higher_order.c */
 void functionalize_higher_order(struct functionalizer *f, struct node *node);
+
+/* Whether an output of the body may share storage with one of its inputs or another output. */
+bool body_outputs_share(struct functionalizer *body);
+
+/* Refuses the write to `written`, an input of a body. `reason` may be empty. */
+_Noreturn void refuse_body_write(const struct functionalizer *f, const struct view *written,
+                                 const char *reason);
 
 /* ---- Writing (writes.c) ---- */
 
 /* Refuses a write to this view unless it has one defined result that a runtime can take back. */
 void require_writable(struct functionalizer *f, const struct view *destination);
+
+/* Sets `occurrences` in the alias set of each operand. */
+void count_occurrences(struct functionalizer *f, const struct node *node);
 
 /* Refuses a node whose result depends on the order in which it reads its other operands and writes
  * `destination`, one of its tensors. */
@@ -135,5 +161,6 @@ extern const struct kernel_entry copy_kernels[];
 extern const struct kernel_entry rebinding_kernels[];
 extern const struct kernel_entry statistics_kernels[];
 extern const struct kernel_entry higher_order_kernels[];
+extern const struct kernel_entry control_flow_kernels[];
 
 #endif

@@ -1,11 +1,60 @@
-/* Nodes with bodies. A region's body runs once, and is inlined. Control flow's is rewritten
- * alone. */
+/* Higher-order operators other than control flow. A region's body runs once, and is inlined. Any
+ * other body is rewritten alone, and may not write its inputs. */
 #include "passes/functionalize/functionalizer.h"
 
+bool body_outputs_share(struct functionalizer *body) {
+    const argument_list *outputs = &body->graph->outputs;
+    FOR_EACH_LEAF (output, outputs->items, outputs->count) {
+        if (output->kind == ARGUMENT_TENSOR) {
+            tensor_of(body, output->value)->view->set->occurrences = 0;
+        }
+    }
+    FOR_EACH_LEAF (output, outputs->items, outputs->count) {
+        struct alias_set *set =
+            output->kind == ARGUMENT_TENSOR ? tensor_of(body, output->value)->view->set : NULL;
+        if (set && (set->occurrences++ || set->doubt || binding_of(body, set->storage)->input)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void refuse_body_write(const struct functionalizer *f, const struct view *written,
+                       const char *reason) {
+    node_fail(f->program, written->set->writer, ERROR_BODY_WRITES_OPERAND,
+              "This writes an operand of the body of %.*s that it is in%s. Write to a clone, and "
+              "return that from the body.",
+              SPAN_ARGS(f->node->op->name), reason);
+}
+
+/* Only the `auto_functionalized` operators give their callee copies to write. */
+static void require_callee_functional(struct functionalizer *f, const struct node *node) {
+    bool copies = node->op->id == OP_AUTO_FUNCTIONALIZED || node->op->id == OP_AUTO_FUNCTIONALIZED_V2;
+    for (uint32_t i = 0; !copies && i < node->argument_count; i++) {
+        const struct argument *argument = &node->arguments[i];
+        const struct op *callee =
+            argument->kind == ARGUMENT_OPERATOR
+                ? registry_find(f->program->context, f->run->registry, argument_text(argument))
+                : NULL;
+        if (callee && op_has(callee, OP_WRITES | OP_IS_VIEW)) {
+            refuse_operator(f, "the operator that it calls writes or aliases an operand. Give it "
+                               "one that returns new tensors.");
+        }
+    }
+}
+
 void functionalize_higher_order(struct functionalizer *f, struct node *node) {
+    require_callee_functional(f, node);
     bool shares = false;
-    FOR_EACH_BODY (body, node) {
-        shares |= functionalize_body(f, body);
+    FOR_EACH_BODY (graph, node) {
+        struct functionalizer *body = functionalize_body(f, graph);
+        FOR_EACH_LEAF (input, graph->inputs.items, graph->inputs.count) {
+            if (written_input(body, input)) {
+                refuse_body_write(f, written_input(body, input), "");
+            }
+        }
+        shares |= body_outputs_share(body);
+        functionalize_finish(body);
     }
     (shares ? functionalize_as_undecided : functionalize_computation)(f, node);
 }

@@ -260,16 +260,7 @@ static void write_through_variant(struct functionalizer *f, const struct node *w
 
 /* Whether a storage that one item writes also occurs at another position. */
 static bool items_interfere(struct functionalizer *f, const struct node *node) {
-    FOR_EACH_OPERAND (operand, node) {
-        if (operand->kind == ARGUMENT_TENSOR) {
-            tensor_of(f, operand->value)->view->set->occurrences = 0;
-        }
-    }
-    FOR_EACH_OPERAND (operand, node) {
-        if (operand->kind == ARGUMENT_TENSOR) {
-            tensor_of(f, operand->value)->view->set->occurrences++;
-        }
-    }
+    count_occurrences(f, node);
     for (uint32_t i = 0; i < node->argument_count; i++) {
         FOR_EACH_LEAF (item, &node->arguments[i], node_writes_argument(node, i)) {
             if (tensor_of(f, item->value)->view->set->occurrences > 1) {

@@ -11,18 +11,32 @@ void refuse_operator(const struct functionalizer *f, const char *reason_and_way_
               SPAN_ARGS(f->node->op->name), reason_and_way_out);
 }
 
+static bool is_shared_state(struct functionalizer *f, struct span target) {
+    const struct span *names = f->run->shared_state;
+    while (f->shared_state.count < f->run->shared_state_count) {
+        uint32_t next = f->shared_state.count;
+        context_poll(f->program->context);
+        table_insert(f->program->scratch, &f->shared_state, span_hash(names[next]), next + 1);
+    }
+    struct table_probe probe = table_probe(&f->shared_state, span_hash(target));
+    for (uint32_t index; (index = table_next(&probe));) {
+        if (span_equal(names[index - 1], target)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void require_input_writable(struct functionalizer *f, uint32_t input) {
     const struct program *program = f->program;
     if (f->graph != program->graph) {
-        node_fail(program, f->node, ERROR_BODY_WRITES_OPERAND,
-                  "This writes an operand of the control-flow body that it is in. Write to a "
-                  "clone, and return that from the body.");
+        return; /* the node that calls the body decides */
     }
     const struct input_spec *spec = &program->input_specs.items[input];
     if (spec->kind != INPUT_USER && spec->kind != INPUT_BUFFER && spec->kind != INPUT_PARAMETER) {
         node_fail(program, f->node, ERROR_CONSTANT_WRITTEN,
                   "This writes the tensor attribute `%.*s`, and the export format can hand back "
-                  "only buffers, parameters and inputs. Register it with register_buffer().",
+                  "only buffers, parameters and inputs. Register it with register_buffer(). If it belongs to an object that is no module, such as a static cache, export with strict=True.",
                   SPAN_ARGS(spec->target));
     }
     if (spec->kind == INPUT_PARAMETER && program->minor_version > 0 &&
@@ -33,15 +47,12 @@ static void require_input_writable(struct functionalizer *f, uint32_t input) {
             "load one that does. Make it a buffer, or export with PyTorch 2.9 or later.",
             SPAN_ARGS(spec->target));
     }
-    for (size_t i = 0; spec->kind != INPUT_USER && i < f->run->shared_state_count; i++) {
-        context_poll(program->context);
-        if (span_equal(f->run->shared_state[i], spec->target)) {
-            node_fail(program, f->node, ERROR_SHARED_STATE_WRITTEN,
-                      "This writes `%.*s`, which shares its storage with another parameter or "
-                      "buffer, and the graph treats them as separate. Register it under one name, "
-                      "or give each name a clone.",
-                      SPAN_ARGS(spec->target));
-        }
+    if (spec->kind != INPUT_USER && is_shared_state(f, spec->target)) {
+        node_fail(program, f->node, ERROR_SHARED_STATE_WRITTEN,
+                  "This writes `%.*s`, which shares its storage with another parameter or "
+                  "buffer, and the graph treats them as separate. Register it under one name, "
+                  "or give each name a clone.",
+                  SPAN_ARGS(spec->target));
     }
 }
 
@@ -57,6 +68,13 @@ static void require_no_overlap(struct functionalizer *f, const struct tensor_typ
 }
 
 static void require_storage_writable(struct functionalizer *f, const struct alias_set *set) {
+    if (set->retainer) {
+        node_fail(f->program, f->node, ERROR_UNDECIDED_ALIAS,
+                  "This writes a tensor whose storage %.*s (%.*s) keeps without a copy, and we "
+                  "cannot follow the write there. Give that operator a clone.",
+                  SPAN_ARGS(node_label(f->program, set->retainer)),
+                  SPAN_ARGS(set->retainer->op->name));
+    }
     if (set->writes.count) {
         return;
     }
@@ -77,6 +95,19 @@ void require_writable(struct functionalizer *f, const struct view *destination) 
     }
 }
 
+void count_occurrences(struct functionalizer *f, const struct node *node) {
+    FOR_EACH_OPERAND (operand, node) {
+        if (operand->kind == ARGUMENT_TENSOR) {
+            tensor_of(f, operand->value)->view->set->occurrences = 0;
+        }
+    }
+    FOR_EACH_OPERAND (operand, node) {
+        if (operand->kind == ARGUMENT_TENSOR) {
+            tensor_of(f, operand->value)->view->set->occurrences++;
+        }
+    }
+}
+
 static enum read_order read_order_of(const struct node *node) {
     const struct op *op = node->op->functional_variant ? node->op->functional_variant : node->op;
     if (op->id == OP_COPY) {
@@ -94,7 +125,8 @@ void require_order_independent(struct functionalizer *f, const struct node *node
     bool is_custom = op_has(node->op, OP_IS_CUSTOM);
     FOR_EACH_OPERAND (operand, node) {
         const struct tensor_object *tensor = binding_of(f, operand->value)->tensor;
-        if (operand == destination || !tensor || tensor->view->set != written->set) {
+        if (operand == destination || !tensor || tensor->view->set != written->set ||
+            (is_custom && custom_writes_together(f, node, operand, destination))) {
             continue;
         }
         /* ATen's kernels allow an operand to be the destination itself; a custom one would see

@@ -35,6 +35,9 @@ enum op_flag {
     OP_FILLS = 1 << 17, /* takes only the type of its first operand, and none of its elements */
     OP_ONLY_MOVES =
         1 << 18,          /* its results only hold elements of its operands, moved or converted */
+    /* A result, or an object that it is given, keeps an operand's storage without being a view of
+     * it, as a sparse tensor does with its values. */
+    OP_RETAINS = 1 << 19,
     OP_IS_CORE = 1 << 24, /* PyTorch tags it as part of Core ATen */
 };
 

@@ -37,6 +37,7 @@ static const struct {
     {"scalar", OP_IS_SCALAR},
     {"higher_order", OP_IS_HIGHER_ORDER},
     {"aliases", OP_HIDES_ALIAS},
+    {"retains", OP_RETAINS},
     {"draws_in_memory_order", OP_DRAWS_IN_MEMORY_ORDER},
     {"draws_by_layout", OP_DRAWS_BY_LAYOUT},
     {"fills", OP_FILLS},
@@ -214,6 +215,7 @@ void registry_add_custom(struct context *context, struct registry *registry, str
     struct op op = custom_op(context, schema);
     const struct op *known = find(context, registry, op.target);
     if (!known || is_outdated_by(registry, known, &op)) {
+        op.flags |= known ? known->flags & OP_RETAINS : 0;
         add(context, registry->own, op);
     }
 }

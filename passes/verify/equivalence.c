@@ -24,6 +24,7 @@ void equivalence_register_kernels(struct context *context, struct registry *regi
     dispatch_register(context, registry, KEY_ELEMENT, element_copy_kernels);
     dispatch_register(context, registry, KEY_ELEMENT, element_composite_kernels);
     dispatch_register(context, registry, KEY_ELEMENT, element_control_kernels);
+    dispatch_register(context, registry, KEY_ELEMENT, element_higher_order_kernels);
     /* A view's kernel serves its `_copy` variant, and the form that rebinds its operand. */
     for (uint32_t i = 1; i < registry->own->ops.count; i++) {
         struct op *op = registry->own->ops.items[i];
@@ -41,13 +42,8 @@ void equivalence_register_kernels(struct context *context, struct registry *regi
 
 struct outcome {
     struct machine *machine;
-    struct input_outcome *inputs;    /* parallel to the graph's */
+    struct input_state *inputs;    /* parallel to the graph's */
     VECTOR(struct argument) outputs; /* all but the mutations */
-};
-
-struct input_outcome {
-    struct tensor *tensor; /* NULL for any other input */
-    struct snapshot at_start;
 };
 
 /* As a runtime does: one after another, and before the caller sees any output. */
@@ -75,14 +71,10 @@ static struct outcome run_program(struct comparison *comparison, const struct pr
     check->read_undefined = false;
     struct machine *machine = machine_create(comparison, program, is_compiled);
     struct outcome outcome = {
-        machine, .inputs = NEW_ARRAY(check->context, struct input_outcome, graph->inputs.count)};
+        machine, .inputs = NEW_ARRAY(check->context, struct input_state, graph->inputs.count)};
     machine_start(machine, graph);
     for (uint32_t i = 0; i < graph->inputs.count; i++) {
-        if (graph->inputs.items[i].kind == ARGUMENT_TENSOR) {
-            const struct tensor *input = machine_tensor(machine, graph->inputs.items[i].value);
-            outcome.inputs[i] =
-                (struct input_outcome){tensor_alias(check, input), input->storage->contents};
-        }
+        outcome.inputs[i] = machine_watch_input(machine, &graph->inputs.items[i]);
     }
     machine_run(machine, graph);
     FOR_EACH_LEAF (output, graph->outputs.items, graph->outputs.count) {
@@ -225,17 +217,13 @@ static void compare_outputs(struct trial *trial, const struct outcome *expected,
     }
 }
 
-static bool was_written(struct input_outcome input) {
-    return !snapshot_equal(input.tensor->storage->contents, input.at_start);
-}
-
 static void compare_inputs(struct trial *trial, const struct outcome *expected,
                            const struct outcome *actual) {
     struct check *check = &trial->comparison.check;
     for (uint32_t i = 0; i < trial->original->graph->inputs.count; i++) {
-        struct input_outcome wanted = expected->inputs[i];
-        struct input_outcome found = actual->inputs[i];
-        if (wanted.tensor && found.tensor && (was_written(wanted) || was_written(found))) {
+        struct input_state wanted = expected->inputs[i];
+        struct input_state found = actual->inputs[i];
+        if (wanted.tensor && found.tensor && (input_was_written(wanted) || input_was_written(found))) {
             struct span name = trial->original->input_specs.items[i].target;
             compare_tensors(trial,
                             context_format(check->context, "the input `%.*s`", SPAN_ARGS(name)),
@@ -260,36 +248,51 @@ static void run_trial(void *data) {
     compare_inputs(trial, &expected, &actual);
 }
 
-/* Any error but these means that something could not be followed. */
-static struct verification unknown_unless_fatal(const struct trial *trial) {
-    struct context *context = trial->comparison.check.context;
+/* Any error but a refutation means that something could not be followed. */
+static struct verification unknown_unless_refuted(const struct trial *trial) {
+    struct context *context = trial->compiled->context;
     struct error error = *context->error;
-    if (error.code == ERROR_REFUTED || error.code == ERROR_MEMORY_LIMIT ||
-        error.code == ERROR_DEADLINE) {
+    if (error.code == ERROR_REFUTED) {
         context_unwind(context);
     }
     *context->error = (struct error){0};
-    struct span reason = context_format(context, "%s", error.detail);
-    if (error.node[0]) {
+    struct verification unknown = {.verdict = VERDICT_UNKNOWN};
+    if (error.code == ERROR_MEMORY_LIMIT) {
+        context_drop_scratch(context);
+        unknown.reason = "The check ran out of memory.";
+    } else if (error.code == ERROR_DEADLINE) {
+        unknown.reason = "The check ran out of time.";
+    } else if (error.node[0]) {
         bool in_compiled = trial->comparison.check.program == trial->compiled;
-        reason = context_format(context, "At `%s` in the %s: %s", error.node,
-                                in_compiled ? "output program" : "input program", error.detail);
+        unknown.reason = context_format(context, "At `%s` in the %s program: %s", error.node,
+                                        in_compiled ? "output" : "input", error.detail).data;
+    } else {
+        unknown.reason = context_format(context, "%s", error.detail).data;
     }
-    return (struct verification){VERDICT_UNKNOWN, reason.data};
+    return unknown;
+}
+
+/* The checker gets half of the time that is left, so that the output can still be written. */
+static uint64_t halfway_to(uint64_t deadline) {
+    uint64_t now = context_clock();
+    return deadline > now ? now + (deadline - now) / 2 : deadline;
 }
 
 struct verification equivalence_compare(const struct registry *registry,
                                         const struct program *original,
                                         const struct program *compiled) {
+    struct context scratch = *compiled->scratch;
+    scratch.deadline = halfway_to(compiled->context->deadline);
     uint32_t node_count = graph_count_nodes(original->graph);
     int64_t work = WORK_FOR_A_PROGRAM + (int64_t)WORK_FOR_A_NODE * node_count;
-    struct trial trial = {{registry, .check = {compiled->context, work, .program = compiled}},
+    struct trial trial = {{registry, .check = {&scratch, work, .program = compiled}},
                           .original = original,
                           .compiled = compiled};
     struct check *check = &trial.comparison.check;
     trial.comparison.prober = prober_create(check, node_count);
-    if (!context_run(check->context, run_trial, &trial)) {
-        return unknown_unless_fatal(&trial);
+    if (!context_run(compiled->context, run_trial, &trial)) {
+        return unknown_unless_refuted(&trial);
     }
-    return (struct verification){check->sampled ? VERDICT_SAMPLED : VERDICT_PROVED, check->sampled};
+    return (struct verification){.verdict = check->sampled ? VERDICT_SAMPLED : VERDICT_PROVED,
+                                 .reason = check->sampled};
 }

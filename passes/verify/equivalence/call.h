@@ -59,6 +59,12 @@ void call_resize(struct element_call *call, struct tensor *tensor, const struct 
 /* Treats the call as an unknown function (compute.c). */
 void call_compute(struct element_call *call);
 
+/* Gives the next result as that of an unknown function. */
+void call_give_computed(struct element_call *call, uint64_t identity);
+
+/* Returns the identity of the call's results, which depend on the effects before it. */
+uint64_t call_record_effect(struct element_call *call, uint64_t identity);
+
 /* The fallback: serves writers through their functional variants, and foreach operators by item
  * (writers.c). */
 void call_by_schema(struct element_call *call, const struct node *node);
@@ -83,5 +89,6 @@ extern const struct kernel_entry element_conversion_kernels[];
 extern const struct kernel_entry element_copy_kernels[];
 extern const struct kernel_entry element_composite_kernels[];
 extern const struct kernel_entry element_control_kernels[];
+extern const struct kernel_entry element_higher_order_kernels[];
 
 #endif

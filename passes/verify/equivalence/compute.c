@@ -127,8 +127,7 @@ static bool is_assertion(const struct node *node) {
            node->op->schema.result_count == 0 && node->op->id != OP_PRINT;
 }
 
-/* Returns the identity of the call's results, which depend on the effects before it. */
-static uint64_t record_effect(struct element_call *call, uint64_t identity) {
+uint64_t call_record_effect(struct element_call *call, uint64_t identity) {
     struct context *context = call->check->context;
     struct effect_scope *scope = call->machine->scope;
     if (is_assertion(call->node)) {
@@ -195,6 +194,16 @@ static void give_scalar(struct element_call *call, uint64_t identity) {
     call_give_scalar(call, identity);
 }
 
+void call_give_computed(struct element_call *call, uint64_t identity) {
+    const struct slot *slot = call_slot(call);
+    if (slot->is_destination ||
+        program_value(call->machine->program, slot->value)->kind == VALUE_TENSOR) {
+        give_tensor(call, identity);
+    } else {
+        give_scalar(call, identity);
+    }
+}
+
 /* `hstack` and its kin cast each operand straight to their `out=` tensor, which no functional
  * variant does. */
 static void require_no_cast_per_operand(struct element_call *call) {
@@ -224,17 +233,11 @@ void call_compute(struct element_call *call) {
     uint64_t identity = identify_call(call);
     if (scope->body_had_effect || op_has(node->op, OP_HAS_EFFECT | OP_IS_CUSTOM) ||
         node_draws(node)) {
-        identity = record_effect(call, identity);
+        identity = call_record_effect(call, identity);
     }
     while (call->given < call->slots.count) {
         check_spend(call->check);
         const struct slot *slot = call_slot(call);
-        uint64_t result = hash_pair(identity, call->given + slot->skipped);
-        if (slot->is_destination ||
-            program_value(call->machine->program, slot->value)->kind == VALUE_TENSOR) {
-            give_tensor(call, result);
-        } else {
-            give_scalar(call, result);
-        }
+        call_give_computed(call, hash_pair(identity, call->given + slot->skipped));
     }
 }

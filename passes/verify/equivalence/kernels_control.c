@@ -1,4 +1,4 @@
-/* Scalars, assertions, and operators that run a graph or another operator. */
+/* Scalars and assertions. */
 #include "passes/verify/equivalence/call.h"
 
 /* ---- Scalars ---- */
@@ -96,71 +96,6 @@ static void assert_metadata(struct element_call *call, value_id self, const stru
 }
 KERNEL(element_call, assert_metadata, TENSOR, ANY, ANY, ANY);
 
-/* ---- Regions, whose bodies run in place on the operands themselves ---- */
-
-static struct held held_by(struct element_call *call, const struct argument *argument) {
-    if (argument_is_value(argument)) {
-        return call->machine->values[argument->value];
-    }
-    return (struct held){.identity = machine_identify(call->machine, argument, NULL)};
-}
-
-static void run_region(struct element_call *call, const struct node *node, uint32_t settings) {
-    check_require(call->check, node->argument_count > settings &&
-                                   node->arguments[settings].kind == ARGUMENT_GRAPH);
-    struct machine *machine = call->machine;
-    const struct graph *body = node->arguments[settings].graph;
-    check_require(call->check, body->inputs.count == node->argument_count - settings - 1);
-    for (uint32_t i = 0; i < body->inputs.count; i++) {
-        if (argument_is_value(&body->inputs.items[i])) {
-            struct held operand = held_by(call, &node->arguments[settings + 1 + i]);
-            machine_define(machine, body->inputs.items[i].value, operand);
-        }
-    }
-    machine_run(machine, body);
-    call->check->node = node;
-    FOR_EACH_LEAF (output, body->outputs.items, body->outputs.count) {
-        if (call->given < call->slots.count) {
-            machine_define(machine, call->slots.items[call->given++].value, held_by(call, output));
-        }
-    }
-}
-
-static void grad_mode(struct element_call *call, const struct node *node) {
-    run_region(call, node, 1);
-}
-BOXED_KERNEL(element_call, grad_mode);
-
-/* Its settings are the device, the dtype, whether it is on, and whether it caches casts. */
-static void autocast(struct element_call *call, const struct node *node) {
-    struct machine *machine = call->machine;
-    check_require(call->check, node->argument_count > 4);
-    struct autocast_region region = {machine_identify(machine, &node->arguments[0], NULL),
-                                     .outer = machine->autocast};
-    if (unbox_bool(machine->program, node, 2)) {
-        region.setting =
-            hash_pair(region.device, machine_identify(machine, &node->arguments[1], NULL));
-    }
-    machine->autocast = &region;
-    run_region(call, node, 4);
-    machine->autocast = region.outer;
-}
-BOXED_KERNEL(element_call, autocast);
-
-/* Gives what the operator returns and then what it writes, as the functional variant of a writer
- * does. */
-static void auto_functionalized(struct element_call *call, const struct node *node) {
-    check_require(call->check,
-                  node->argument_count > 0 && node->arguments[0].kind == ARGUMENT_OPERATOR);
-    const struct op *op = registry_find(call->check->context, call->machine->comparison->registry,
-                                        argument_text(&node->arguments[0]));
-    if (op && op_has_schema(op)) {
-        call->node = call_rename(call, node, op);
-    }
-    call_compute(call);
-}
-BOXED_KERNEL(element_call, auto_functionalized);
-
 const struct kernel_entry element_control_kernels[] = {
     {&item_kernel, "item _local_scalar_dense"},
     {&size_kernel, "sym_size.int"},
@@ -171,8 +106,5 @@ const struct kernel_entry element_control_kernels[] = {
      "_operator.add _operator.mul _operator.floordiv torch.sym_min torch.sym_max"},
     {&assert_scalar_kernel, "_assert_scalar"},
     {&assert_metadata_kernel, "_assert_tensor_metadata"},
-    {&grad_mode_kernel, "torch.ops.higher_order.wrap_with_set_grad_enabled"},
-    {&autocast_kernel, "torch.ops.higher_order.wrap_with_autocast"},
-    {&auto_functionalized_kernel, "torch.ops.higher_order.auto_functionalized"},
     {0},
 };

@@ -53,24 +53,44 @@ static uint64_t identify_tensor(struct machine *machine, const struct tensor *te
     return prober_fingerprint(&machine->comparison->prober, tensor);
 }
 
-/* A body is identified by what it makes of operands that could be anything. */
-static uint64_t identify_body(struct machine *machine, const struct graph *body) {
-    const struct node *caller = machine->check->node;
+struct body_summary machine_summarize(struct machine *machine, const struct graph *body) {
+    struct check *check = machine->check;
+    const struct node *caller = check->node;
     struct effect_scope *outer = machine->scope;
     struct effect_scope scope = {.depth = outer->depth + 1};
     machine->scope = &scope;
     machine_start(machine, body);
+    struct body_summary summary = {
+        .outputs = NEW_ARRAY(check->context, uint64_t, body->outputs.count),
+        .inputs = NEW_ARRAY(check->context, struct input_state, body->inputs.count),
+    };
+    for (uint32_t i = 0; i < body->inputs.count; i++) {
+        summary.inputs[i] = machine_watch_input(machine, &body->inputs.items[i]);
+    }
     machine_run(machine, body);
-    machine->check->node = caller;
+    check->node = caller;
     machine->scope = outer;
-    uint64_t hash = body->inputs.count;
     for (uint32_t i = 0; i < body->outputs.count; i++) {
-        hash = hash_pair(hash, machine_identify(machine, &body->outputs.items[i], NULL));
+        summary.outputs[i] = machine_identify(machine, &body->outputs.items[i], NULL);
     }
     for (uint32_t i = 0; i < scope.effects.count; i++) {
-        hash = hash_pair(hash, scope.effects.items[i].identity);
+        summary.effects = hash_pair(summary.effects, scope.effects.items[i].identity);
     }
     outer->body_had_effect |= scope.effects.count > 0;
+    return summary;
+}
+
+static uint64_t identify_body(struct machine *machine, const struct graph *body) {
+    struct body_summary summary = machine_summarize(machine, body);
+    for (uint32_t i = 0; i < body->inputs.count; i++) {
+        if (input_was_written(summary.inputs[i])) {
+            check_give_up(machine->check, "The body of a loop writes an operand.");
+        }
+    }
+    uint64_t hash = hash_pair(body->inputs.count, summary.effects);
+    for (uint32_t i = 0; i < body->outputs.count; i++) {
+        hash = hash_pair(hash, summary.outputs[i]);
+    }
     return hash;
 }
 
@@ -199,6 +219,14 @@ void machine_start(struct machine *machine, const struct graph *graph) {
         identity = hash_pair(identity, 1);
         machine_define(machine, input->value, start_input(machine, input->value, identity));
     }
+}
+
+struct input_state machine_watch_input(struct machine *machine, const struct argument *input) {
+    if (input->kind != ARGUMENT_TENSOR) {
+        return (struct input_state){0};
+    }
+    const struct tensor *tensor = machine_tensor(machine, input->value);
+    return (struct input_state){tensor_alias(machine->check, tensor), tensor->storage->contents};
 }
 
 void machine_run(struct machine *machine, const struct graph *graph) {

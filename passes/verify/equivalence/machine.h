@@ -72,6 +72,27 @@ struct machine *machine_create(struct comparison *comparison, const struct progr
 void machine_start(struct machine *machine, const struct graph *graph);
 void machine_run(struct machine *machine, const struct graph *graph);
 
+/* An input of a graph as it started. */
+struct input_state {
+    struct tensor *tensor; /* NULL for any other input */
+    struct snapshot at_start;
+};
+
+struct input_state machine_watch_input(struct machine *machine, const struct argument *input);
+
+static inline bool input_was_written(struct input_state input) {
+    return input.tensor && !snapshot_equal(input.tensor->storage->contents, input.at_start);
+}
+
+/* What a body makes of operands that could be anything. */
+struct body_summary {
+    struct input_state *inputs;
+    uint64_t *outputs; /* their identities */
+    uint64_t effects;
+};
+
+struct body_summary machine_summarize(struct machine *machine, const struct graph *body);
+
 /* Gives up if a tensor's sizes are not those of the value's recorded type. */
 void machine_define(struct machine *machine, value_id value, struct held held);
 
