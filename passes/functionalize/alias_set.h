@@ -62,7 +62,7 @@ struct alias_set {
     const struct node *writer;          /* the latest */
     value_id storage;                   /* the value that began it */
     enum memory_format format;          /* that it was given on purpose, or 0 */
-    uint32_t occurrences; /* among the operands of one node, while that is being handled */
+    uint32_t occurrences;        /* among the operands of one node, while that is being handled */
     const struct node *retainer; /* an operator that keeps this storage; see OP_RETAINS */
     struct doubt *doubt;
     const struct node *doubtful_write;     /* to another member of `doubt` */

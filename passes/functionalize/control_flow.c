@@ -1,5 +1,5 @@
-/* `cond`, loops and subgraph calls. Each body is rewritten alone. One that writes an operand returns
- * its final contents instead, and the write happens after the call. */
+/* `cond`, loops and subgraph calls. Each body is rewritten alone. One that writes an operand
+ * returns its final contents instead, and the write happens after the call. */
 #include "passes/functionalize/control_flow.h"
 
 /* ---- Matching operands with the inputs of the bodies ---- */
@@ -58,7 +58,8 @@ static void find_results(struct body_call *call) {
 /* ---- Which writes can be returned ---- */
 
 /* A body takes its inputs to be separate tensors. */
-static void require_apart(const struct body_call *call, uint32_t written, const struct view *inner) {
+static void require_apart(const struct body_call *call, uint32_t written,
+                          const struct view *inner) {
     struct functionalizer *f = call->f;
     const struct view *view = tensor_of(f, call->operands[written].value)->view;
     for (uint32_t i = 0; i < call->operand_count; i++) {
@@ -174,7 +175,8 @@ static void finish_body(struct functionalizer *body) {
     const struct graph *graph = body->graph;
     for (uint32_t i = 0; i < graph->outputs.count; i++) {
         if (graph->outputs.items[i].kind == ARGUMENT_TENSOR) {
-            const struct tensor_type *type = program_type(body->program, graph->outputs.items[i].value);
+            const struct tensor_type *type =
+                program_type(body->program, graph->outputs.items[i].value);
             graph->output_origins[i].storage = builder_new_tensor(&body->builder, type);
         }
     }
@@ -212,11 +214,11 @@ static void call_bodies(struct functionalizer *f, const struct calling_conventio
 
 /* ---- The operators ---- */
 
-#define CONVENTION(name, ...) \
-    static void name(struct functionalizer *f, const struct node *node) { \
-        (void)node; \
-        call_bodies(f, &(struct calling_convention){__VA_ARGS__}); \
-    } \
+#define CONVENTION(name, ...)                                                                      \
+    static void name(struct functionalizer *f, const struct node *node) {                          \
+        (void)node;                                                                                \
+        call_bodies(f, &(struct calling_convention){__VA_ARGS__});                                 \
+    }                                                                                              \
     BOXED_KERNEL(functionalizer, name)
 
 CONVENTION(cond, .lists[ROLE_FIXED] = 3);
@@ -231,7 +233,8 @@ const struct kernel_entry control_flow_kernels[] = {
     {&while_loop_kernel, "torch.ops.higher_order.while_loop"},
     {&scan_kernel, "torch.ops.higher_order.scan"},
     {&map_kernel, "torch.ops.higher_order.map_impl"},
-    {&call_with_list_kernel, "torch.ops.higher_order.hints_wrapper torch.ops.higher_order.strict_mode"},
+    {&call_with_list_kernel,
+     "torch.ops.higher_order.hints_wrapper torch.ops.higher_order.strict_mode"},
     {&invoke_subgraph_kernel, "torch.ops.higher_order.invoke_subgraph"},
     {0},
 };

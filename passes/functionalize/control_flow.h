@@ -46,7 +46,8 @@ static inline bool call_loops(const struct body_call *call) {
     return call->convention->lists[ROLE_CARRIED] || call->convention->lists[ROLE_MAPPED];
 }
 
-/* A new result of the call, not yet among its results, that holds the final contents of `operand`. */
+/* A new result of the call, not yet among its results, that holds the final contents of `operand`.
+ */
 struct argument body_call_result_for(struct body_call *call, value_id operand);
 
 /* Makes a loop carry the operands that its body writes, but for the mapped ones (loops.c). */

@@ -58,7 +58,9 @@ static void require_wrappable(struct functionalizer *f, const struct node *node)
     for (uint32_t i = 0; i < schema->result_count && !returns_what_it_writes(schema); i++) {
         const struct parameter *result = &schema->results[i];
         if (result->aliased || result->type != TYPE_TENSOR || result->is_list) {
-            refuse_operator(f, "a custom operator that writes may return only new, single tensors, or be tagged `inplace` or `out`. Change it to return those, or nothing.");
+            refuse_operator(
+                f,
+                "a custom operator that writes may return only new, single tensors, or be tagged `inplace` or `out`. Change it to return those, or nothing.");
         }
     }
     count_occurrences(f, node);
@@ -90,7 +92,8 @@ static void add_keyword(struct context *context, struct keywords *keywords, stru
 }
 
 /* The operator and its arguments, with or without those that it writes. */
-static struct keywords keywords_of(struct functionalizer *f, const struct node *node, bool written) {
+static struct keywords keywords_of(struct functionalizer *f, const struct node *node,
+                                   bool written) {
     struct context *context = f->program->context;
     struct keywords keywords = {0};
     add_keyword(context, &keywords, SPAN(""),
@@ -99,16 +102,18 @@ static struct keywords keywords_of(struct functionalizer *f, const struct node *
                                    .count = (uint32_t)node->target.size});
     for (uint32_t i = 0; i < node->argument_count; i++) {
         /* The wrapper looks up every written parameter by name, even one that was left out. */
-        if (node->op->schema.parameters[i].written ? written : node->arguments[i].passing != PASSED_NOT) {
+        if (node->op->schema.parameters[i].written ? written
+                                                   : node->arguments[i].passing != PASSED_NOT) {
             add_keyword(context, &keywords, node->argument_names[i], &node->arguments[i]);
         }
     }
     return keywords;
 }
 
-static struct node *wrapper_node(struct functionalizer *f, enum op_id id, struct keywords keywords) {
-    struct node *wrapper = builder_node(&f->builder, f->run->registry->named[id],
-                                        keywords.arguments.items, keywords.arguments.count);
+static struct node *wrapper_node(struct functionalizer *f, const struct op *op,
+                                 struct keywords keywords) {
+    struct node *wrapper =
+        builder_node(&f->builder, op, keywords.arguments.items, keywords.arguments.count);
     wrapper->argument_names = keywords.names.items;
     for (uint32_t i = 1; i < wrapper->argument_count; i++) {
         wrapper->arguments[i].passing = PASSED_BY_KEYWORD;
@@ -148,11 +153,13 @@ static const struct argument *append_wrapper(struct functionalizer *f, struct no
     return results + first;
 }
 
-static void write_all(struct functionalizer *f, argument_list written, const struct argument *contents) {
+static void write_all(struct functionalizer *f, argument_list written,
+                      const struct argument *contents) {
     struct leaf_stack stack;
     struct leaf_cursor next = leaf_cursor_start(&stack, contents, written.count);
     FOR_EACH_LEAF (destination, written.items, written.count) {
-        functionalizer_write(f, tensor_of(f, destination->value)->view, leaf_cursor_next(&next)->value);
+        functionalizer_write(f, tensor_of(f, destination->value)->view,
+                             leaf_cursor_next(&next)->value);
     }
 }
 
@@ -162,23 +169,30 @@ static void wrap_tagged(struct functionalizer *f, const struct node *node, argum
     for (uint32_t i = 0; i < written.count; i++) {
         const struct tensor_type *layout = tensor_of(f, written.items[i].value)->view->layout;
         if (node->results[i].kind != ARGUMENT_TENSOR ||
-            !layout_fits_record(f->program->syms, layout, program_type(f->program, node->results[i].value))) {
-            refuse_operator(f, "it resizes a tensor that it writes. Give that its final size first.");
+            !layout_fits_record(f->program->syms, layout,
+                                program_type(f->program, node->results[i].value))) {
+            refuse_operator(f,
+                            "it resizes a tensor that it writes. Give that its final size first.");
         }
         own[i] = new_contents(f, &written.items[i]);
     }
-    append_wrapper(f, wrapper_node(f, OP_AUTO_FUNCTIONALIZED, keywords_of(f, node, true)), own, written);
+    append_wrapper(f,
+                   wrapper_node(f, f->run->registry->named[OP_AUTO_FUNCTIONALIZED],
+                                keywords_of(f, node, true)),
+                   own, written);
     write_all(f, written, own);
     for (uint32_t i = 0; i < written.count; i++) {
         bind_same(f, node->results[i].value, written.items[i].value);
     }
-    pass_remark(f->run, REMARK_WARNING, "needs_tag", node,
-                "it returns what it writes, so PyTorch runs the result only if the operator has the "
-                "tag `inplace` or `out`, which a schema does not show");
+    pass_remark(
+        f->run, REMARK_WARNING, "needs_tag", node,
+        "it returns what it writes, so PyTorch runs the result only if the operator has the "
+        "tag `inplace` or `out`, which a schema does not show");
 }
 
 /* The first written argument that is the same elements as argument `index`. */
-static uint32_t first_written_with(struct functionalizer *f, const struct node *node, uint32_t index) {
+static uint32_t first_written_with(struct functionalizer *f, const struct node *node,
+                                   uint32_t index) {
     uint32_t first = 0;
     while (first < index &&
            !custom_writes_together(f, node, &node->arguments[first], &node->arguments[index])) {
@@ -197,7 +211,8 @@ static void wrap_with_bases(struct functionalizer *f, const struct node *node) {
             continue;
         }
         if (node->op->schema.parameters[i].is_list) {
-            refuse_operator(f, "it writes a list, and also one tensor twice. Pass a clone for one.");
+            refuse_operator(f,
+                            "it writes a list, and also one tensor twice. Pass a clone for one.");
         }
         uint32_t first = first_written_with(f, node, i);
         base_indexes[i] = base_indexes[first];
@@ -205,12 +220,18 @@ static void wrap_with_bases(struct functionalizer *f, const struct node *node) {
             base_indexes[i] = argument_int(bases.count);
             VECTOR_PUSH(context, &bases, argument_tensor(node->arguments[i].value));
         }
-        struct span name = context_format(context, "_%.*s_base_index", SPAN_ARGS(node->argument_names[i]));
+        struct span name =
+            context_format(context, "_%.*s_base_index", SPAN_ARGS(node->argument_names[i]));
         add_keyword(context, &keywords, name, &base_indexes[i]);
     }
     add_keyword(context, &keywords, SPAN("_all_bases"),
-                &(struct argument){ARGUMENT_LIST, LIST_TENSORS, .count = bases.count, .items = bases.items});
-    struct node *wrapper = wrapper_node(f, OP_AUTO_FUNCTIONALIZED_V2, keywords);
+                &(struct argument){ARGUMENT_LIST, LIST_TENSORS, .count = bases.count,
+                                   .items = bases.items});
+    struct node *wrapper =
+        wrapper_node(f,
+                     registry_find(context, f->run->registry,
+                                   SPAN("torch.ops.higher_order.auto_functionalized_v2")),
+                     keywords);
     write_all(f, bases, append_wrapper(f, wrapper, node->results, bases));
 }
 
@@ -229,7 +250,8 @@ void functionalize_custom_write(struct functionalizer *f, struct node *node) {
     } else if (repeats) {
         wrap_with_bases(f, node);
     } else {
-        struct node *wrapper = wrapper_node(f, OP_AUTO_FUNCTIONALIZED, keywords_of(f, node, true));
+        struct node *wrapper = wrapper_node(f, f->run->registry->named[OP_AUTO_FUNCTIONALIZED],
+                                            keywords_of(f, node, true));
         write_all(f, written, append_wrapper(f, wrapper, node->results, written));
     }
     pass_applied(f->run, "auto_functionalized", node,

@@ -29,7 +29,8 @@ void refuse_body_write(const struct functionalizer *f, const struct view *writte
 
 /* Only the `auto_functionalized` operators give their callee copies to write. */
 static void require_callee_functional(struct functionalizer *f, const struct node *node) {
-    bool copies = node->op->id == OP_AUTO_FUNCTIONALIZED || node->op->id == OP_AUTO_FUNCTIONALIZED_V2;
+    bool copies =
+        span_starts_with(node->target, f->run->registry->named[OP_AUTO_FUNCTIONALIZED]->target);
     for (uint32_t i = 0; !copies && i < node->argument_count; i++) {
         const struct argument *argument = &node->arguments[i];
         const struct op *callee =

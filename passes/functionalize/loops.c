@@ -33,7 +33,8 @@ static value_id add_inputs(struct body_call *call, struct carries *carries,
     struct program *program = call->f->program;
     value_id input = NO_VALUE;
     for (uint32_t i = 0; i < call->body_count; i++) {
-        input = builder_new_tensor(&call->f->builder, layout_in_format(program, type, MEMORY_CONTIGUOUS));
+        input = builder_new_tensor(&call->f->builder,
+                                   layout_in_format(program, type, MEMORY_CONTIGUOUS));
         VECTOR_PUSH(program->scratch, &carries->inputs[i], argument_tensor(input));
     }
     return input;
@@ -58,7 +59,8 @@ static void carry_fixed(struct body_call *call, struct carries *carries, uint32_
 static value_id carry_flag(struct body_call *call, struct carries *carries,
                            const struct tensor_type *like) {
     struct builder *builder = &call->f->builder;
-    struct tensor_type scalar = {.dtype = DTYPE_BOOL, .layout = LAYOUT_STRIDED, .device = like->device};
+    struct tensor_type scalar = {
+        .dtype = DTYPE_BOOL, .layout = LAYOUT_STRIDED, .device = like->device};
     const struct tensor_type *type = layout_contiguous(call->f->program, &scalar, NULL, 0);
     value_id before = emit_full(builder, type, argument_bool(true));
     value_id after = emit_full(&loop_body(call)->builder, type, argument_bool(false));
@@ -74,15 +76,20 @@ static void carry_first_write(struct body_call *call, struct carries *carries, u
     value_id input = body->graph->inputs.items[index].value;
     value_id kept = add_inputs(call, carries, program_type(f->program, input));
     value_id written = functionalizer_read(body, input);
-    value_id chosen = emit_call(&body->builder, OP_WHERE,
-        ARGUMENTS(argument_tensor(is_first), argument_tensor(written), argument_tensor(kept)),
-        program_type(f->program, kept));
+    struct node *choice = builder_node(
+        &body->builder,
+        registry_find(f->program->context, f->run->registry, SPAN("torch.ops.aten.where.self")),
+        ARGUMENTS(argument_tensor(is_first), argument_tensor(written), argument_tensor(kept)));
+    value_id chosen = builder_new_tensor(&body->builder, program_type(f->program, kept));
+    *builder_results(&body->builder, choice, 1) = argument_tensor(chosen);
+    builder_append(&body->builder, choice);
     /* PyTorch takes no tensor twice among the carried ones. */
     value_id copy = emit_clone(&f->builder, functionalizer_read(f, operand), MEMORY_CONTIGUOUS);
     add_carry(call, carries, copy, chosen, body_call_result_for(call, operand));
 }
 
-/* `list` with `added` after its first `at` items, and without the later ones that `dropped` marks. */
+/* `list` with `added` after its first `at` items, and without the later ones that `dropped` marks.
+ */
 static argument_list spliced(struct context *context, argument_list list, uint32_t at,
                              argument_list added, const bool *dropped) {
     argument_list result = {0};
@@ -100,8 +107,9 @@ static argument_list spliced(struct context *context, argument_list list, uint32
 static void splice_operands(struct body_call *call, enum operand_role role, uint32_t at,
                             argument_list added, const bool *dropped) {
     struct argument *list = &call->node->arguments[call->convention->lists[role]];
-    argument_list items = spliced(call->f->program->context,
-                                  (argument_list){.items = list->items, .count = list->count}, at, added, dropped);
+    argument_list items =
+        spliced(call->f->program->context,
+                (argument_list){.items = list->items, .count = list->count}, at, added, dropped);
     list->list = list->count ? list->list : LIST_TENSORS;
     list->items = items.items;
     list->count = items.count;

@@ -254,7 +254,8 @@ const struct kernel_entry view_element_kernels[] = {
     {&conj_physical_view_kernel, "conj_physical"},
     {&sum_to_size_view_kernel, "sum_to_size"},
     {&dequantize_view_kernel, "dequantize.self"},
-    {&to_sparse_view_kernel, "to_sparse to_sparse.sparse_dim to_sparse_bsc to_sparse_bsr to_sparse_csc to_sparse_csr"},
+    {&to_sparse_view_kernel,
+     "to_sparse to_sparse.sparse_dim to_sparse_bsc to_sparse_bsr to_sparse_csc to_sparse_csr"},
     {&cartesian_prod_view_kernel, "cartesian_prod"},
     {0},
 };

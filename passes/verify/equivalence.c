@@ -42,7 +42,7 @@ void equivalence_register_kernels(struct context *context, struct registry *regi
 
 struct outcome {
     struct machine *machine;
-    struct input_state *inputs;    /* parallel to the graph's */
+    struct input_state *inputs;      /* parallel to the graph's */
     VECTOR(struct argument) outputs; /* all but the mutations */
 };
 
@@ -223,7 +223,8 @@ static void compare_inputs(struct trial *trial, const struct outcome *expected,
     for (uint32_t i = 0; i < trial->original->graph->inputs.count; i++) {
         struct input_state wanted = expected->inputs[i];
         struct input_state found = actual->inputs[i];
-        if (wanted.tensor && found.tensor && (input_was_written(wanted) || input_was_written(found))) {
+        if (wanted.tensor && found.tensor &&
+            (input_was_written(wanted) || input_was_written(found))) {
             struct span name = trial->original->input_specs.items[i].target;
             compare_tensors(trial,
                             context_format(check->context, "the input `%.*s`", SPAN_ARGS(name)),
@@ -265,7 +266,8 @@ static struct verification unknown_unless_refuted(const struct trial *trial) {
     } else if (error.node[0]) {
         bool in_compiled = trial->comparison.check.program == trial->compiled;
         unknown.reason = context_format(context, "At `%s` in the %s program: %s", error.node,
-                                        in_compiled ? "output" : "input", error.detail).data;
+                                        in_compiled ? "output" : "input", error.detail)
+                             .data;
     } else {
         unknown.reason = context_format(context, "%s", error.detail).data;
     }

@@ -13,7 +13,8 @@ static struct held held_by(struct element_call *call, const struct argument *arg
 
 static void run_body(struct element_call *call, const struct argument *graph,
                      const struct argument *operands, uint32_t count) {
-    check_require(call->check, graph->kind == ARGUMENT_GRAPH && graph->graph->inputs.count == count);
+    check_require(call->check,
+                  graph->kind == ARGUMENT_GRAPH && graph->graph->inputs.count == count);
     struct machine *machine = call->machine;
     const struct graph *body = graph->graph;
     for (uint32_t i = 0; i < count; i++) {
@@ -44,7 +45,8 @@ static void invoke_subgraph(struct element_call *call, const struct node *node) 
 BOXED_KERNEL(element_call, invoke_subgraph);
 
 static void call_with_list(struct element_call *call, const struct node *node) {
-    check_require(call->check, node->argument_count >= 2 && node->arguments[1].kind == ARGUMENT_LIST);
+    check_require(call->check,
+                  node->argument_count >= 2 && node->arguments[1].kind == ARGUMENT_LIST);
     run_body(call, node->arguments, node->arguments[1].items, node->arguments[1].count);
 }
 BOXED_KERNEL(element_call, call_with_list);
@@ -94,7 +96,8 @@ BOXED_KERNEL(element_call, auto_functionalized);
 /* The position among `_all_bases` of the tensor that is passed whole for a written parameter. */
 static const struct argument *base_index(struct element_call *call, const struct node *node,
                                          struct span parameter) {
-    return node_argument(node, context_format(call->check->context, "_%.*s_base_index", SPAN_ARGS(parameter)));
+    return node_argument(
+        node, context_format(call->check->context, "_%.*s_base_index", SPAN_ARGS(parameter)));
 }
 
 /* This wrapper returns each base once, and a base holds what was written to it last. One that takes
@@ -115,7 +118,8 @@ static void auto_functionalized_v2(struct element_call *call, const struct node 
         const struct argument *index = base_index(call, node, name);
         understood += index || node_argument(node, name);
         if (index && index->kind == ARGUMENT_INT) {
-            check_require(call->check, (uint64_t)index->integer < bases->count && index->integer < MAX_PARAMETERS);
+            check_require(call->check, (uint64_t)index->integer < bases->count &&
+                                           index->integer < MAX_PARAMETERS);
             renamed->arguments[i] = bases->items[index->integer];
             last_written[index->integer] = written++;
         }
@@ -157,8 +161,9 @@ static void cond(struct element_call *call, const struct node *node) {
     machine->scope->body_had_effect = false;
     for (uint32_t i = 0; i < 2; i++) {
         const struct graph *body = arguments[1 + i].graph;
-        check_require(call->check, body->inputs.count == operands->count &&
-                                       body->outputs.count >= node->result_count - gives_none(node));
+        check_require(call->check,
+                      body->inputs.count == operands->count &&
+                          body->outputs.count >= node->result_count - gives_none(node));
         branches[i] = machine_summarize(machine, body);
         identity = hash_pair(identity, branches[i].effects);
     }
@@ -167,7 +172,8 @@ static void cond(struct element_call *call, const struct node *node) {
     }
     for (uint32_t i = 0; i < node->result_count; i++) {
         if (argument_is_value(&node->results[i])) {
-            call_give_computed(call, hash_pair(hash_pair(identity, branches[0].outputs[i]), branches[1].outputs[i]));
+            call_give_computed(call, hash_pair(hash_pair(identity, branches[0].outputs[i]),
+                                               branches[1].outputs[i]));
         }
     }
     for (uint32_t i = 0; i < operands->count; i++) {
@@ -176,7 +182,8 @@ static void cond(struct element_call *call, const struct node *node) {
             struct tensor *operand = call_tensor(call, operands->items[i].value);
             call_add_slot(call, (struct slot){.is_destination = true, .tensor = operand});
             uint64_t taken = hash_pair(identity, identify_contents(call, branches[0].inputs[i]));
-            call_give_computed(call, hash_pair(taken, identify_contents(call, branches[1].inputs[i])));
+            call_give_computed(call,
+                               hash_pair(taken, identify_contents(call, branches[1].inputs[i])));
         }
     }
 }
@@ -188,7 +195,8 @@ const struct kernel_entry element_higher_order_kernels[] = {
     {&auto_functionalized_kernel, "torch.ops.higher_order.auto_functionalized"},
     {&auto_functionalized_v2_kernel, "torch.ops.higher_order.auto_functionalized_v2"},
     {&invoke_subgraph_kernel, "torch.ops.higher_order.invoke_subgraph"},
-    {&call_with_list_kernel, "torch.ops.higher_order.hints_wrapper torch.ops.higher_order.strict_mode"},
+    {&call_with_list_kernel,
+     "torch.ops.higher_order.hints_wrapper torch.ops.higher_order.strict_mode"},
     {&cond_kernel, "torch.ops.higher_order.cond"},
     {0},
 };
