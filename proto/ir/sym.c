@@ -193,7 +193,7 @@ sym sym_unknown(struct sym_table *table) {
                     (struct atom){.operation = SYM_OPAQUE, .bounds = {INT64_MIN, INT64_MAX}});
 }
 
-static uint32_t depth_of(struct sym_table *table, sym s) {
+uint32_t sym_depth(struct sym_table *table, sym s) {
     struct term room;
     uint32_t count;
     uint32_t depth = 0;
@@ -212,8 +212,8 @@ sym sym_from_atom(struct sym_table *table, struct atom atom) {
     if (index) {
         return table->atoms.items[index].self;
     }
-    uint32_t left = depth_of(table, atom.operands[0]);
-    uint32_t right = depth_of(table, atom.operands[1]);
+    uint32_t left = sym_depth(table, atom.operands[0]);
+    uint32_t right = sym_depth(table, atom.operands[1]);
     atom.depth = left > right ? left : right;
     if (atom.depth > MAX_ATOM_DEPTH) {
         return sym_unknown(table);
@@ -222,7 +222,19 @@ sym sym_from_atom(struct sym_table *table, struct atom atom) {
     return add_atom(table, atom);
 }
 
+sym sym_group(struct sym_table *table, sym s, struct span text) {
+    struct atom group = {.operation = SYM_ADD, .name = text};
+    if (sym_as_atom(table, s) || sym_split(table, s, group.operands) != SYM_ADD) {
+        return s;
+    }
+    return sym_from_atom(table, group);
+}
+
 /* ---- Arithmetic ---- */
+
+static uint32_t count_terms(struct sym_table *table, sym s) {
+    return sym_is_constant(s) ? s != 0 : sym_expression(table, s)->count;
+}
 
 static sym add_multiple(struct sym_table *table, sym a, int64_t sign, sym b) {
     int64_t result;
@@ -237,6 +249,12 @@ static sym add_multiple(struct sym_table *table, sym a, int64_t sign, sym b) {
     clear(&sum);
     add_product(table, &sum, (struct term){.coefficient = 1}, a);
     add_product(table, &sum, (struct term){.coefficient = sign}, b);
+    /* The offsets of a split into many parts are such sums. */
+    if (sum.overflowed && count_terms(table, a) + count_terms(table, b) > MAX_TERMS) {
+        return count_terms(table, a) >= count_terms(table, b)
+                   ? add_multiple(table, sym_group(table, a, SPAN("")), sign, b)
+                   : add_multiple(table, a, sign, sym_group(table, b, SPAN("")));
+    }
     return from_polynomial(table, &sum);
 }
 

@@ -69,7 +69,10 @@ static struct sym_interval bounds_of_atom(struct sym_table *table, uint32_t inde
     }
     struct sym_interval a = sym_range(table, atom->operands[0]);
     struct sym_interval b = sym_range(table, atom->operands[1]);
-    if (atom->operation == SYM_FLOOR_DIV) {
+    if (atom->operation == SYM_ADD) {
+        atom->bounds = (struct sym_interval){add_bounds(a.least, b.least, INT64_MIN),
+                                             add_bounds(a.most, b.most, INT64_MAX)};
+    } else if (atom->operation == SYM_FLOOR_DIV) {
         atom->bounds = divide_intervals(a, b);
     } else if (atom->operation == SYM_MIN) {
         atom->bounds = (struct sym_interval){smaller(a.least, b.least), smaller(a.most, b.most)};
@@ -140,6 +143,10 @@ static bool nonnegative(struct sym_table *table, sym s, uint32_t depth);
 /* Proves `s` not negative from what one of its atoms means. */
 static bool nonnegative_by_cases(struct sym_table *table, sym s, uint32_t index, uint32_t depth) {
     struct atom atom = table->atoms.items[index];
+    if (atom.operation == SYM_ADD) {
+        sym sum = sym_add(table, atom.operands[0], atom.operands[1]);
+        return nonnegative(table, sym_replace_factor(table, s, index, sum), depth);
+    }
     sym rest = sym_replace_factor(table, s, index, 0);
     sym slope = sym_sub(table, sym_replace_factor(table, s, index, 1), rest);
     if (sym_add(table, rest, sym_mul(table, slope, atom.self)) != s) {

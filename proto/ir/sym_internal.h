@@ -27,10 +27,12 @@ struct polynomial {
     struct term terms[MAX_TERMS];
 };
 
+/* One whose operation is SYM_ADD is a *group*: a sum that counts as one factor, because written out
+ * it would make a polynomial too long. */
 struct atom {
     enum sym_operation operation;
     sym operands[2];
-    struct span name; /* of a symbol; the text of a function; empty for an unknown */
+    struct span name; /* of a symbol; the text of a function or a `Mod`; else empty */
     sym self;
     uint32_t depth;
     struct sym_interval bounds;
@@ -76,6 +78,12 @@ uint32_t sym_find_named(struct sym_table *table, enum sym_operation operation, s
 
 /* Finds or adds an atom. */
 sym sym_from_atom(struct sym_table *table, struct atom atom);
+
+/* How deep atoms nest in `s`: 0 for a constant, 1 for a polynomial of symbols. */
+uint32_t sym_depth(struct sym_table *table, sym s);
+
+/* `s` as one atom, if it is a sum. `text`, which may be empty, is how the group is shown. */
+sym sym_group(struct sym_table *table, sym s, struct span text);
 
 /* Terms must be in the order of a polynomial. */
 sym sym_from_terms(struct sym_table *table, const struct term *terms, uint32_t count);

@@ -1,6 +1,24 @@
 /* Taking syms apart, and putting them together again with a part replaced. */
 #include "proto/ir/sym_internal.h"
 
+/* A sum loses its constant, or else its newest term. What is left of a running total is then the
+ * total before it, which a graph has probably computed already. */
+static void split_sum(struct sym_table *table, const struct expression *sum, sym operands[2]) {
+    const struct term *terms = sum->terms;
+    if (terms[sum->count - 1].degree == 0) {
+        operands[0] = sym_from_terms(table, terms, sum->count - 1);
+        operands[1] = terms[sum->count - 1].coefficient;
+        return;
+    }
+    /* A group stands for terms that came before all others. */
+    uint32_t taken = table->atoms.items[terms[0].atoms[0]].operation == SYM_ADD;
+    struct term rest[MAX_TERMS];
+    memcpy(rest, terms + 1, (sum->count - 1) * sizeof *rest);
+    rest[0] = terms[1 - taken];
+    operands[0] = sym_from_terms(table, &terms[taken], 1);
+    operands[1] = sym_from_terms(table, rest, sum->count - 1);
+}
+
 enum sym_operation sym_split(struct sym_table *table, sym s, sym operands[2]) {
     if (sym_is_constant(s)) {
         return SYM_CONSTANT;
@@ -14,8 +32,7 @@ enum sym_operation sym_split(struct sym_table *table, sym s, sym operands[2]) {
     }
     const struct expression *expression = sym_expression(table, s);
     if (expression->count > 1) {
-        operands[0] = sym_from_terms(table, expression->terms, expression->count - 1);
-        operands[1] = sym_from_terms(table, expression->terms + expression->count - 1, 1);
+        split_sum(table, expression, operands);
         return SYM_ADD;
     }
     struct term term = expression->terms[0];

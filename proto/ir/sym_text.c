@@ -3,7 +3,9 @@
 #include "proto/ir/sym_internal.h"
 
 enum {
-    MAX_NESTING = 64
+    MAX_NESTING = 64,
+    /* A `Mod` in which atoms nest deeper becomes a group. */
+    DEEPEST_EXPANDED_MOD = 3,
 };
 
 /* ---- Reading ---- */
@@ -200,6 +202,14 @@ static bool read_expression(struct parser *parser, sym *result, bool *integral) 
         parser->depth--;
     }
     struct span text = {start, (size_t)(parser->at - start)};
+    /* Written out, `Mod` names its operand twice, so each one around it would double the text. */
+    const struct function *function = *integral ? find_function(word) : NULL;
+    if (function && function->combine == modulo &&
+        sym_depth(parser->table, *result) > DEEPEST_EXPANDED_MOD) {
+        uint32_t unknowns = parser->table->unknowns;
+        *result = sym_group(parser->table, *result, text);
+        *integral = parser->table->unknowns == unknowns;
+    }
     if (!*integral) {
         *result = sym_opaque(parser->table, text);
         *integral = gives_integer(word);
@@ -229,13 +239,26 @@ bool sym_parse(struct sym_table *table, struct span text, sym *result) {
 
 /* ---- Writing ---- */
 
-struct span sym_text(struct sym_table *table, sym s) {
-    if (sym_is_constant(s)) {
-        return context_format(table->context, "Integer(%lld)", (long long)s);
+/* One `Add` holds all terms, because Python reads only so many nested calls. */
+static struct span text_of_sum(struct sym_table *table, const struct expression *sum) {
+    struct span texts[MAX_TERMS];
+    size_t size = strlen("Add");
+    for (uint32_t i = 0; i < sum->count; i++) {
+        texts[i] = sym_text(table, sym_from_terms(table, &sum->terms[i], 1));
+        if (!texts[i].size) {
+            return texts[i];
+        }
+        size += texts[i].size + strlen(", ");
     }
-    if (sym_expression(table, s)->text.size) {
-        return sym_expression(table, s)->text;
+    char *text = context_alloc_raw(table->context, size + 1, 1);
+    char *at = stpcpy(text, "Add(");
+    for (uint32_t i = 0; i < sum->count; i++) {
+        at = stpcpy(mempcpy(at, texts[i].data, texts[i].size), i + 1 < sum->count ? ", " : ")");
     }
+    return (struct span){text, size};
+}
+
+static struct span text_of_operation(struct sym_table *table, sym s) {
     static const char *const names[] = {[SYM_ADD] = "Add",
                                         [SYM_MUL] = "Mul",
                                         [SYM_FLOOR_DIV] = "FloorDiv",
@@ -248,13 +271,21 @@ struct span sym_text(struct sym_table *table, sym s) {
     }
     struct span a = sym_text(table, operands[0]);
     struct span b = a.size ? sym_text(table, operands[1]) : a;
-    if (!b.size) {
-        return b;
+    return b.size ? context_format(table->context, "%s(%.*s, %.*s)", names[operation], SPAN_ARGS(a),
+                                   SPAN_ARGS(b))
+                  : b;
+}
+
+struct span sym_text(struct sym_table *table, sym s) {
+    if (sym_is_constant(s)) {
+        return context_format(table->context, "Integer(%lld)", (long long)s);
     }
-    struct span text = context_format(table->context, "%s(%.*s, %.*s)", names[operation],
-                                      SPAN_ARGS(a), SPAN_ARGS(b));
-    remember_text(table, s, text);
-    return text;
+    struct expression *expression = sym_expression(table, s);
+    if (!expression->text.size) {
+        expression->text =
+            expression->count > 1 ? text_of_sum(table, expression) : text_of_operation(table, s);
+    }
+    return expression->text;
 }
 
 static void append_pretty(struct sym_table *table, struct rope *out, sym s, bool as_factor);
@@ -262,8 +293,12 @@ static void append_pretty(struct sym_table *table, struct rope *out, sym s, bool
 static void append_atom(struct sym_table *table, struct rope *out, uint32_t index, bool as_factor) {
     struct context *context = table->context;
     struct atom atom = table->atoms.items[index];
-    if (atom.operation < SYM_ADD) {
+    if (atom.operation < SYM_ADD || atom.name.size) {
         rope_append(context, out, atom.name.size ? atom.name : SPAN("?"));
+        return;
+    }
+    if (atom.operation == SYM_ADD) {
+        append_pretty(table, out, sym_add(table, atom.operands[0], atom.operands[1]), true);
         return;
     }
     bool division = atom.operation == SYM_FLOOR_DIV;

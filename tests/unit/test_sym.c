@@ -138,6 +138,43 @@ static void symbols_can_be_listed_and_limited(struct context *context) {
     assert_int_equal(sym_name(syms, half).size, 0);
 }
 
+static void a_running_total_may_have_many_terms(struct context *context) {
+    struct sym_table *syms = sym_table_create(context);
+    sym total = 0;
+    for (int i = 0; i < 1000; i++) {
+        const char *name = context_format(context, "u%d", i).data;
+        sym part = parse(syms, context_format(context, "Symbol('%s', integer=True)", name).data);
+        sym_set_range(syms, span_of(name), 0, 3);
+        sym_set_hint(syms, part, 2);
+        sym before = total;
+        total = sym_add(syms, total, part);
+        assert_int_equal(sym_sub(syms, total, before), part);
+    }
+    int64_t number;
+    assert_true(sym_hint(syms, total, &number));
+    assert_int_equal(number, 2000);
+    assert_true(sym_upper_bound(syms, total, &number));
+    assert_int_equal(number, 3000);
+    assert_true(sym_hint(syms, parse(syms, sym_text(syms, total).data), &number));
+    assert_int_equal(number, 2000);
+}
+
+static void nested_remainders_are_no_longer_than_their_text(struct context *context) {
+    struct sym_table *syms = sym_table_create(context);
+    struct span text = SPAN(S);
+    int64_t expected = 100;
+    sym_set_hint(syms, parse(syms, S), expected);
+    for (int i = 0; i < 30; i++) {
+        text = context_format(context, "Add(Mod(%s, %d), 20)", text.data, 23 + i);
+        expected = expected % (23 + i) + 20;
+        sym doubled = sym_mul(syms, parse(syms, text.data), 2);
+        assert_in_range(sym_pretty(syms, doubled).size, 1, 16 * text.size);
+        assert_in_range(sym_text(syms, doubled).size, 1, 16 * text.size);
+        int64_t hint;
+        assert_true(sym_hint(syms, doubled, &hint) ? hint == 2 * expected : i > 10);
+    }
+}
+
 static void reads_and_writes_text(struct context *context) {
     struct sym_table *syms = sym_table_create(context);
     const char *text =
@@ -290,6 +327,8 @@ int main(void) {
         SANDBOX_TEST(proves_what_holds_for_all_sizes),
         SANDBOX_TEST(upper_bounds_are_tight),
         SANDBOX_TEST(symbols_can_be_listed_and_limited),
+        SANDBOX_TEST(a_running_total_may_have_many_terms),
+        SANDBOX_TEST(nested_remainders_are_no_longer_than_their_text),
         SANDBOX_TEST(reads_and_writes_text),
         SANDBOX_TEST(agrees_with_plain_arithmetic),
     };
