@@ -51,8 +51,7 @@ static void put_node(struct lister *lister, const struct node *node, uint32_t de
     struct span source = lister->sources ? node_source(lister->context, node) : SPAN("");
     if (source.size) {
         PUT(lister, "  # ");
-        const char *end = source.data + source.size;
-        (json_plain_end(source.data, end) == end ? put : put_string)(lister, source);
+        listing_put_text(lister, source);
     }
     PUT(lister, "\n");
     for (uint32_t i = 0; i < node->argument_count; i++) {
@@ -76,7 +75,7 @@ static void put_input(struct lister *lister, const struct argument *input,
     listing_put_argument(lister, input, true);
     if (prefix && !span_equal(spec->target, program_value(lister->program, input->value)->name)) {
         PUT(lister, " as ");
-        put_string(lister, spec->target);
+        listing_put_string(lister, spec->target);
     }
 }
 
@@ -93,7 +92,7 @@ static void put_output(struct lister *lister, const struct argument *output,
     listing_put_argument(lister, output, false);
     if (prefix && spec->target.size) {
         PUT(lister, " as ");
-        put_string(lister, spec->target);
+        listing_put_string(lister, spec->target);
     }
 }
 

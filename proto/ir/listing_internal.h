@@ -2,7 +2,7 @@
 #ifndef DEALIAS_PROTO_IR_LISTING_INTERNAL_H
 #define DEALIAS_PROTO_IR_LISTING_INTERNAL_H
 
-#include "proto/base/json.h"
+#include "proto/base/table.h"
 #include "proto/ir/listing.h"
 
 struct lister {
@@ -24,13 +24,15 @@ static inline void put_integer(struct lister *lister, int64_t number) {
     rope_append_integer(lister->context, lister->out, number);
 }
 
-static inline void put_string(struct lister *lister, struct span text) {
-    json_quote(lister->context, lister->out, text);
-}
-
 static inline void put_comma(struct lister *lister, uint32_t index) {
     put(lister, index ? SPAN(", ") : SPAN(""));
 }
+
+/* A JSON string in which nothing can steer a terminal or end a line. */
+void listing_put_string(struct lister *lister, struct span text);
+
+/* `text` itself if that needs no escapes, and else a string. */
+void listing_put_text(struct lister *lister, struct span text);
 
 void listing_put_word(struct lister *lister, struct span word);
 void listing_put_target(struct lister *lister, struct span target);

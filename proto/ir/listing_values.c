@@ -1,8 +1,55 @@
 /* How a listing spells names, types and arguments. */
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "proto/base/real.h"
 #include "proto/ir/listing_internal.h"
+
+/* ---- Strings ---- */
+
+/* If the text starts with a control character, a line separator or an override of the direction of
+ * writing, sets `code` to it and returns its length. Else returns 0. */
+static size_t control_length(struct span text, unsigned *code) {
+    const unsigned char *at = (const unsigned char *)text.data;
+    if (at[0] < 0x20 || at[0] == 0x7f) {
+        *code = at[0];
+        return 1;
+    }
+    if (at[0] == 0xc2 && text.size > 1 && at[1] < 0xa0) {
+        *code = at[1];
+        return 2;
+    }
+    *code = at[0] == 0xe2 && text.size > 2 ? 0x2000 | (at[1] & 0x3fU) << 6 | (at[2] & 0x3fU) : 0;
+    return (*code >= 0x2028 && *code <= 0x202e) || (*code >= 0x2066 && *code <= 0x2069) ? 3 : 0;
+}
+
+void listing_put_string(struct lister *lister, struct span text) {
+    PUT(lister, "\"");
+    for (size_t at = 0, length; at < text.size; at += length ? length : 1) {
+        unsigned code;
+        length = control_length((struct span){text.data + at, text.size - at}, &code);
+        if (length) {
+            char escape[sizeof "\\u0000"];
+            snprintf(escape, sizeof escape, "\\u%04x", code & 0xffff);
+            put(lister, code == '\n' ? SPAN("\\n") : span_of(escape));
+        } else {
+            put(lister, text.data[at] == '"' || text.data[at] == '\\' ? SPAN("\\") : SPAN(""));
+            put(lister, (struct span){text.data + at, 1});
+        }
+    }
+    PUT(lister, "\"");
+}
+
+void listing_put_text(struct lister *lister, struct span text) {
+    for (size_t at = 0; at < text.size; at++) {
+        unsigned code;
+        if (control_length((struct span){text.data + at, text.size - at}, &code)) {
+            listing_put_string(lister, text);
+            return;
+        }
+    }
+    put(lister, text);
+}
 
 /* ---- Words ---- */
 
@@ -17,13 +64,13 @@ static bool is_word(struct span text, bool dotted) {
     return text.size > 0;
 }
 
-/* Quoting keeps a name from the request from forging lines or steering a terminal. */
+/* Quoting keeps an odd name from being read as something else. */
 void listing_put_word(struct lister *lister, struct span word) {
     if (is_word(word, false)) {
         put(lister, word);
     } else {
         PUT(lister, "%");
-        put_string(lister, word);
+        listing_put_string(lister, word);
     }
 }
 
@@ -75,7 +122,7 @@ void listing_put_target(struct lister *lister, struct span target) {
                           ? memchr(target.data + prefix.size, '.', target.size - prefix.size)
                           : NULL;
     if (!is_word(target, true) || (!dot && !listing_is_function(target))) {
-        put_string(lister, target);
+        listing_put_string(lister, target);
         return;
     }
     if (!dot) {
@@ -249,7 +296,7 @@ void listing_put_argument(struct lister *lister, const struct argument *argument
         put_float(lister, argument->real);
         break;
     case ARGUMENT_STRING:
-        put_string(lister, argument_text(argument));
+        listing_put_string(lister, argument_text(argument));
         break;
     case ARGUMENT_OPERATOR:
         PUT(lister, "operator(");
@@ -258,7 +305,7 @@ void listing_put_argument(struct lister *lister, const struct argument *argument
         break;
     case ARGUMENT_UNKNOWN:
         PUT(lister, "unknown(");
-        put_string(lister, argument_text(argument));
+        listing_put_string(lister, argument_text(argument));
         PUT(lister, ")");
         break;
     case ARGUMENT_DEVICE:

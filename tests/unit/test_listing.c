@@ -32,6 +32,11 @@ static void shows_sources_on_request(struct context *context) {
                       "graph(x: f32[]):\n  _2: f32[] = neg_(x)  # listing.py:2\n  return\n");
 }
 
+static void escapes_what_would_steer_a_terminal(struct context *context) {
+    const char *listing = "graph(%\"é\\u009b\\u007f\\u001b\\n\\u202e\\\"\": f32[]):\n  return\n";
+    assert_string_equal(relisted(context, span_of(listing)), listing);
+}
+
 static void read_mistake(void *context) {
     text_to_json(context, SPAN("graph(x: f32[]):\n\n  y = neg(z)\n  return y\n"));
 }
@@ -67,6 +72,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         SANDBOX_TEST(prints_every_kind_of_thing_as_it_was_read),
         SANDBOX_TEST(an_export_can_be_pasted_into_a_test),
+        SANDBOX_TEST(escapes_what_would_steer_a_terminal),
         SANDBOX_TEST(shows_sources_on_request),
         SANDBOX_TEST(the_text_reader_names_the_line_of_a_mistake),
         SANDBOX_TEST(the_source_is_the_users_innermost_frame),
