@@ -2,37 +2,83 @@
  * runs of scatters are merged (merge_scatters.c).
  *
  * A *run* is a chain of scatters along one dimension, each into the result of the one before. */
-#include "passes/eliminate/forward_writes.h"
 #include "passes/eliminate/eliminate.h"
+#include "passes/eliminate/merge_scatters.h"
+#include "passes/eliminate/stretch.h"
+#include "passes/eliminate/write_index.h"
+#include "passes/rewrite/rewriter.h"
 
-/* How many scatters a read looks past, one by one. */
 enum {
-    SCATTERS_COMPARED = 16
+    /* How many scatters a read looks past one by one, where no index knows them. */
+    SCATTERS_COMPARED = 16,
+    /* How far from its first scatter a run is indexed, in a dimension of symbolic size. */
+    SYMBOLIC_REACH = 1 << 24,
 };
 
-/* For the result of a scatter with a constant stretch: its run so far changed only this range of
- * `root`. A loop over rows thereby reads each from the root, however long the run grows. */
-struct run_hull {
-    value_id root;
-    int64_t first;
-    int64_t end;
+/* The scatters that lead to a value, as far back as they lie at constant distances from each other.
+ * A loop over rows thereby finds each row at once, however long the run grows. */
+struct indexed_run {
+    value_id root; /* what the first of them scatters into */
+    sym origin;    /* the index from which the distances count */
+    struct write_index writes;
 };
 
 struct forwarder {
-    SIDE_ARRAY(struct run_hull) hulls; /* by value */
+    SIDE_ARRAY(const struct indexed_run *) runs; /* by the result of a scatter */
     uint32_t scatters;
 };
 
-bool scatters_along(const struct node *node, uint32_t dim) {
-    return node_is_scatter(node) && step_is_stretch(node->step) && node->step->dim == dim;
+/* ---- Runs ---- */
+
+static const struct indexed_run *run_of(const struct forwarder *forwarder, value_id value) {
+    return value < forwarder->runs.covered ? forwarder->runs.items[value] : NULL;
 }
 
-static struct run_hull hull_of(const struct forwarder *forwarder, value_id value) {
-    return value < forwarder->hulls.covered ? forwarder->hulls.items[value] : (struct run_hull){0};
+static bool locate(struct sym_table *syms, const struct indexed_run *run, struct stretch stretch,
+                   struct index_range *range) {
+    *range = (struct index_range){sym_sub(syms, stretch.first, run->origin),
+                                  sym_sub(syms, stretch.end, run->origin)};
+    return sym_is_constant(range->first) && sym_is_constant(range->end) &&
+           run->writes.domain.first <= range->first && range->first < range->end &&
+           range->end <= run->writes.domain.end;
 }
 
-static bool is_constant(struct stretch stretch) {
-    return sym_is_constant(stretch.first) && sym_is_constant(stretch.end);
+static void index_scatter(struct rewriter *rewriter, const struct node *scatter) {
+    struct forwarder *forwarder = rewriter->state;
+    const struct program *program = rewriter->program;
+    value_id whole = node_operand(scatter, 0);
+    /* A lone scatter is the common case, and needs no index. */
+    if (!scatters_along(rewriter_producer(rewriter, whole), scatter->step->dim)) {
+        return;
+    }
+    struct stretch stretch = stretch_of(program, scatter);
+    const struct indexed_run *before = run_of(forwarder, whole);
+    struct indexed_run run = {whole, stretch.first, {.domain = {-SYMBOLIC_REACH, SYMBOLIC_REACH}}};
+    sym size = program_type(program, whole)->sizes[scatter->step->dim];
+    struct index_range range;
+    if (before && locate(program->syms, before, stretch, &range)) {
+        run = *before;
+    } else if (sym_is_constant(size) && sym_is_constant(stretch.first)) {
+        run = (struct indexed_run){whole, 0, {.domain = {0, size}}};
+    }
+    if (locate(program->syms, &run, stretch, &range)) {
+        value_id result = scatter->results[0].value;
+        run.writes = write_index_add(program->scratch, run.writes, range, result);
+        *SIDE_ARRAY_AT(program->scratch, &forwarder->runs, result) =
+            COPY_ARRAY(program->scratch, struct indexed_run, &run, 1);
+    }
+}
+
+/* The earliest value of the run that is known to hold in `wanted` what `source` does. */
+static value_id skip_indexed(const struct rewriter *rewriter, value_id source,
+                             struct stretch wanted) {
+    const struct indexed_run *run = run_of(rewriter->state, source);
+    struct index_range range;
+    if (!run || !locate(rewriter->program->syms, run, wanted, &range)) {
+        return source;
+    }
+    value_id last = write_index_find(&run->writes, range);
+    return last ? last : run->root;
 }
 
 /* ---- Reads ---- */
@@ -51,6 +97,12 @@ static value_id read_within(struct rewriter *rewriter, const struct node *read,
                                              : NO_VALUE;
 }
 
+static bool hoist_read(struct rewriter *rewriter, const struct node *read, value_id source) {
+    return source != node_operand(read, 0) &&
+           rewriter_replace(rewriter, read, emit_step(&rewriter->builder, source, read->step),
+                            "reads_hoisted", "reads from before writes that do not touch it");
+}
+
 static bool forward_read(struct rewriter *rewriter, const struct node *read) {
     struct sym_table *syms = rewriter->program->syms;
     const struct step *step = read->step;
@@ -64,50 +116,30 @@ static bool forward_read(struct rewriter *rewriter, const struct node *read) {
                                     "takes the value that was written there");
         }
         if (!step_is_stretch(step) || !scatters_along(scatter, step->dim)) {
-            break;
+            return hoist_read(rewriter, read, source);
         }
         struct stretch wanted = stretch_of(rewriter->program, read);
         struct stretch written = stretch_of(rewriter->program, scatter);
-        struct run_hull hull = hull_of(rewriter->state, source);
-        if (hull.root && is_constant(wanted) &&
-            (wanted.end <= hull.first || hull.end <= wanted.first)) {
-            source = hull.root;
-        } else if (stretch_disjoint(syms, wanted, written)) {
-            source = node_operand(scatter, 0);
-        } else {
-            value_id value = stretch_contains(syms, written, wanted)
-                                 ? read_within(rewriter, read, wanted, scatter, written)
-                                 : NO_VALUE;
-            if (value) {
-                return rewriter_replace(rewriter, read, value, "reads_forwarded",
-                                        "takes a part of the value that was written there");
-            }
-            break;
+        value_id earlier = skip_indexed(rewriter, source, wanted);
+        if (earlier != source || stretch_disjoint(syms, wanted, written)) {
+            source = earlier != source ? earlier : node_operand(scatter, 0);
+            continue;
         }
+        value_id value = stretch_contains(syms, written, wanted)
+                             ? read_within(rewriter, read, wanted, scatter, written)
+                             : NO_VALUE;
+        return value ? rewriter_replace(rewriter, read, value, "reads_forwarded",
+                                        "takes a part of the value that was written there")
+                     : hoist_read(rewriter, read, source);
     }
-    return source != node_operand(read, 0) &&
-           rewriter_replace(rewriter, read, emit_step(&rewriter->builder, source, step),
-                            "reads_hoisted", "reads from before writes that do not touch it");
+    /* Moving it part of the way would gain nothing, and the next round would move it again. */
+    pass_remark(rewriter->run, REMARK_MISSED, "too_many_writes", read,
+                "this read stays behind more than %d writes whose places cannot be indexed",
+                SCATTERS_COMPARED);
+    return false;
 }
 
 /* ---- Single scatters ---- */
-
-static void note_hull(struct rewriter *rewriter, const struct node *scatter) {
-    struct forwarder *forwarder = rewriter->state;
-    struct stretch stretch = stretch_of(rewriter->program, scatter);
-    if (!is_constant(stretch)) {
-        return;
-    }
-    value_id whole = node_operand(scatter, 0);
-    struct run_hull hull = hull_of(forwarder, whole);
-    if (hull.root && scatters_along(rewriter_producer(rewriter, whole), scatter->step->dim)) {
-        hull.first = stretch.first < hull.first ? stretch.first : hull.first;
-        hull.end = stretch.end > hull.end ? stretch.end : hull.end;
-    } else {
-        hull = (struct run_hull){whole, stretch.first, stretch.end};
-    }
-    *SIDE_ARRAY_AT(rewriter->program->scratch, &forwarder->hulls, scatter->results[0].value) = hull;
-}
 
 static bool simplify_scatter(struct rewriter *rewriter, struct node *scatter) {
     const struct step *step = scatter->step;
@@ -131,7 +163,7 @@ static bool simplify_scatter(struct rewriter *rewriter, struct node *scatter) {
     }
     if (step_is_stretch(step)) {
         ((struct forwarder *)rewriter->state)->scatters++;
-        note_hull(rewriter, scatter);
+        index_scatter(rewriter, scatter);
     }
     return false;
 }

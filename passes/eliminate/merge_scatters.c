@@ -1,8 +1,11 @@
 /* Each scatter copies the whole tensor. In a run whose middle values nothing else reads, covered
  * scatters go, and neighbours are joined into one, or into the result itself if they tile it. */
+#include "passes/eliminate/merge_scatters.h"
+
 #include <stdlib.h>
 
-#include "passes/eliminate/forward_writes.h"
+#include "passes/eliminate/stretch.h"
+#include "passes/rewrite/rewriter.h"
 
 struct piece {
     const struct node *scatter;
@@ -122,25 +125,43 @@ static bool worth_joining(const struct group *group) {
            reshapes + 1 + !group->tiles <= group->count;
 }
 
+/* The parts of a group as one tensor of the given type. Core ATen has no `stack`, and there the
+ * parts of selects are concatenated along their next dimension, which is then cut in two. */
+static value_id emit_joined(struct rewriter *rewriter, const struct group *group, uint32_t dim,
+                            const struct tensor_type *type) {
+    struct program *program = rewriter->program;
+    struct builder *builder = &rewriter->builder;
+    bool only_selects = group->selects == group->count;
+    bool stacks = only_selects && !rewriter->run->opset;
+    bool flattens = only_selects && !stacks && dim + 1 < type->rank;
+    struct layout_draft row = layout_draft(program, type);
+    row.sizes[dim] = 1;
+    value_id *parts = NEW_ARRAY(program->scratch, value_id, group->count);
+    for (uint32_t i = 0; i < group->count; i++) {
+        const struct node *scatter = group->pieces[i].scatter;
+        parts[i] = node_operand(scatter, 1);
+        if (!stacks && !flattens && scatter->step->kind == STEP_SELECT) {
+            parts[i] = emit_reshape(builder, parts[i], row.sizes, type->rank);
+        }
+    }
+    if (!flattens) {
+        return emit_join(builder, stacks ? OP_STACK : OP_CAT, parts, group->count, dim, type);
+    }
+    struct layout_draft flat = layout_draft(program, type);
+    flat.sizes[dim + 1] = sym_mul(program->syms, type->sizes[dim], type->sizes[dim + 1]);
+    layout_draft_remove(flat, dim);
+    return emit_reshape(builder, emit_join(builder, OP_CAT, parts, group->count, dim, flat.type),
+                        type->sizes, type->rank);
+}
+
 static value_id emit_group(struct rewriter *rewriter, value_id whole, const struct group *group) {
     struct program *program = rewriter->program;
     struct builder *builder = &rewriter->builder;
     uint32_t dim = group->pieces[0].scatter->step->dim;
     const struct tensor_type *type = program_type(program, whole);
-    bool stacks = group->selects == group->count;
     struct layout_draft shape = layout_draft(program, type);
-    shape.sizes[dim] = 1;
-    value_id *parts = NEW_ARRAY(program->scratch, value_id, group->count);
-    for (uint32_t i = 0; i < group->count; i++) {
-        const struct node *scatter = group->pieces[i].scatter;
-        parts[i] = node_operand(scatter, 1);
-        if (!stacks && scatter->step->kind == STEP_SELECT) {
-            parts[i] = emit_reshape(builder, parts[i], shape.sizes, type->rank);
-        }
-    }
     shape.sizes[dim] = sym_sub(program->syms, group->end, group->first);
-    value_id joined =
-        emit_join(builder, stacks ? OP_STACK : OP_CAT, parts, group->count, dim, shape.type);
+    value_id joined = emit_joined(rewriter, group, dim, shape.type);
     if (group->tiles) {
         pass_applied(rewriter->run, "concatenations", builder->origin,
                      "the scatters up to here tile the tensor, and became one concatenation");

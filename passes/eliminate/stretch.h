@@ -15,6 +15,11 @@ static inline bool step_is_stretch(const struct step *step) {
     return step->kind == STEP_SLICE || step->kind == STEP_SELECT;
 }
 
+/* Whether `node`, which may be NULL, scatters a slice or a select along this dimension. */
+static inline bool scatters_along(const struct node *node, uint32_t dim) {
+    return node_is_scatter(node) && step_is_stretch(node->step) && node->step->dim == dim;
+}
+
 /* Of a node that is such a view, or the scatter of one. */
 struct stretch stretch_of(const struct program *program, const struct node *node);
 
