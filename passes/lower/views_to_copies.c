@@ -1,7 +1,7 @@
-/* views-to-copies: every view becomes its `_copy` twin.
+/* views-to-copies: every view becomes its `_copy` variant.
  *
- * Each twin is a kernel launch, so slices or selects that together tile their operand become one
- * `split_with_sizes_copy` or `unbind_copy`. */
+ * Each of those is a kernel launch, so slices or selects that together tile their operand become
+ * one `split_with_sizes_copy` or `unbind_copy`. */
 #include <stdlib.h>
 
 #include "passes/lower/lower.h"
@@ -23,12 +23,19 @@ struct splits {
     node_list nodes;
 };
 
+/* ExecuTorch's compiler cannot unbind into tensors with no dimension, and fixes the dynamic sizes
+ * of the results at their maximum. Core ATen has no `unbind`. */
+static bool may_unbind(const struct pass_run *run, const struct tensor_type *piece) {
+    return run->target->prefers_unbind && !run->opset && piece->rank > 0 &&
+           sym_is_constant(tensor_type_count(run->program->syms, piece)) && !layout_is_empty(piece);
+}
+
 static bool is_fixed_part(const struct rewriter *rewriter, const struct node *node) {
     const struct step *step = node->step;
-    /* ExecuTorch's lowering copies each piece of a split once more, so there slices stay. */
-    bool splits = rewriter->run->target->prefers_splits;
     return node_is_step(node) &&
-           ((step->kind == STEP_SLICE && splits) || step->kind == STEP_SELECT) &&
+           (step->kind == STEP_SLICE
+                ? rewriter->run->target->prefers_splits
+                : step->kind == STEP_SELECT && may_unbind(rewriter->run, step->type)) &&
            step->stride == 1 && step->start >= 0 && step_length(step) > 0 &&
            sym_is_constant(rewriter_type(rewriter, node_operand(node, 0))->sizes[step->dim]);
 }
@@ -134,15 +141,15 @@ static bool to_copy(struct rewriter *rewriter, struct node *node) {
     if (node->step && join_split(rewriter, node)) {
         return true;
     }
-    const struct op *twin =
+    const struct op *variant =
         node->op->id == OP_RESHAPE ? registry->named[OP_VIEW_COPY] : node->op->copy_variant;
-    if (!twin) {
+    if (!variant) {
         node_fail(rewriter->program, node, ERROR_UNSUPPORTED_OPERATOR,
                   "%.*s may return an alias, and has no form that copies. Replace it, or use the "
                   "target `functional`.",
                   SPAN_ARGS(node->op->name));
     }
-    node_retarget(node, twin);
+    node_retarget(node, variant);
     pass_count(rewriter->run, "converted");
     return false;
 }
