@@ -160,6 +160,15 @@ struct step step_plain(const struct program *program, enum step_kind kind,
     return finish(program, (struct step){.kind = kind}, &like, &shape);
 }
 
+void step_mark_piece(struct sym_table *syms, struct step *slice, const struct node *split,
+                     uint32_t piece) {
+    int64_t example;
+    if (!sym_hint(syms, slice->start, &example) || !sym_hint(syms, slice->end, &example)) {
+        slice->split = split;
+        slice->piece = piece;
+    }
+}
+
 bool step_equal(const struct step *a, const struct step *b) {
     if (a->kind != b->kind || a->dim != b->dim || a->other_dim != b->other_dim ||
         a->start != b->start || a->end != b->end || a->stride != b->stride ||
@@ -171,6 +180,25 @@ bool step_equal(const struct step *a, const struct step *b) {
         return memcmp(a->order, b->order, rank) == 0;
     }
     return a->kind != STEP_STRIDED || memcmp(a->strides, b->strides, rank * sizeof(sym)) == 0;
+}
+
+const struct step *step_renamed(const struct program *program, const struct step *step,
+                                struct symbol_renames *renames) {
+    struct step renamed = *step;
+    renamed.start = symbol_renames_in_sym(renames, step->start);
+    renamed.end = symbol_renames_in_sym(renames, step->end);
+    renamed.stride = symbol_renames_in_sym(renames, step->stride);
+    renamed.type = symbol_renames_in_type(renames, step->type);
+    if (step->kind == STEP_STRIDED) {
+        sym *strides = NEW_ARRAY(program->context, sym, step->type->rank);
+        for (uint32_t d = 0; d < step->type->rank; d++) {
+            strides[d] = symbol_renames_in_sym(renames, step->strides[d]);
+        }
+        renamed.strides = strides;
+    }
+    return step_equal(step, &renamed) && step->type == renamed.type
+               ? step
+               : COPY_ARRAY(program->context, struct step, &renamed, 1);
 }
 
 sym step_length(const struct step *step) {

@@ -6,6 +6,7 @@
 #define DEALIAS_PASSES_OPS_STEP_H
 
 #include "passes/ops/layout.h"
+#include "proto/ir/symbol_renames.h"
 
 enum step_kind {
     STEP_RESHAPE,
@@ -42,6 +43,10 @@ struct step {
         const sym *strides;   /* of a strided step */
     };
     const struct tensor_type *type; /* of the result; its strides mean nothing */
+    /* Of a slice whose bounds depend on data: the split in the input program that it is a piece of,
+     * if any, and which piece. */
+    const struct node *split;
+    uint32_t piece;
 };
 
 /* A reshape or an expand. */
@@ -66,8 +71,16 @@ struct step step_bitcast(const struct program *program, const struct tensor_type
 struct step step_plain(const struct program *program, enum step_kind kind,
                        const struct tensor_type *from);
 
+/* Notes that a slice is result `piece` of a split whose pieces follow each other. */
+void step_mark_piece(struct sym_table *syms, struct step *slice, const struct node *split,
+                     uint32_t piece);
+
 /* Whether two steps do the same to one operand. */
 bool step_equal(const struct step *a, const struct step *b);
+
+/* `step` itself if it names no renamed symbol. */
+const struct step *step_renamed(const struct program *program, const struct step *step,
+                                struct symbol_renames *renames);
 
 /* The first index that a slice or select takes along its dimension, counted from the front, and
  * how many it takes. The index is right only when it takes any. */
