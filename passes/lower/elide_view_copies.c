@@ -23,7 +23,7 @@ static bool known_contiguous(const struct rewriter *rewriter, value_id value) {
 }
 
 static bool elide(struct rewriter *rewriter, struct node *node) {
-    if (node->op->id != OP_VIEW_COPY || !node->step) {
+    if (node->op->id != OP_VIEW_COPY) {
         return false;
     }
     const value_table *is_output = rewriter->state;

@@ -135,7 +135,7 @@ static bool join_split(struct rewriter *rewriter, const struct node *node) {
 
 static bool to_copy(struct rewriter *rewriter, struct node *node) {
     const struct registry *registry = rewriter->run->registry;
-    if (!node_may_alias(rewriter->program, registry, node)) {
+    if (!node_may_alias(rewriter->program, registry, node) || op_has(node->op, OP_RETAINS)) {
         return false;
     }
     if (node->step && join_split(rewriter, node)) {
