@@ -54,8 +54,9 @@ const struct device *read_device(struct reader *reader) {
 
 /* ---- Symbolic scalars ---- */
 
-/* Only an integer is parsed. The text of a float or a boolean just passes through. */
-static sym read_expression(struct reader *reader, enum argument_kind type) {
+/* What no sym can hold goes into `example`. Only an integer's expression is parsed. */
+static sym read_expression(struct reader *reader, enum argument_kind type,
+                           struct argument *example) {
     static const struct json_field fields[] = {
         {JSON_KEY("expr_str"), .required = true},
         {JSON_KEY("hint"), .required = false},
@@ -70,31 +71,35 @@ static sym read_expression(struct reader *reader, enum argument_kind type) {
         if (record.field == 1) {
             hint = json_null(json) ? hint : read_argument(reader, NAMING_MENTIONS);
         } else if (type != ARGUMENT_INT) {
-            json_skip_string(json);
+            expression = sym_opaque(reader->program->syms, json_string(json));
         } else if (!sym_parse(reader->program->syms, json_string(json), &expression)) {
             READER_FAIL(reader, at,
                         "The symbolic size is not sympy's srepr text, or is nested too deep.");
         }
     }
-    if (hint.kind == ARGUMENT_INT && !sym_is_constant(expression)) {
+    if (hint.kind == type && type == ARGUMENT_INT) {
         sym_set_hint(reader->program->syms, expression, hint.integer);
+    } else if (hint.kind == type) {
+        *example = hint;
     }
     return expression;
 }
 
 /* A union of an expression and a constant of `type`. */
-static sym read_symbolic(struct reader *reader, enum argument_kind type) {
+static sym read_symbolic(struct reader *reader, enum argument_kind type, struct argument *example) {
     const char *start = json_here(&reader->json);
     struct span key = json_open_union(&reader->json);
     sym result = 0;
     if (span_equal(key, format_argument_keys[type])) {
         struct argument constant = read_payload(reader, type, NAMING_MENTIONS);
-        if (type == ARGUMENT_INT) {
-            result = sym_is_constant(constant.integer) ? constant.integer
-                                                       : sym_unknown(reader->program->syms);
+        if (constant.kind == ARGUMENT_INT && sym_is_constant(constant.integer)) {
+            result = constant.integer;
+        } else {
+            *example = constant;
+            result = type == ARGUMENT_INT ? sym_unknown(reader->program->syms) : 0;
         }
     } else if (span_equal(key, SPAN("as_expr"))) {
-        result = read_expression(reader, type);
+        result = read_expression(reader, type, example);
     } else {
         READER_FAIL(reader, start, "Expected the key \"as_expr\" or \"%.*s\".",
                     SPAN_ARGS(format_argument_keys[type]));
@@ -107,7 +112,8 @@ static sym read_symbolic(struct reader *reader, enum argument_kind type) {
 
 static sym read_extent(struct reader *reader) {
     const char *at = json_here(&reader->json);
-    sym extent = read_symbolic(reader, ARGUMENT_INT);
+    struct argument unused;
+    sym extent = read_symbolic(reader, ARGUMENT_INT, &unused);
     bool negative =
         sym_is_constant(extent) ? extent < 0 : !sym_text(reader->program->syms, extent).size;
     if (negative) {
@@ -245,26 +251,34 @@ static const struct tensor_type *read_type(struct reader *reader) {
 
 /* ---- Tables ---- */
 
+static void read_scalar(struct reader *reader, enum argument_kind type, struct value *value) {
+    struct argument example = argument_none();
+    value->scalar = read_symbolic(reader, type, &example);
+    if (example.kind != ARGUMENT_NONE) {
+        value->example = COPY_ARRAY(reader->context, struct argument, &example, 1);
+    }
+}
+
 static void read_record(struct reader *reader, enum value_kind table, struct value *value) {
     const char *start = json_here(&reader->json);
     switch (table) {
     case VALUE_TENSOR:
         value->type = read_type(reader);
-        return;
+        break;
     case VALUE_SYM_INT:
-        value->scalar = read_symbolic(reader, ARGUMENT_INT);
+        read_scalar(reader, ARGUMENT_INT, value);
         break;
     case VALUE_SYM_FLOAT:
-        read_symbolic(reader, ARGUMENT_FLOAT);
+        read_scalar(reader, ARGUMENT_FLOAT, value);
         break;
     case VALUE_SYM_BOOL:
-        read_symbolic(reader, ARGUMENT_BOOL);
+        read_scalar(reader, ARGUMENT_BOOL, value);
         break;
     case VALUE_CUSTOM_OBJECT:
         read_payload(reader, ARGUMENT_CUSTOM_OBJECT, NAMING_MENTIONS);
+        value->text = json_since(&reader->json, start);
         break;
     }
-    value->text = json_since(&reader->json, start);
 }
 
 struct span read_table(struct reader *reader, enum value_kind table) {

@@ -83,7 +83,8 @@ static struct span read_input_specs(struct reader *reader) {
         if (!spec.target.data && argument_is_value(&spec.argument)) {
             spec.target = program_value(program, spec.argument.value)->name;
         }
-        struct input_spec input = {.kind = spec.kind, .target = spec.target};
+        struct input_spec input = {
+            .kind = spec.kind, .target = spec.target, .text = json_since(json, spec.at)};
         VECTOR_PUSH(reader->context, &program->input_specs, input);
     }
     return finish_specs(reader, start, program->input_specs.count, inputs, "input");

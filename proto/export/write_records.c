@@ -68,6 +68,29 @@ static void write_type(struct writer *writer, const struct value *value) {
     *earlier = (struct written_type){type, rope_since(writer->out, &before)};
 }
 
+static void write_scalar(struct writer *writer, const struct value *value, enum value_kind table) {
+    struct span text =
+        sym_is_constant(value->scalar) ? SPAN("") : sym_text(writer->program->syms, value->scalar);
+    if (!text.size && value->example) {
+        write_argument(writer, value->example);
+    } else if (table == VALUE_SYM_INT) {
+        write_sym(writer, value, value->scalar);
+    } else if (text.size) {
+        WRITE(writer, "{\"as_expr\": {\"expr_str\": ");
+        write_string(writer, text);
+        WRITE(writer, ", \"hint\": ");
+        if (value->example) {
+            write_argument(writer, value->example);
+        } else {
+            WRITE(writer, "null");
+        }
+        WRITE(writer, "}}");
+    } else {
+        node_fail(writer->program, value->producer, ERROR_INTERNAL, "\"%.*s\" has no expression.",
+                  SPAN_ARGS(value->name));
+    }
+}
+
 static void write_record(struct writer *writer, value_id id, enum value_kind table) {
     const struct value *value = program_value(writer->program, id);
     if (table == VALUE_CUSTOM_OBJECT) {
@@ -75,13 +98,8 @@ static void write_record(struct writer *writer, value_id id, enum value_kind tab
         write_payload(writer, &object);
     } else if (table == VALUE_TENSOR) {
         write_type(writer, value);
-    } else if (value->text.size) {
-        write_spliced(writer, value->text);
-    } else if (table == VALUE_SYM_INT) {
-        write_sym(writer, value, value->scalar);
     } else {
-        node_fail(writer->program, value->producer, ERROR_INTERNAL, "\"%.*s\" has no record.",
-                  SPAN_ARGS(value->name));
+        write_scalar(writer, value, table);
     }
 }
 

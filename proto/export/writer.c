@@ -32,14 +32,25 @@ static void write_spec(struct writer *writer, const struct spec_format *format,
     WRITE(writer, "}}");
 }
 
+/* The `target` of a user input is the name that it was read with. */
+static bool is_renamed(const struct program *program, const struct input_spec *spec,
+                       const struct argument *input) {
+    return spec->kind == INPUT_USER && argument_is_value(input) &&
+           !span_equal(spec->target, program_value(program, input->value)->name);
+}
+
 static void write_input_specs(struct writer *writer) {
     const struct program *program = writer->program;
     WRITE(writer, "[");
     for (uint32_t i = 0; i < program->input_specs.count; i++) {
         const struct input_spec *spec = &program->input_specs.items[i];
         write_comma(writer, i);
-        write_spec(writer, &format_input_specs[spec->kind], &program->graph->inputs.items[i],
-                   spec->target, SPAN(""));
+        const struct argument *input = &program->graph->inputs.items[i];
+        if (spec->text.size && !is_renamed(program, spec, input)) {
+            write_spliced(writer, spec->text);
+        } else {
+            write_spec(writer, &format_input_specs[spec->kind], input, spec->target, SPAN(""));
+        }
     }
     WRITE(writer, "]");
 }
@@ -56,10 +67,9 @@ static void write_output_specs(struct writer *writer) {
     WRITE(writer, "]");
 }
 
-/* No pass changes the inputs. */
 static void write_signature(struct writer *writer, const struct program_text *text) {
     WRITE(writer, "{\"input_specs\": ");
-    if (text->input_specs.size) {
+    if (graph_is_as_read(writer->program->graph)) {
         write_spliced(writer, text->input_specs);
     } else {
         write_input_specs(writer);
