@@ -17,6 +17,10 @@ struct pass_run {
     const struct span *shared_state; /* see struct compile_job */
     size_t shared_state_count;
 
+    /* On the way to an ExecuTorch program. */
+    struct lowering *lowering;
+    struct schedule *schedule;
+
     struct pass_report *report;
     bool repeating;  /* the pass has run before, and has already said what it missed */
     bool changed;    /* set by the pass */

@@ -1,0 +1,263 @@
+#include "proto/pte/file.h"
+
+#include "proto/pte/flatbuffer.h"
+
+enum {
+    SEGMENT_ALIGNMENT = 128,
+    SHAPE_STATIC = 0,
+    SHAPE_BOUNDED = 1,
+    DATA_IN_SEGMENT = 1,
+
+    /* The tags of `InstructionArguments`. */
+    TAG_KERNEL_CALL = 1,
+    TAG_DELEGATE_CALL = 2,
+    TAG_JUMP_FALSE = 4,
+};
+
+/* Follows the offset of the root. */
+struct __attribute__((packed)) file_header {
+    char identifier[4];
+    char magic[4];
+    uint32_t size; /* from `magic` on */
+    uint64_t program_size;
+    uint64_t segment_base;
+    uint64_t segment_bytes;
+};
+
+struct file_writer {
+    struct context *context;
+    struct flat flat;
+    struct bundle *segments;
+    struct bundle *constants;
+    struct bundle *initial_state;
+    uint64_t state_bytes;
+};
+
+int pte_scalar_type(enum dtype dtype) {
+    if (dtype >= DTYPE_UINT8 && dtype <= DTYPE_BOOL) {
+        return (int)dtype - 1;
+    }
+    switch (dtype) {
+    case DTYPE_BFLOAT16:
+        return 15;
+    case DTYPE_UINT16:
+        return 27;
+    case DTYPE_UINT32:
+        return 28;
+    case DTYPE_UINT64:
+        return 29;
+    default:
+        return -1;
+    }
+}
+
+/* ---- Slots ---- */
+
+static flat_ref write_slots(struct file_writer *writer, const slot_list *slots) {
+    return flat_vector(&writer->flat, slots->items, slots->count, sizeof(slot_id));
+}
+
+static flat_ref write_tensor(struct file_writer *writer, const struct tensor_slot *tensor) {
+    struct flat *flat = &writer->flat;
+    uint8_t order[MAX_RUNTIME_RANK];
+    for (uint32_t d = 0; d < tensor->rank; d++) {
+        bool moves = tensor->is_channels_last && d > 0;
+        order[d] = (uint8_t)(!moves ? d : d + 1 < tensor->rank ? d + 1 : 1);
+    }
+    struct flat_field data = FLAT_ABSENT;
+    if (tensor->contents) {
+        struct bundle *segment = tensor->buffer ? writer->initial_state : writer->constants;
+        data = flat_int(4, 1 + bundle_add(segment, tensor->contents, TENSOR_ALIGNMENT));
+    }
+    flat_ref allocation = 0;
+    if (tensor->buffer) {
+        struct address address = tensor_address(tensor);
+        allocation = FLAT_TABLE(flat, flat_int(4, address.arena), flat_int(4, (uint32_t)address.offset),
+                                flat_int(4, (uint32_t)(address.offset >> 32)));
+    }
+    flat_ref sizes = flat_vector(flat, tensor->sizes, tensor->rank, sizeof *tensor->sizes);
+    flat_ref dim_order = flat_vector(flat, order, tensor->rank, sizeof *order);
+    return FLAT_TABLE(flat, flat_int(1, pte_scalar_type(tensor->dtype)), FLAT_ABSENT, flat_object(sizes),
+                      flat_object(dim_order), FLAT_ABSENT, data, flat_object(allocation), FLAT_ABSENT,
+                      flat_int(1, tensor->is_dynamic ? SHAPE_BOUNDED : SHAPE_STATIC));
+}
+
+/* The one field of any slot but a tensor. */
+static struct flat_field slot_field(struct file_writer *writer, const struct slot *slot) {
+    struct flat *flat = &writer->flat;
+    switch (slot->kind) {
+    case SLOT_INT:
+        return flat_int(8, slot->integer);
+    case SLOT_BOOL:
+        return flat_int(1, slot->integer);
+    case SLOT_DOUBLE:
+        return flat_double(slot->real);
+    case SLOT_STRING:
+        return flat_object(flat_string(flat, (struct span){slot->text, slot->count}));
+    case SLOT_INT_LIST: {
+        int64_t *wide = NEW_ARRAY(writer->context, int64_t, slot->count);
+        for (uint32_t i = 0; i < slot->count; i++) {
+            wide[i] = slot->slots[i];
+        }
+        return flat_object(flat_vector(flat, wide, slot->count, sizeof *wide));
+    }
+    case SLOT_DOUBLE_LIST:
+        return flat_object(flat_vector(flat, slot->reals, slot->count, sizeof *slot->reals));
+    case SLOT_BOOL_LIST:
+        return flat_object(flat_vector(flat, slot->truths, slot->count, sizeof *slot->truths));
+    case SLOT_TENSOR_LIST:
+    case SLOT_OPTIONAL_TENSOR_LIST:
+        return flat_object(flat_vector(flat, slot->slots, slot->count, sizeof *slot->slots));
+    default:
+        return FLAT_ABSENT;
+    }
+}
+
+static flat_ref write_values(struct file_writer *writer, const struct schedule *method) {
+    struct flat *flat = &writer->flat;
+    flat_ref *values = NEW_ARRAY(writer->context, flat_ref, method->slots.count);
+    for (uint32_t i = 0; i < method->slots.count; i++) {
+        const struct slot *slot = &method->slots.items[i];
+        context_poll(writer->context);
+        flat_ref value = slot->kind == SLOT_TENSOR ? write_tensor(writer, slot->tensor)
+                                                   : FLAT_TABLE(flat, slot_field(writer, slot));
+        values[i] = FLAT_TABLE(flat, flat_int(1, slot->kind), flat_object(value));
+    }
+    return flat_objects(flat, values, method->slots.count);
+}
+
+/* ---- Instructions ---- */
+
+static flat_ref write_operators(struct file_writer *writer, const struct kernel_set *kernels) {
+    struct flat *flat = &writer->flat;
+    flat_ref *operators = NEW_ARRAY(writer->context, flat_ref, kernels->names.count);
+    for (uint32_t i = 0; i < kernels->names.count; i++) {
+        const char *whole = kernels->names.items[i];
+        size_t size = strcspn(whole, ".");
+        flat_ref name = flat_string(flat, (struct span){whole, size});
+        flat_ref overload = flat_string(flat, span_of(whole + size + (whole[size] == '.')));
+        operators[i] = FLAT_TABLE(flat, flat_object(name), flat_object(overload));
+    }
+    return flat_objects(flat, operators, kernels->names.count);
+}
+
+static flat_ref write_chain(struct file_writer *writer, const struct schedule *method,
+                            struct kernel_set *kernels) {
+    struct flat *flat = &writer->flat;
+    const uint32_t *numbers = schedule_number_instructions(method);
+    flat_ref *written = NEW_ARRAY(writer->context, flat_ref, method->instructions.count);
+    for (uint32_t i = 0; i < method->instructions.count; i++) {
+        const struct instruction *instruction = &method->instructions.items[i];
+        const struct call *call = instruction_call(instruction);
+        if (!instruction_runs(instruction)) {
+            continue;
+        }
+        int64_t tag = TAG_JUMP_FALSE;
+        flat_ref details;
+        if (instruction->kind == INSTRUCTION_JUMP_IF_FALSE) {
+            details = FLAT_TABLE(flat, flat_int(4, call->arguments.items[0]), flat_int(4, numbers[instruction->target]));
+        } else {
+            tag = instruction->kind == INSTRUCTION_KERNEL ? TAG_KERNEL_CALL : TAG_DELEGATE_CALL;
+            uint32_t callee = tag == TAG_KERNEL_CALL ? kernel_set_add(writer->context, kernels, call->kernel) : instruction->target;
+            flat_ref arguments = write_slots(writer, &call->arguments);
+            details = FLAT_TABLE(flat, flat_int(4, callee), flat_object(arguments));
+        }
+        written[numbers[i]] = FLAT_TABLE(flat, flat_int(1, tag), flat_object(details));
+    }
+    flat_ref instructions = flat_objects(flat, written, numbers[method->instructions.count]);
+    flat_ref inputs = write_slots(writer, &method->inputs);
+    flat_ref outputs = write_slots(writer, &method->outputs);
+    flat_ref chain = FLAT_TABLE(flat, flat_object(inputs), flat_object(outputs), flat_object(instructions));
+    return flat_objects(flat, &chain, 1);
+}
+
+static flat_ref write_delegates(struct file_writer *writer, const struct schedule *method) {
+    struct flat *flat = &writer->flat;
+    flat_ref *delegates = NEW_ARRAY(writer->context, flat_ref, method->delegates.count);
+    for (uint32_t i = 0; i < method->delegates.count; i++) {
+        const struct delegate *delegate = &method->delegates.items[i];
+        uint32_t segment = bundle_add(writer->segments, delegate->blob, SEGMENT_ALIGNMENT);
+        flat_ref option = 0;
+        if (delegate->option_key.size) {
+            flat_ref key = flat_string(flat, delegate->option_key);
+            flat_ref value = flat_vector(flat, delegate->option_value.data, (uint32_t)delegate->option_value.size, 1);
+            option = FLAT_TABLE(flat, flat_object(key), flat_object(value));
+        }
+        flat_ref options = flat_objects(flat, &option, option != 0);
+        flat_ref backend = flat_string(flat, span_of(delegate->backend));
+        flat_ref data = FLAT_TABLE(flat, flat_int(1, DATA_IN_SEGMENT), flat_int(4, segment));
+        delegates[i] = FLAT_TABLE(flat, flat_object(backend), flat_object(data), flat_object(options));
+    }
+    return flat_objects(flat, delegates, method->delegates.count);
+}
+
+static flat_ref write_method(struct file_writer *writer, const struct schedule *method) {
+    struct flat *flat = &writer->flat;
+    struct kernel_set kernels = {0};
+    uint64_t arenas[] = {[ARENA_ACTIVATIONS] = method->arena_bytes, [ARENA_STATE] = writer->state_bytes};
+    uint32_t last_arena = !method->buffers.count ? 0 : writer->state_bytes ? ARENA_STATE : ARENA_ACTIVATIONS;
+    flat_ref arena_sizes = flat_vector(flat, arenas, last_arena + 1, sizeof *arenas);
+    flat_ref delegates = write_delegates(writer, method);
+    flat_ref chains = write_chain(writer, method, &kernels);
+    flat_ref operators = write_operators(writer, &kernels);
+    flat_ref outputs = write_slots(writer, &method->outputs);
+    flat_ref inputs = write_slots(writer, &method->inputs);
+    flat_ref values = write_values(writer, method);
+    flat_ref name = flat_string(flat, method->name);
+    return FLAT_TABLE(flat, flat_object(name), FLAT_ABSENT, flat_object(values), flat_object(inputs),
+                      flat_object(outputs), flat_object(chains), flat_object(operators),
+                      flat_object(delegates), flat_object(arena_sizes));
+}
+
+/* ---- The file ---- */
+
+/* Index 0 means "no data", so the table starts with a dummy. It is written even if that is all: an
+ * empty one selects a deprecated path, which a runtime may be built without. */
+static flat_ref write_subsegments(struct file_writer *writer, const struct bundle *bundle) {
+    uint32_t count = bundle->offsets.count;
+    uint64_t *offsets = NEW_ARRAY(writer->context, uint64_t, count + 1);
+    for (uint32_t i = 0; i < count; i++) {
+        offsets[i + 1] = bundle->offsets.items[i];
+    }
+    uint32_t segment = bundle_add(writer->segments, &bundle->payload, SEGMENT_ALIGNMENT);
+    flat_ref table = flat_vector(&writer->flat, offsets, count + 1, sizeof *offsets);
+    return FLAT_TABLE(&writer->flat, flat_int(4, segment), flat_object(table));
+}
+
+static flat_ref write_segments(struct file_writer *writer) {
+    const struct bundle *bundle = writer->segments;
+    flat_ref *segments = NEW_ARRAY(writer->context, flat_ref, bundle->parts.count);
+    for (uint32_t i = 0; i < bundle->parts.count; i++) {
+        segments[i] = FLAT_TABLE(&writer->flat, flat_int(8, (int64_t)bundle->offsets.items[i]),
+                                 flat_int(8, (int64_t)bundle->parts.items[i]->size));
+    }
+    return flat_objects(&writer->flat, segments, bundle->parts.count);
+}
+
+const struct payload *pte_file(struct context *context, struct schedule *const *methods,
+                               uint32_t count, uint64_t state_bytes) {
+    struct file_writer writer = {context, {.context = context}, bundle_create(context), bundle_create(context), bundle_create(context), state_bytes};
+    struct flat *flat = &writer.flat;
+    flat_ref *written = NEW_ARRAY(context, flat_ref, count);
+    for (uint32_t i = 0; i < count; i++) {
+        written[i] = write_method(&writer, methods[i]);
+    }
+    flat_ref plans = flat_objects(flat, written, count);
+    flat_ref constants = write_subsegments(&writer, writer.constants);
+    flat_ref state = writer.initial_state->parts.count ? write_subsegments(&writer, writer.initial_state) : 0;
+    flat_ref states = flat_objects(flat, &state, state != 0);
+    flat_ref segments = write_segments(&writer);
+    flat_ref none = flat_objects(flat, NULL, 0);
+    flat_ref root = FLAT_TABLE(flat, FLAT_ABSENT, flat_object(plans), flat_object(none), flat_object(none),
+                               flat_object(segments), flat_object(constants), flat_object(states));
+
+    struct file_header header = {{'E', 'T', '1', '2'}, {'e', 'h', '0', '0'}, .size = sizeof header - sizeof header.identifier};
+    struct span program = flat_finish(flat, root, (struct span){(const char *)&header, sizeof header});
+    struct bundle *file = bundle_create(context);
+    bundle_add(file, payload_of_bytes(context, program), 1);
+    header.program_size = program.size;
+    header.segment_base = bundle_place(file, &writer.segments->payload, SEGMENT_ALIGNMENT);
+    header.segment_bytes = writer.segments->payload.size;
+    memcpy((char *)program.data + sizeof root, &header, sizeof header);
+    return &file->payload;
+}

@@ -1,0 +1,15 @@
+/* Lays schedules out as a .pte file, after ExecuTorch's schema/program.fbs. */
+#ifndef DEALIAS_PROTO_PTE_FILE_H
+#define DEALIAS_PROTO_PTE_FILE_H
+
+#include "proto/pte/schedule.h"
+
+/* The file: a FlatBuffer, then a segment each for the constants, the initial state and every
+ * delegate's blob. All methods have one layout of `state_bytes` for their state. */
+const struct payload *pte_file(struct context *context, struct schedule *const *methods,
+                               uint32_t count, uint64_t state_bytes);
+
+/* The number that the runtime, like c10, has for a dtype; -1 if it has none. */
+int pte_scalar_type(enum dtype dtype);
+
+#endif
