@@ -4,7 +4,8 @@
 BUILD ?= build
 CFLAGS ?= -O2 -g
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/dealias
-PACKAGES := libmicrohttpd libcjson libuv libzip zlib
+ENGINE_PACKAGES := libcjson libzip zlib
+PACKAGES := libmicrohttpd libuv $(ENGINE_PACKAGES)
 
 # Takes PROBE:DEBIAN_PACKAGE pairs, and installs the packages whose probe is missing.
 NEED := deploy/tools/need-packages
@@ -14,9 +15,8 @@ PACKAGE_CFLAGS = $(eval PACKAGE_CFLAGS := $(shell pkg-config --cflags $(PACKAGES
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla
 ALL_CPPFLAGS = -I. -D_GNU_SOURCE $(PACKAGE_CFLAGS) $(CPPFLAGS)
-ALL_CFLAGS = -std=c11 $(WARNINGS) -pthread $(CFLAGS)
-# The daemon loads libmicrohttpd when it starts; see server/http/library.h.
-LIBRARIES = $(shell pkg-config --libs $(filter-out libmicrohttpd,$(PACKAGES))) -ldl -lm
+ALL_CFLAGS = -std=c11 $(WARNINGS) -pthread -fPIC -fvisibility=hidden $(CFLAGS)
+LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -lm
 
 # For a make that we start ourselves: all cores, unless the caller chose with -j.
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell getconf _NPROCESSORS_ONLN))
@@ -28,9 +28,11 @@ ENGINE := $(call objects,$(call sources,proto passes))
 SERVER := $(call objects,$(call sources,server))
 
 .DELETE_ON_ERROR:
-.PHONY: all run demo clean help build-packages
+.PHONY: all library run demo clean help build-packages
 
 all: $(BUILD)/dealias ## Build build/dealias
+
+library: $(BUILD)/libdealias.so ## Build the shared library; its header is passes/driver/dealias.h
 
 run: $(BUILD)/dealias ## Serve on 127.0.0.1:8080; ARGS holds further flags
 	$< serve $(ARGS)
@@ -55,6 +57,11 @@ $(BUILD)/dealias: $(SERVER) $(BUILD)/libdealias.a
 
 $(BUILD)/libdealias.a: $(ENGINE)
 	@rm -f $@ && $(AR) rcs $@ $^
+
+SONAME := libdealias.so.0
+$(BUILD)/libdealias.so: passes/driver/library/exports.map $(ENGINE)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME) -Wl,--version-script,$< -o $@ \
+	    $(ENGINE) $(shell pkg-config --libs $(ENGINE_PACKAGES)) -lm
 
 # These include files through the assembler, which link-time optimization does not follow.
 $(call objects,passes/ops/registry.c server/daemon/embedded.c): ALL_CFLAGS += -fno-lto

@@ -1,7 +1,7 @@
 # Installing, the source tarball, and the container image.
 
 PREFIX ?= /usr/local
-VERSION := $(shell sed -n 's/.*DEALIAS_VERSION "\(.*\)"/\1/p' server/version.h)
+VERSION := $(shell sed -n 's/.*DEALIAS_VERSION "\(.*\)"/\1/p' passes/driver/dealias.h)
 IMAGE ?= dealias:$(VERSION)
 TARBALL := $(BUILD)/dealias-$(VERSION).tar.gz
 

@@ -19,12 +19,12 @@ static const char *socket_path(const struct address *address) {
     return ((const struct sockaddr_un *)&address->storage)->sun_path;
 }
 
-static bool parse_unix(const char *path, struct address *address, struct error *error) {
+static bool parse_unix(const char *path, struct address *address, struct problem *problem) {
     struct sockaddr_un *local = (struct sockaddr_un *)&address->storage;
     size_t length = strlen(path);
     if (length == 0 || length >= sizeof local->sun_path) {
-        return error_set(error, ERROR_USAGE, "The path of a Unix socket has 1 to %zu bytes.",
-                         sizeof local->sun_path - 1);
+        return problem_set(problem, PROBLEM_USAGE, "The path of a Unix socket has 1 to %zu bytes.",
+                           sizeof local->sun_path - 1);
     }
     local->sun_family = AF_UNIX;
     memcpy(local->sun_path, path, length + 1);
@@ -37,17 +37,17 @@ static bool is_port(const char *text) {
     return digits > 0 && digits <= 5 && !text[digits] && strtol(text, NULL, 10) <= UINT16_MAX;
 }
 
-bool address_parse(const char *text, struct address *address, struct error *error) {
+bool address_parse(const char *text, struct address *address, struct problem *problem) {
     *address = (struct address){0};
     if (strncmp(text, unix_prefix, strlen(unix_prefix)) == 0) {
-        return parse_unix(text + strlen(unix_prefix), address, error);
+        return parse_unix(text + strlen(unix_prefix), address, problem);
     }
     const char *colon = strrchr(text, ':');
     if (!colon || colon == text || !is_port(colon + 1)) {
-        return error_set(error, ERROR_USAGE,
-                         "'%s' is not an address. Write HOST:PORT, such as 127.0.0.1:8080, "
-                         "0.0.0.0:8080 or [::1]:8080, or unix:PATH.",
-                         text);
+        return problem_set(problem, PROBLEM_USAGE,
+                           "'%s' is not an address. Write HOST:PORT, such as 127.0.0.1:8080, "
+                           "0.0.0.0:8080 or [::1]:8080, or unix:PATH.",
+                           text);
     }
     int brackets = text[0] == '[' && colon[-1] == ']';
     char host[NI_MAXHOST];
@@ -56,8 +56,8 @@ bool address_parse(const char *text, struct address *address, struct error *erro
     struct addrinfo *found;
     int status = getaddrinfo(host, colon + 1, &hints, &found);
     if (status != 0) {
-        return error_set(error, ERROR_USAGE, "Cannot resolve '%s': %s.", host,
-                         gai_strerror(status));
+        return problem_set(problem, PROBLEM_USAGE, "Cannot resolve '%s': %s.", host,
+                           gai_strerror(status));
     }
     memcpy(&address->storage, found->ai_addr, found->ai_addrlen);
     address->size = found->ai_addrlen;
@@ -92,11 +92,11 @@ bool address_is_local(const struct address *address) {
 
 /* Closes `descriptor`, explains `errno`, and returns -1. */
 static int fail(int descriptor, const char *action, const struct address *address,
-                struct error *error) {
+                struct problem *problem) {
     int reason = errno;
     char text[ADDRESS_TEXT_SIZE];
     address_print(address, text);
-    error_set(error, ERROR_IO, "Cannot %s %s: %s.", action, text, strerror(reason));
+    problem_set(problem, PROBLEM_IO, "Cannot %s %s: %s.", action, text, strerror(reason));
     if (descriptor >= 0) {
         close(descriptor);
     }
@@ -105,14 +105,14 @@ static int fail(int descriptor, const char *action, const struct address *addres
 }
 
 /* Linux takes the wildcard address to mean this machine, so `address` serves as it is. */
-int address_connect(const struct address *address, uint64_t timeout, struct error *error) {
+int address_connect(const struct address *address, uint64_t timeout, struct problem *problem) {
     struct timeval limit = {(time_t)(timeout / SECOND), (suseconds_t)(timeout % SECOND / 1000)};
     int descriptor = socket(address->storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (descriptor < 0 ||
         setsockopt(descriptor, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit) != 0 ||
         setsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit) != 0 ||
         connect(descriptor, (const struct sockaddr *)&address->storage, address->size) != 0) {
-        return fail(descriptor, "connect to", address, error);
+        return fail(descriptor, "connect to", address, problem);
     }
     return descriptor;
 }
@@ -123,7 +123,7 @@ static void remove_stale_socket(const struct address *address) {
     if (lstat(socket_path(address), &status) != 0 || !S_ISSOCK(status.st_mode)) {
         return;
     }
-    struct error ignored;
+    struct problem ignored;
     int descriptor = address_connect(address, SECOND, &ignored);
     if (descriptor >= 0) {
         close(descriptor);
@@ -150,11 +150,11 @@ static void widen_window(int descriptor, int family) {
     close(trial);
 }
 
-int address_listen(struct address *address, struct error *error) {
+int address_listen(struct address *address, struct problem *problem) {
     int family = address->storage.ss_family;
     int descriptor = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (descriptor < 0) {
-        return fail(descriptor, "listen on", address, error);
+        return fail(descriptor, "listen on", address, problem);
     }
     if (family == AF_UNIX) {
         remove_stale_socket(address);
@@ -170,7 +170,7 @@ int address_listen(struct address *address, struct error *error) {
     struct sockaddr *name = (struct sockaddr *)&address->storage;
     if (bind(descriptor, name, address->size) != 0 || listen(descriptor, SOMAXCONN) != 0 ||
         (family != AF_UNIX && getsockname(descriptor, name, &address->size) != 0)) {
-        return fail(descriptor, "listen on", address, error);
+        return fail(descriptor, "listen on", address, problem);
     }
     return descriptor;
 }

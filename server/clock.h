@@ -15,4 +15,9 @@ static inline double clock_milliseconds(uint64_t duration) {
     return (double)duration / MILLISECOND;
 }
 
+/* A timeout holds for each gigabyte that is begun. */
+static inline uint64_t clock_allowance(uint64_t timeout, uint64_t bytes) {
+    return timeout * (1 + (bytes >> 30));
+}
+
 #endif

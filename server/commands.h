@@ -4,8 +4,8 @@
 
 #include "server/settings.h"
 
-bool command_serve(const struct settings *settings, struct error *error);
-bool command_compile(const struct settings *settings, struct error *error);
-bool command_health(const struct settings *settings, struct error *error);
+bool command_serve(const struct settings *settings, struct problem *problem);
+bool command_compile(const struct settings *settings, struct problem *problem);
+bool command_health(const struct settings *settings, struct problem *problem);
 
 #endif

@@ -1,10 +1,10 @@
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 #include "server/cli/report.h"
 #include "server/commands.h"
-#include "server/version.h"
 
 enum exit_status {
     EXIT_DONE,
@@ -16,7 +16,7 @@ enum exit_status {
 static const struct command_entry {
     const char *name;
     enum command command;
-    bool (*run)(const struct settings *settings, struct error *error);
+    bool (*run)(const struct settings *settings, struct problem *problem);
     const char *arguments;
     const char *summary;
     const char *notes;
@@ -25,7 +25,8 @@ static const struct command_entry {
      "A flag wins over its environment variable. Sizes may end in K, M or G."},
     {"compile", COMMAND_COMPILE, command_compile, "IN [-o OUT] [FLAGS]",
      "Compiles a .pt2 archive or its JSON, with no daemon.",
-     "IN may be -. Unless --output says otherwise, OUT is the bare program in the form of IN.\n"
+     "IN may be -. An OUT named *.pte is an ExecuTorch program; any other is the program in the\n"
+     "form of IN, unless --output says otherwise.\n"
      "Exit status: 0 done, 1 the program was refused, 2 wrong usage or I/O, 3 internal error."},
     {"health", COMMAND_HEALTH, command_health, "[FLAGS]", "Asks a daemon whether it is alive.",
      "Exit status: 0 it is, 1 it is not. Of a daemon with TLS, only the port is tried."},
@@ -33,7 +34,8 @@ static const struct command_entry {
 };
 
 static void print_usage(FILE *stream) {
-    (void)fputs("dealias removes in-place writes and view aliasing from torch.export programs.\n\n",
+    (void)fputs("dealias removes in-place writes and view aliasing from torch.export programs,\n"
+                "and lowers them to ExecuTorch.\n\n",
                 stream);
     for (const struct command_entry *entry = commands; entry->name; entry++) {
         (void)fprintf(stream, "  dealias %-7s %-20s %s\n", entry->name, entry->arguments,
@@ -42,28 +44,25 @@ static void print_usage(FILE *stream) {
     (void)fputs("  dealias COMMAND --help\n  dealias --version\n", stream);
 }
 
-static enum exit_status exit_status_of(enum error_code code) {
-    switch (code) {
-    case ERROR_USAGE:
-    case ERROR_IO:
-    case ERROR_INVALID_OPTION:
+static enum exit_status exit_status_of(const struct problem *problem) {
+    if (strcmp(problem->code, "usage") == 0 || strcmp(problem->code, "io_error") == 0 ||
+        strcmp(problem->code, "invalid_option") == 0) {
         return EXIT_USAGE_OR_IO;
-    default:
-        return error_status(code) == 500 ? EXIT_INTERNAL : EXIT_REFUSED;
     }
+    return problem->status == 500 ? EXIT_INTERNAL : EXIT_REFUSED;
 }
 
 static enum exit_status run(const struct command_entry *entry, char **arguments) {
     struct settings settings;
-    struct error error = {0};
-    bool understood = settings_read(&settings, entry->command, arguments, &error);
+    struct problem problem = {0};
+    bool understood = settings_read(&settings, entry->command, arguments, &problem);
     if (understood && settings.help) {
         printf("Usage: dealias %s %s\n\n%s\n%s\n\n", entry->name, entry->arguments, entry->summary,
                entry->notes);
         settings_print_help(entry->command, stdout);
-    } else if (!understood || !entry->run(&settings, &error)) {
-        enum exit_status status = exit_status_of(error.code);
-        report_error(&error, status == EXIT_USAGE_OR_IO ? NULL : settings.input);
+    } else if (!understood || !entry->run(&settings, &problem)) {
+        enum exit_status status = exit_status_of(&problem);
+        report_problem(&problem, status == EXIT_USAGE_OR_IO ? NULL : settings.input);
         return status;
     }
     return EXIT_DONE;
@@ -71,6 +70,7 @@ static enum exit_status run(const struct command_entry *entry, char **arguments)
 
 int main(int count, char **arguments) {
     (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN); /* so that the write fails instead */
     /* libzip converts the date of each entry. With no TZ, libc looks up the zone anew each time. */
     setenv("TZ", "UTC0", true);
     tzset();
@@ -89,7 +89,9 @@ int main(int count, char **arguments) {
         return EXIT_DONE;
     }
     if (*word) {
-        (void)fprintf(stderr, "dealias: error: There is no command '%s'.\n\n", word);
+        struct problem problem;
+        problem_set(&problem, PROBLEM_USAGE, "There is no command '%s'.", word);
+        report_problem(&problem, NULL);
     }
     print_usage(stderr);
     return EXIT_USAGE_OR_IO;

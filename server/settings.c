@@ -71,37 +71,41 @@ static bool parse_choice(const char *choices, const char *text, uint64_t *field)
     return false;
 }
 
+static bool push(struct text_list *list, const char *text, const char *origin,
+                 struct problem *problem) {
+    if (list->count == MAX_REPEATS) {
+        return problem_set(problem, PROBLEM_USAGE, "%s may come %d times.", origin, MAX_REPEATS);
+    }
+    list->items[list->count++] = text;
+    return true;
+}
+
 /* `origin` is the flag or the variable that gave `text`. */
 static bool apply(struct settings *settings, const struct setting *setting, const char *origin,
-                  const char *text, struct error *error) {
+                  const char *text, struct problem *problem) {
     static const char *const wanted[] = {
         [SETTING_COUNT] = "a whole number",
         [SETTING_BYTES] = "a size in bytes (or with K, M or G)",
         [SETTING_SECONDS] = "a number of seconds",
     };
     void *field = (char *)settings + setting->offset;
-    struct text_list *list = field;
     switch (setting->kind) {
     case SETTING_TEXT:
         *(const char **)field = text;
         return true;
     case SETTING_LIST:
-        if (list->count == MAX_REPEATS) {
-            return error_set(error, ERROR_USAGE, "%s may come %d times.", origin, MAX_REPEATS);
-        }
-        list->items[list->count++] = text;
-        return true;
+        return push(field, text, origin, problem);
     case SETTING_SWITCH:
         *(bool *)field = true;
-        return !text || error_set(error, ERROR_USAGE, "%s takes no value.", origin);
+        return !text || problem_set(problem, PROBLEM_USAGE, "%s takes no value.", origin);
     case SETTING_CHOICE:
         return parse_choice(setting->placeholder, text, field) ||
-               error_set(error, ERROR_USAGE, "%s takes %s, not '%s'.", origin, setting->placeholder,
-                         text);
+               problem_set(problem, PROBLEM_USAGE, "%s takes %s, not '%s'.", origin,
+                           setting->placeholder, text);
     default:
         return parse_number(setting, text, field) ||
-               error_set(error, ERROR_USAGE, "%s takes %s from %.15g to %.15g, not '%s'.", origin,
-                         wanted[setting->kind], setting->least, setting->most, text);
+               problem_set(problem, PROBLEM_USAGE, "%s takes %s from %.15g to %.15g, not '%s'.",
+                           origin, wanted[setting->kind], setting->least, setting->most, text);
     }
 }
 
@@ -113,93 +117,104 @@ struct argument_reader {
     uint64_t given;    /* a bit for each row of the table */
 };
 
-static bool take_value(struct argument_reader *reader, struct error *error) {
+static bool take_value(struct argument_reader *reader, struct problem *problem) {
     if (!reader->value && *reader->next) {
         reader->value = *reader->next++;
     }
-    return reader->value || error_set(error, ERROR_USAGE, "%s needs a value.", reader->flag);
+    return reader->value || problem_set(problem, PROBLEM_USAGE, "%s needs a value.", reader->flag);
 }
 
-static bool is_boolean(const struct option_description *option) {
+static bool is_boolean(const struct dealias_option *option) {
     return strstr(option->values, "true") != NULL;
 }
 
 /* `--verify` alone means `--verify true`. */
-static bool read_compile_option(struct settings *settings, const struct option_description *option,
-                                struct argument_reader *reader, struct error *error) {
+static bool read_compile_option(struct settings *settings, const struct dealias_option *option,
+                                struct argument_reader *reader, struct problem *problem) {
     const char *next = *reader->next ? *reader->next : "";
     if (is_boolean(option) && !reader->value && strcmp(next, "true") != 0 &&
         strcmp(next, "false") != 0) {
         reader->value = "true";
     }
-    return take_value(reader, error) &&
-           compile_options_set(&settings->options, span_of(option->name), span_of(reader->value),
-                               error);
+    return take_value(reader, problem) &&
+           push(&settings->option_names, option->name, "An option", problem) &&
+           push(&settings->option_values, reader->value, "An option", problem);
 }
 
 static bool read_flag(struct settings *settings, enum command command,
-                      struct argument_reader *reader, struct error *error) {
+                      struct argument_reader *reader, struct problem *problem) {
     for (const struct setting *setting = setting_table; setting->flag; setting++) {
         if (setting->commands & command && strcmp(setting->flag, reader->flag) == 0) {
             reader->given |= UINT64_C(1) << (setting - setting_table);
-            return (setting->kind == SETTING_SWITCH || take_value(reader, error)) &&
-                   apply(settings, setting, setting->flag, reader->value, error);
+            return (setting->kind == SETTING_SWITCH || take_value(reader, problem)) &&
+                   apply(settings, setting, setting->flag, reader->value, problem);
         }
     }
-    const struct option_description *option;
-    for (size_t i = 0; command == COMMAND_COMPILE && (option = compile_options_describe(i)); i++) {
+    struct dealias_option option;
+    for (size_t i = 0; command == COMMAND_COMPILE && dealias_describe_option(i, &option); i++) {
         char flag[NAME_SIZE];
-        respell(flag, "--", option->name, '_', '-');
+        respell(flag, "--", option.name, '_', '-');
         if (strcmp(flag, reader->flag) == 0) {
-            return read_compile_option(settings, option, reader, error);
+            return read_compile_option(settings, &option, reader, problem);
         }
     }
-    return error_set(error, ERROR_USAGE, "There is no flag %s; --help lists them.", reader->flag);
+    return problem_set(problem, PROBLEM_USAGE, "There is no flag %s; --help lists them.",
+                       reader->flag);
 }
 
 static bool read_argument(struct settings *settings, enum command command,
-                          struct argument_reader *reader, struct error *error) {
+                          struct argument_reader *reader, struct problem *problem) {
     const char *argument = *reader->next++;
     if (argument[0] == '-' && argument[1]) {
         argument = strcmp(argument, "-h") == 0 ? "--help" : argument;
         size_t length = strcspn(argument, "=");
         (void)snprintf(reader->flag, sizeof reader->flag, "%.*s", (int)length, argument);
         reader->value = argument[length] ? argument + length + 1 : NULL;
-        return read_flag(settings, command, reader, error);
+        return read_flag(settings, command, reader, problem);
     }
     if (command != COMMAND_COMPILE || settings->input) {
-        return error_set(error, ERROR_USAGE, "'%s' is one argument too many; see --help.",
-                         argument);
+        return problem_set(problem, PROBLEM_USAGE, "'%s' is one argument too many; see --help.",
+                           argument);
     }
     settings->input = argument;
     return true;
 }
 
-static bool apply_default(struct settings *settings, const struct setting *setting,
-                          struct error *error) {
+static bool apply_variable(struct settings *settings, const struct setting *setting,
+                           uint64_t *given, struct problem *problem) {
     char variable[NAME_SIZE];
     const char *text = variable_name(setting, variable) ? getenv(variable) : NULL;
-    if (text && *text) {
-        return apply(settings, setting, variable, text, error);
+    if (!text || !*text) {
+        return true;
     }
-    return !setting->fallback || apply(settings, setting, setting->flag, setting->fallback, error);
+    *given |= UINT64_C(1) << (setting - setting_table);
+    return apply(settings, setting, variable, text, problem);
 }
 
 bool settings_read(struct settings *settings, enum command command, char **arguments,
-                   struct error *error) {
-    *settings = (struct settings){.options = compile_options_default()};
+                   struct problem *problem) {
+    *settings = (struct settings){0};
     struct argument_reader reader = {.next = arguments};
     while (*reader.next) {
-        if (!read_argument(settings, command, &reader, error)) {
+        if (!read_argument(settings, command, &reader, problem)) {
             return false;
         }
     }
     for (size_t i = 0; setting_table[i].flag && !settings->help; i++) {
         if (setting_table[i].commands & command && !(reader.given >> i & 1) &&
-            !apply_default(settings, &setting_table[i], error)) {
+            !apply_variable(settings, &setting_table[i], &reader.given, problem)) {
             return false;
         }
     }
+    /* Whoever limits bodies means archives too, unless they say otherwise. */
+    uint64_t max_archive = settings->max_archive ? settings->max_archive : settings->max_body;
+    for (size_t i = 0; setting_table[i].flag; i++) {
+        const struct setting *setting = &setting_table[i];
+        if (setting->commands & command && !(reader.given >> i & 1) && setting->fallback) {
+            apply(settings, setting, setting->flag, setting->fallback, problem);
+        }
+    }
+    settings->max_archive = max_archive ? max_archive : settings->max_archive;
     return true;
 }
 
@@ -219,12 +234,12 @@ static void print_setting(const struct setting *setting, FILE *stream) {
 }
 
 void settings_print_help(enum command command, FILE *stream) {
-    const struct option_description *option;
-    for (size_t i = 0; command == COMMAND_COMPILE && (option = compile_options_describe(i)); i++) {
+    struct dealias_option option;
+    for (size_t i = 0; command == COMMAND_COMPILE && dealias_describe_option(i, &option); i++) {
         char flag[NAME_SIZE];
-        respell(flag, "--", option->name, '_', '-');
+        respell(flag, "--", option.name, '_', '-');
         (void)fprintf(stream, "  %s %s\n        %s\n", flag,
-                      is_boolean(option) ? "[true|false]" : option->values, option->help);
+                      is_boolean(&option) ? "[true|false]" : option.values, option.help);
     }
     for (const struct setting *setting = setting_table; setting->flag; setting++) {
         if (setting->commands & command) {

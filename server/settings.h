@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-#include "passes/driver/options.h"
+#include "server/problem.h"
 
 enum command {
     COMMAND_SERVE = 1 << 0,
@@ -36,6 +36,9 @@ struct settings {
     uint64_t workers; /* 0: as many as there are CPUs */
     uint64_t queue;
     uint64_t max_body;
+    uint64_t max_archive;
+    const char *scratch_dir;
+    uint64_t max_scratch;
     uint64_t max_request_memory;
     uint64_t max_total_memory;
     uint64_t max_connections;
@@ -54,7 +57,8 @@ struct settings {
     const char *diagnostics;
     struct text_list op_schemas;
     struct text_list op_schema_files;
-    struct compile_options options;
+    struct text_list option_names; /* the library's options, in the order given */
+    struct text_list option_values;
     bool quiet;
 
     bool ready;
@@ -63,7 +67,7 @@ struct settings {
 
 /* `arguments` follow the command's name and end with NULL. */
 bool settings_read(struct settings *settings, enum command command, char **arguments,
-                   struct error *error);
+                   struct problem *problem);
 
 void settings_print_help(enum command command, FILE *stream);
 

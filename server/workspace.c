@@ -3,17 +3,19 @@
 #include <malloc.h>
 #include <stdlib.h>
 
+#include "server/clock.h"
+
 enum {
-    /* What a spare keeps of its body, and again of its arena: enough for the largest graphs. */
+    /* What a spare keeps of its body, and again of its job: enough for the largest graphs. */
     KEPT_BYTES = 128 << 20,
     /* Without this, each of many small requests could sit on the buffers of a large one. */
     KEPT_BYTES_IN_ALL = 256 << 20,
 };
 
-static bool refuse(struct error *error) {
-    return error_set(error, ERROR_MEMORY_BUSY,
-                     "Other requests hold the server's memory. Try again, or raise "
-                     "--max-total-memory.");
+static bool refuse(struct problem *problem) {
+    return problem_set(problem, PROBLEM_MEMORY_BUSY,
+                       "Other requests hold the server's memory. Try again, or raise "
+                       "--max-total-memory.");
 }
 
 /* A request that is alone always fits, since trying again would never help it. */
@@ -21,9 +23,9 @@ static bool fits(const struct workspace_pool *pool, size_t own, size_t more) {
     return pool->held == own || pool->held + more <= pool->total_limit;
 }
 
-static bool hold(struct workspace *workspace, size_t bytes, struct error *error) {
+static bool hold(struct workspace *workspace, size_t bytes, struct problem *problem) {
     if (!fits(workspace->pool, workspace->held, bytes)) {
-        return refuse(error);
+        return refuse(problem);
     }
     workspace->held += bytes;
     workspace->pool->held += bytes;
@@ -32,21 +34,10 @@ static bool hold(struct workspace *workspace, size_t bytes, struct error *error)
 
 static void destroy(struct workspace *workspace) {
     workspace->pool->kept -= workspace->kept;
-    arena_destroy(workspace->arena);
-    free(workspace->body);
+    dealias_job_destroy(workspace->job);
+    free(workspace->body.memory);
+    free(workspace->reply.memory);
     free(workspace);
-}
-
-static bool reserve(struct workspace *workspace, size_t capacity) {
-    if (capacity > workspace->body_capacity) {
-        char *body = realloc(workspace->body, capacity);
-        if (!body) {
-            return false;
-        }
-        workspace->body = body;
-        workspace->body_capacity = capacity;
-    }
-    return true;
 }
 
 static struct workspace *spare_or_new(struct workspace_pool *pool) {
@@ -58,60 +49,64 @@ static struct workspace *spare_or_new(struct workspace_pool *pool) {
     workspace = calloc(1, sizeof *workspace);
     if (workspace) {
         workspace->pool = pool;
-        workspace->arena = arena_create(pool->request_limit);
+        workspace->scratch.disk = &pool->scratch;
+        workspace->body.share = workspace->reply.share = &workspace->scratch;
     }
     return workspace;
 }
 
 struct workspace *workspace_take(struct workspace_pool *pool, size_t expected,
-                                 struct error *error) {
+                                 struct problem *problem) {
     struct workspace *workspace = fits(pool, 0, expected) ? spare_or_new(pool) : NULL;
-    if (workspace && workspace->arena && reserve(workspace, expected)) {
+    if (workspace && spool_reserve(&workspace->body, expected)) {
         return workspace;
     }
     if (workspace) {
         destroy(workspace);
     }
-    refuse(error);
+    refuse(problem);
     return NULL;
 }
 
 static bool keep(struct workspace *workspace) {
     struct workspace_pool *pool = workspace->pool;
     pool->kept -= workspace->kept;
-    workspace->kept = workspace->body_capacity + arena_reset(workspace->arena, KEPT_BYTES);
+    workspace->kept = workspace->body.capacity + workspace->reply.capacity +
+                      (workspace->job ? dealias_job_reset(workspace->job, KEPT_BYTES) : 0);
     pool->kept += workspace->kept;
-    return workspace->body_capacity <= KEPT_BYTES && pool->kept <= KEPT_BYTES_IN_ALL;
+    return workspace->body.capacity <= KEPT_BYTES && pool->kept <= KEPT_BYTES_IN_ALL;
 }
 
 void workspace_release(struct workspace *workspace) {
     struct workspace_pool *pool = workspace->pool;
     pool->held -= workspace->held;
+    spool_clear(&workspace->body);
+    spool_clear(&workspace->reply);
     if (!keep(workspace)) {
         destroy(workspace);
         return;
     }
-    workspace->held = workspace->body_size = 0;
+    workspace->held = 0;
     workspace->idle_since = context_clock();
     workspace->next = pool->spares;
     pool->spares = workspace;
 }
 
-bool workspace_append(struct workspace *workspace, struct span bytes, struct error *error) {
-    size_t size = workspace->body_size + bytes.size;
-    if (!hold(workspace, bytes.size, error)) {
-        return false;
-    }
-    if (size > workspace->body_capacity && !reserve(workspace, size + size / 2)) {
-        return refuse(error);
-    }
-    memcpy(workspace->body + workspace->body_size, bytes.data, bytes.size);
-    workspace->body_size = size;
-    return true;
+bool workspace_has_archive(const struct workspace *workspace, struct span next) {
+    const struct spool *body = &workspace->body;
+    struct span start = body->size ? (struct span){body->memory, body->size} : next;
+    return body->on_disk || span_starts_with(start, SPAN("PK"));
 }
 
-bool workspace_hold_answer(struct workspace *workspace, struct error *error) {
-    return hold(workspace, arena_peak(workspace->arena), error);
+bool workspace_append(struct workspace *workspace, struct span bytes, struct problem *problem) {
+    return (workspace->body.on_disk || hold(workspace, bytes.size, problem)) &&
+           spool_append(&workspace->body, bytes, workspace_has_archive(workspace, bytes), problem);
+}
+
+bool workspace_hold_reply(struct workspace *workspace, struct problem *problem) {
+    const struct spool *reply = &workspace->reply;
+    size_t in_memory = reply->on_disk ? SPOOL_MEMORY_BYTES : reply->size;
+    return hold(workspace, dealias_job_memory(workspace->job) + in_memory, problem);
 }
 
 void workspace_pool_trim(struct workspace_pool *pool, uint64_t moment) {

@@ -1,56 +1,59 @@
 /* .pt2 archives: ZIP files with one root folder, programs under models/ and weights under data/.
  *
- * Only JSON entries are ever interpreted. All others, pickles included, are copied as bytes. */
+ * Only JSON entries and raw tensors are ever interpreted. Pickles are copied as bytes. */
 #ifndef DEALIAS_PROTO_ARCHIVE_ARCHIVE_H
 #define DEALIAS_PROTO_ARCHIVE_ARCHIVE_H
 
+#include "proto/archive/catalog.h"
+#include "proto/archive/zip_reader.h"
 #include "proto/base/rope.h"
-#include "proto/base/sink.h"
 
 #define ARCHIVE_DIAGNOSTICS "extra/dealias.json"
 #define ARCHIVE_OP_SCHEMAS "extra/op_schemas.json"
+#define ARCHIVE_CONSTANT_METHODS "extra/constant_methods.json"
 
-typedef VECTOR(struct span) span_vector;
-
-struct archive_program {
+/* A program with its weights. */
+struct named_program {
     struct span name; /* "model" for models/model.json; a NUL follows it */
-    uint64_t entry;
     struct span text;
-    span_vector shared_state; /* tensors that the archive stores in one piece with another */
-    struct rope compiled;     /* the caller sets it, finished, before `archive_write` */
+    struct catalog catalog;
+    bool ties_unknown;    /* its weights are one pickle, as PyTorch 2.8 saves them */
+    uint64_t entry;       /* in an archive */
+    struct rope compiled; /* the caller sets it, finished, before `archive_write` */
+};
+
+typedef VECTOR(struct named_program *) named_programs;
+
+struct archive_settings {
+    uint64_t max_unpacked_size; /* of all entries together */
+    const char *scratch_folder; /* where compressed weights are unpacked; NULL for memory */
+    struct sink checked;        /* sees the bytes of each weight once, when it is first read */
 };
 
 /* Starts as all zeros. It holds more than arena memory, so it must outlive the `context_run` in
  * which it is used, and be closed after it, on an error too. */
 struct archive {
     struct context *context;
-    struct zip *zip;
-    struct zip_file *open_entry;
-    char *buffer;     /* through which entries are copied */
+    struct archive_settings settings;
+    struct zip_reader zip;
     struct span root; /* with its slash */
-    uint64_t entry_count;
     uint64_t unpacked_size;
-    VECTOR(struct archive_program) programs; /* at least one, in the order of their entries */
-    span_vector op_schemas;
+    named_programs programs;           /* at least one, in the order of their entries */
+    struct storage_place *places;      /* by entry, once a weight has been read */
+    struct zip_input unpacked_weights; /* a scratch file, if its descriptor is positive */
 };
 
-/* Whether a file that starts with these bytes is a ZIP file. Four are enough. */
-bool archive_recognize(struct span start);
-
-/* `bytes` must outlive the archive. All entries together may unpack to `limit` bytes. */
-void archive_open_bytes(struct context *context, struct archive *archive, struct span bytes,
-                        size_t limit);
-
-/* Reads weights only while they are copied. The descriptor is seekable, and stays the caller's. */
-void archive_open_file(struct context *context, struct archive *archive, int descriptor);
-
-/* Writes the archive with its programs replaced and the diagnostics added. */
-void archive_write(struct archive *archive, struct span diagnostics, struct sink sink);
-
+void archive_open(struct context *context, struct archive *archive, struct zip_input input,
+                  struct archive_settings settings);
 void archive_close(struct archive *archive);
 
-/* Appends the operator schemas of `text`, a JSON array of strings from the file `origin`. */
-void archive_read_op_schemas(struct context *context, struct span text, const char *origin,
-                             span_vector *schemas);
+/* The text of the entry at `path` below the root; its data is NULL if there is none. */
+struct span archive_read_text(struct archive *archive, const char *path);
+
+/* archive_weights.c: fills in the program's catalog from the configs under data/. */
+void archive_list_weights(struct archive *archive, struct named_program *program);
+
+/* archive_write.c: writes the archive with its programs replaced and the diagnostics added. */
+void archive_write(struct archive *archive, struct span diagnostics, struct sink sink);
 
 #endif

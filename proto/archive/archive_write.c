@@ -1,7 +1,7 @@
 /* Writes archives as PyTorch does: every entry stored, with its data aligned to 64 bytes so that a
  * runtime can map weights in place. libzip can neither align entries nor write to a pipe, and a
  * stored ZIP is only headers around bytes, so they are written here (PKWARE's APPNOTE, 4.3). */
-#include "proto/archive/archive_internal.h"
+#include "proto/archive/archive.h"
 
 #include <zlib.h>
 
@@ -20,11 +20,11 @@ enum {
     VERSION_ZIP64 = 45,
     FLAG_UTF8_NAME = 1 << 11,
     METHOD_STORED = 0,
-    FIRST_OF_JANUARY_1980 = 0x21, /* no time of day: the same request gives the same bytes */
+    FIRST_OF_JANUARY_1980 = 0x21, /* no time of day: the same input gives the same bytes */
 };
 
 struct written_entry {
-    struct archive_entry entry;
+    struct zip_entry entry;
     uint64_t offset;
 };
 
@@ -64,7 +64,7 @@ static void put_bytes(void *data, struct span bytes) {
 }
 
 /* What the local header and the directory both say, up to the size of the extra fields. */
-static void put_description(struct zip_writer *writer, struct archive_entry entry, bool zip64) {
+static void put_description(struct zip_writer *writer, struct zip_entry entry, bool zip64) {
     put_number(writer, zip64 ? VERSION_ZIP64 : VERSION_PLAIN, 2);
     put_number(writer, FLAG_UTF8_NAME, 2);
     put_number(writer, METHOD_STORED, 2);
@@ -90,7 +90,7 @@ static void put_zip64_field(struct zip_writer *writer, const uint64_t *numbers, 
     }
 }
 
-static void begin_entry(struct zip_writer *writer, struct archive_entry entry) {
+static void begin_entry(struct zip_writer *writer, struct zip_entry entry) {
     if (entry.name.size > UINT16_MAX) {
         context_fail(writer->context, ERROR_INVALID_ARCHIVE, "An entry's name is too long.");
     }
@@ -110,7 +110,7 @@ static void begin_entry(struct zip_writer *writer, struct archive_entry entry) {
 
 static void put_new_entry(struct zip_writer *writer, struct span name, const struct span *pieces,
                           size_t count) {
-    struct archive_entry entry = {.name = name};
+    struct zip_entry entry = {.name = name};
     for (size_t i = 0; i < count; i++) {
         entry.size += pieces[i].size;
         entry.checksum = crc32_z(entry.checksum, (const Bytef *)pieces[i].data, pieces[i].size);
@@ -122,7 +122,7 @@ static void put_new_entry(struct zip_writer *writer, struct span name, const str
 }
 
 static void put_directory_header(struct zip_writer *writer, struct written_entry written) {
-    struct archive_entry entry = written.entry;
+    struct zip_entry entry = written.entry;
     size_t large = entry.size >= UINT32_MAX || written.offset >= UINT32_MAX ? 3 : 0;
     put_number(writer, DIRECTORY_HEADER, 4);
     put_number(writer, VERSION_ZIP64, 2);
@@ -175,17 +175,15 @@ void archive_write(struct archive *archive, struct span diagnostics, struct sink
     struct zip_writer writer = {.context = archive->context, .sink = sink};
     struct span report =
         context_format(archive->context, "%.*s" ARCHIVE_DIAGNOSTICS, SPAN_ARGS(archive->root));
-    const struct archive_program *program = archive->programs.items;
-    const struct archive_program *end = program + archive->programs.count;
-    for (uint64_t i = 0; i < archive->entry_count; i++) {
-        struct archive_entry entry = archive_entry(archive, i);
-        if (program < end && program->entry == i) {
-            put_new_entry(&writer, entry.name, program->compiled.pieces.items,
-                          program->compiled.pieces.count);
-            program++;
-        } else if (!archive_entry_is_folder(entry) && !span_equal(entry.name, report)) {
+    uint32_t next = 0;
+    for (uint64_t i = 0; i < archive->zip.entry_count; i++) {
+        struct zip_entry entry = zip_reader_entry(&archive->zip, i);
+        if (next < archive->programs.count && archive->programs.items[next]->entry == i) {
+            const struct rope *text = &archive->programs.items[next++]->compiled;
+            put_new_entry(&writer, entry.name, text->pieces.items, text->pieces.count);
+        } else if (!zip_entry_is_folder(entry) && !span_equal(entry.name, report)) {
             begin_entry(&writer, entry);
-            archive_entry_copy(archive, entry, (struct sink){put_bytes, &writer});
+            zip_reader_copy(&archive->zip, entry, (struct sink){put_bytes, &writer});
         }
     }
     put_new_entry(&writer, report, &diagnostics, 1);

@@ -1,99 +1,93 @@
+/* gzip through zlib, whose memory comes from the arena so that an error may unwind past it. */
 #include "proto/archive/encoding.h"
 
-#include <ctype.h>
+#define ZLIB_CONST
+#include <zlib.h>
 
-#include "proto/base/utf8.h"
-
-void encoding_make_printable(char *text) {
-    struct span whole = span_of(text);
-    utf8_copy(text, whole.size + 1, whole);
-    for (unsigned char *at = (unsigned char *)text; *at; at++) {
-        if (at[0] == 0xC2 && at[1] < 0xA0) { /* U+0080 to U+009F */
-            at[0] = at[1] = '?';
-        } else if ((*at < ' ' && *at != '\n' && *at != '\t') || *at == 0x7F) {
-            *at = '?';
-        }
-    }
-}
-
-/* UTF-16 or UTF-32. */
-struct wide_form {
-    size_t width;
-    bool big_endian;
+enum {
+    GZIP_WINDOW_BITS = 16 + MAX_WBITS,
+    /* The work between two looks at the deadline. */
+    STEP_BYTES = 64 * 1024,
+    /* Deflate cannot shrink anything further. */
+    LARGEST_RATIO = 1032,
 };
 
-static uint32_t read_unit(struct wide_form form, const char *bytes) {
-    uint32_t unit = 0;
-    for (size_t i = 0; i < form.width; i++) {
-        unit = unit << 8 | (unsigned char)bytes[form.big_endian ? i : form.width - 1 - i];
-    }
-    return unit;
+static void *allocate(void *context, unsigned count, unsigned size) {
+    return context_alloc_raw(context, count, size);
 }
 
-/* JSON starts with a byte-order mark or an ASCII character, and only one form reads it as such. */
-static bool starts_in_form(struct span bytes, struct wide_form form) {
-    uint32_t first = bytes.size >= form.width ? read_unit(form, bytes.data) : 0;
-    return first == 0xFEFF || first == '{' || first == '[' || first == ' ' || first == '\t' ||
-           first == '\r' || first == '\n';
+static void release(void *context, void *memory) {
+    (void)context;
+    (void)memory;
 }
 
-/* Reads the character at `*offset` and moves past it. */
-static uint32_t read_wide(struct context *context, struct span bytes, struct wide_form form,
-                          size_t *offset) {
-    size_t start = *offset;
-    size_t units = (bytes.size - start) / form.width;
-    uint32_t point = units > 0 ? read_unit(form, bytes.data + start) : UINT32_MAX;
-    *offset += form.width;
-    if (form.width == 2 && point >> 10 == 0xD800 >> 10 && units > 1) {
-        uint32_t low = read_unit(form, bytes.data + *offset);
-        if (low >> 10 == 0xDC00 >> 10) {
-            point = 0x10000 + ((point & 0x3FF) << 10 | (low & 0x3FF));
-            *offset += form.width;
-        }
-    }
-    if (point > 0x10FFFF || (point >= 0xD800 && point <= 0xDFFF)) {
-        context_fail(context, ERROR_INVALID_ENCODING,
-                     "The text starts as UTF-%zu, but has a broken character at byte %zu. Save it "
-                     "as UTF-8.",
-                     form.width * 8, start);
-    }
-    return point;
+static size_t smaller(size_t a, size_t b) {
+    return a < b ? a : b;
 }
 
-static struct span narrow(struct context *context, struct span bytes, struct wide_form form) {
-    /* Two bytes become at most three, and four at most four. */
-    char *text = context_alloc_raw(context, bytes.size / 2 + 1, 3);
+/* Gives the stream the next step of `*input`, once it has used up the last. */
+static void feed(z_stream *stream, struct span *input) {
+    if (stream->avail_in == 0) {
+        stream->next_in = (const Bytef *)input->data;
+        stream->avail_in = (unsigned)smaller(input->size, STEP_BYTES);
+        *input = (struct span){input->data + stream->avail_in, input->size - stream->avail_in};
+    }
+}
+
+/* Like snprintf, returns the whole size even if only `capacity` bytes were kept. */
+static size_t inflate_into(struct context *context, struct span input, char *output,
+                           size_t capacity, size_t limit) {
+    Bytef *dropped = context_alloc_raw(context, STEP_BYTES, 1);
+    z_stream stream = {.zalloc = allocate, .zfree = release, .opaque = context};
+    int status = inflateInit2(&stream, GZIP_WINDOW_BITS);
     size_t size = 0;
-    for (size_t offset = 0; offset < bytes.size;) {
-        context_poll(context);
-        size += utf8_encode(read_wide(context, bytes, form, &offset), text + size);
-    }
-    return (struct span){text, size};
-}
-
-struct span encoding_to_utf8(struct context *context, struct span bytes) {
-    static const struct wide_form forms[] = {{4, false}, {4, true}, {2, false}, {2, true}};
-    for (size_t i = 0; i < sizeof forms / sizeof *forms; i++) {
-        if (starts_in_form(bytes, forms[i])) {
-            bytes = narrow(context, bytes, forms[i]);
-            break;
+    while (status == Z_OK) {
+        context_check_deadline(context);
+        feed(&stream, &input);
+        size_t room = size < capacity ? smaller(capacity - size, STEP_BYTES) : STEP_BYTES;
+        stream.next_out = size < capacity ? (Bytef *)output + size : dropped;
+        stream.avail_out = (unsigned)room;
+        status = inflate(&stream, Z_NO_FLUSH);
+        size += room - stream.avail_out;
+        if (size > limit) {
+            context_fail(context, ERROR_BODY_LIMIT,
+                         "The input inflates to more than the limit of %zu bytes.", limit);
+        }
+        if (status == Z_STREAM_END && stream.avail_in + input.size > 0) {
+            status = inflateReset(&stream); /* a file may have several members */
         }
     }
-    const struct span mark = SPAN("\xEF\xBB\xBF");
-    while (span_starts_with(bytes, mark)) {
-        bytes = (struct span){bytes.data + mark.size, bytes.size - mark.size};
+    if (status != Z_STREAM_END) {
+        context_fail(context, ERROR_INVALID_ENCODING,
+                     "The gzip data is damaged: %s. Send it again.",
+                     stream.msg ? stream.msg : "it ends too early");
     }
-    return bytes;
+    return size;
 }
 
-struct span encoding_trim(struct span text) {
-    while (text.size && isspace((unsigned char)text.data[text.size - 1])) {
-        text.size--;
+/* The size that the last member states, or 0 if it cannot be true. */
+static size_t stated_size(struct span bytes, size_t limit) {
+    size_t size = 0;
+    for (size_t i = 1; i <= 4 && i <= bytes.size; i++) {
+        size = size << 8 | (unsigned char)bytes.data[bytes.size - i];
     }
-    while (text.size && isspace((unsigned char)text.data[0])) {
-        text = (struct span){text.data + 1, text.size - 1};
+    return size <= limit && size / LARGEST_RATIO <= bytes.size ? size : 0;
+}
+
+/* The stated size is nearly always right. If not, the first pass has measured it, so that a small
+ * body that inflates past the limit never gets that much memory. */
+struct span encoding_inflate(struct context *context, struct span bytes, size_t limit) {
+    if (!span_starts_with(bytes, SPAN("\x1F\x8B"))) {
+        return bytes;
     }
-    return text;
+    for (size_t capacity = stated_size(bytes, limit);;) {
+        char *output = context_alloc_raw(context, capacity, 1);
+        size_t size = inflate_into(context, bytes, output, capacity, limit);
+        if (size <= capacity) {
+            return (struct span){output, size};
+        }
+        capacity = size;
+    }
 }
 
 #define EXPORT_IT "Export the model with torch.export.export and torch.export.save."
@@ -120,6 +114,10 @@ void encoding_reject_foreign(struct context *context, struct span bytes) {
     if (bytes.size == 0) {
         context_fail(context, ERROR_INVALID_JSON,
                      "The input is empty. Send a .pt2 archive or its models/model.json.");
+    }
+    if (bytes.size >= 8 && memcmp(bytes.data + 4, "ET12", 4) == 0) {
+        context_fail(context, ERROR_UNSUPPORTED_FORMAT,
+                     "The input is an ExecuTorch program already. Use the .pt2 that it came from.");
     }
     for (size_t i = 0; i < sizeof formats / sizeof *formats; i++) {
         if (span_starts_with(bytes, span_of(formats[i].start))) {

@@ -35,6 +35,12 @@ void context_fail(struct context *context, enum error_code code, const char *for
     context_unwind(context);
 }
 
+void context_fail_within(struct context *context, const char *file, enum error_code malformed) {
+    const struct error cause = *context->error;
+    bool replaces = malformed && error_cause(cause.code) == CAUSE_MALFORMED;
+    context_fail(context, replaces ? malformed : cause.code, "In %s: %s", file, cause.detail);
+}
+
 uint64_t context_clock(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -44,16 +50,13 @@ uint64_t context_clock(void) {
 void context_check_deadline(struct context *context) {
     if ((context->deadline && context_clock() > context->deadline) ||
         (context->abandoned && atomic_load(context->abandoned))) {
-        context_fail(
-            context, ERROR_DEADLINE,
-            "Compiling took longer than the server allows. Try again, or raise --timeout.");
+        context_fail(context, ERROR_DEADLINE, "Compiling took longer than it was given.");
     }
 }
 
 void context_fail_for_memory(struct context *context) {
     context_fail(context, ERROR_MEMORY_LIMIT,
-                 "The program needs more than the %zu MB that it was given. Split it, or "
-                 "raise --max-request-memory.",
+                 "The program needs more than the %zu MB that it was given.",
                  arena_peak(context->arena) >> 20);
 }
 

@@ -40,6 +40,11 @@ _Noreturn void context_fail(struct context *context, enum error_code code, const
 /* Unwinds with the error that is already in `context->error`. */
 _Noreturn void context_unwind(struct context *context);
 
+/* The same, but says in which `file` the error is. If that is malformed, the code becomes
+ * `malformed` unless that is ERROR_NONE. */
+_Noreturn void context_fail_within(struct context *context, const char *file,
+                                   enum error_code malformed);
+
 /* Monotonic nanoseconds. */
 uint64_t context_clock(void);
 

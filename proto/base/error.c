@@ -35,6 +35,10 @@ const char *error_title(enum error_code code) {
     return errors[code].title;
 }
 
+enum error_cause error_cause(enum error_code code) {
+    return (enum error_cause)errors[code].status;
+}
+
 int error_status(enum error_code code) {
     return errors[code].status;
 }

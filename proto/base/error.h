@@ -13,15 +13,29 @@ enum error_code {
 #undef ERROR
 };
 
+enum error_cause {
+    CAUSE_MALFORMED = 400,
+    CAUSE_REFUSED = 422, /* the program is valid, and we cannot compile it rightly */
+    CAUSE_LIMIT = 413,
+    CAUSE_TIMEOUT = 503,
+    CAUSE_INTERNAL = 500,
+    CAUSE_IO = 1,
+};
+
+enum {
+    ERROR_DETAIL_SIZE = 4096,
+    ERROR_PLACE_SIZE = 256,
+};
+
 /* Owns its text, so it outlives the request's arena. A location that does not apply is empty. */
 struct error {
     enum error_code code;
-    char detail[768];
+    char detail[ERROR_DETAIL_SIZE];
     bool has_offset;
-    size_t offset;     /* in bytes, into the JSON text */
-    char pointer[256]; /* RFC 6901 */
-    char node[128];
-    char source[256]; /* "model.py:41" */
+    size_t offset;                  /* in bytes, into the JSON text */
+    char pointer[ERROR_PLACE_SIZE]; /* RFC 6901 */
+    char node[ERROR_PLACE_SIZE];
+    char source[ERROR_PLACE_SIZE]; /* "model.py:41" */
 };
 
 /* Sets the code and the detail, leaves the location alone, and returns false. */
@@ -32,6 +46,7 @@ void error_set_list(struct error *error, enum error_code code, const char *forma
 
 const char *error_name(enum error_code code);
 const char *error_title(enum error_code code);
+enum error_cause error_cause(enum error_code code);
 int error_status(enum error_code code);
 
 #endif

@@ -1,190 +1,172 @@
-/* `dealias compile`: the engine from file to file. */
+/* `dealias compile`: the library from file to file. */
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "proto/archive/encoding.h"
+#include "proto/base/descriptor.h"
+#include "server/cli/output.h"
 #include "server/cli/report.h"
+#include "server/clock.h"
 #include "server/commands.h"
-#include "server/compilation.h"
 #include "server/files.h"
-#include "server/problem.h"
 
 struct invocation {
     const struct settings *settings;
-    struct context context;
-    struct compilation compilation;
-    int input;
+    struct problem *problem;
+    dealias_job *job;
     struct output output;
     struct progress progress;
-    struct span report; /* what --diagnostics gets */
 };
 
-/* One schema a line, with blank lines and # comments; or a JSON array, as in an archive. */
-static void read_schema_file(struct context *context, const char *path, span_vector *schemas) {
-    struct span text = encoding_to_utf8(context, file_read(context, path));
-    const char *end = text.data + text.size;
-    for (const char *line = text.data, *stop; line < end; line = stop + 1) {
-        stop = memchr(line, '\n', (size_t)(end - line));
-        stop = stop ? stop : end;
-        struct span schema = encoding_trim((struct span){line, (size_t)(stop - line)});
-        if (span_starts_with(schema, SPAN("["))) {
-            archive_read_op_schemas(context, text, path, schemas);
-            return;
-        }
-        if (schema.size && schema.data[0] != '#') {
-            VECTOR_PUSH(context, schemas, schema);
-        }
-    }
+static bool check_job(const struct invocation *invocation) {
+    return !dealias_error(invocation->job) ||
+           problem_from_job(invocation->problem, invocation->job);
 }
 
-static void read_schemas(struct invocation *invocation) {
+static bool set_options(const struct invocation *invocation) {
     const struct settings *settings = invocation->settings;
-    span_vector *schemas = &invocation->compilation.op_schemas;
+    const char *extension = strrchr(settings->output, '.');
+    dealias_set_option(invocation->job, "output", "program");
+    if (extension && strcmp(extension, ".pte") == 0) {
+        dealias_set_option(invocation->job, "format", "pte");
+    }
+    for (size_t i = 0; i < settings->option_names.count; i++) {
+        dealias_set_option(invocation->job, settings->option_names.items[i],
+                           settings->option_values.items[i]);
+    }
+    return check_job(invocation);
+}
+
+static bool add_schemas(const struct invocation *invocation) {
+    const struct settings *settings = invocation->settings;
     for (size_t i = 0; i < settings->op_schemas.count; i++) {
-        VECTOR_PUSH(&invocation->context, schemas, span_of(settings->op_schemas.items[i]));
+        dealias_add_op_schema(invocation->job, settings->op_schemas.items[i]);
     }
     for (size_t i = 0; i < settings->op_schema_files.count; i++) {
-        read_schema_file(&invocation->context, settings->op_schema_files.items[i], schemas);
+        const char *path = settings->op_schema_files.items[i];
+        size_t size;
+        char *bytes = file_read(path, &size, invocation->problem);
+        if (!bytes) {
+            return false;
+        }
+        dealias_add_op_schemas(invocation->job, path, bytes, size);
+        free(bytes);
     }
+    return check_job(invocation);
 }
 
-static void compile_input(struct invocation *invocation) {
-    struct context *context = &invocation->context;
-    const char *path = invocation->settings->input;
-    file_open(context, path, &invocation->input);
-    if (invocation->settings->timeout) {
-        context->deadline = context_clock() + invocation->settings->timeout;
-    }
-    if (archive_recognize(file_read_start(context, invocation->input, path, 4))) {
-        compilation_run_archive_file(&invocation->compilation, invocation->input);
-    } else {
-        compilation_run_bytes(&invocation->compilation,
-                              file_read_start(context, invocation->input, path, SIZE_MAX));
-    }
-    context->deadline = 0;
-}
-
-static void write_archive_bytes(void *data, struct span bytes) {
-    struct invocation *invocation = data;
-    output_write(&invocation->output, bytes);
-    progress_advance(&invocation->progress, bytes.size);
-}
-
-static void write_archive(struct invocation *invocation) {
-    struct compilation *compilation = &invocation->compilation;
-    if (isatty(fileno(invocation->output.stream))) {
-        context_fail(&invocation->context, ERROR_USAGE,
-                     "The result is an archive. Name a file with -o, or ask for --output text.");
-    }
+static bool compile_input(struct invocation *invocation, int input) {
+    dealias_job *job = invocation->job;
     if (isatty(STDERR_FILENO) && !invocation->settings->quiet) {
-        invocation->progress = (struct progress){.total = compilation->archive.unpacked_size,
-                                                 .last_shown = context_clock()};
+        invocation->progress.last_shown = context_clock();
+        dealias_set_progress(job, progress_show, &invocation->progress);
     }
-    archive_write(&compilation->archive, compilation->diagnostics,
-                  (struct sink){write_archive_bytes, invocation});
+    dealias_set_input_file(job, input);
+    dealias_set_timeout(job, clock_seconds(invocation->settings->timeout));
+    dealias_compile(job);
+    dealias_set_timeout(job, 0);
+    return check_job(invocation);
 }
 
-static void write_answer(struct invocation *invocation) {
-    const struct compilation *compilation = &invocation->compilation;
-    output_open(&invocation->context, &invocation->output, invocation->settings->output);
-    if (compilation->answer_is_archive) {
-        write_archive(invocation);
+static bool write_bytes(void *data, const void *bytes, size_t size) {
+    struct invocation *invocation = data;
+    return descriptor_write(invocation->output.descriptor, (struct span){bytes, size}) ||
+           file_fail(invocation->problem, "write", invocation->output.path);
+}
+
+static bool write_result(struct invocation *invocation) {
+    struct problem *problem = invocation->problem;
+    enum dealias_result kind = dealias_result_kind(invocation->job);
+    if (!output_open(&invocation->output, invocation->settings->output, problem)) {
+        return false;
     }
-    for (uint32_t i = 0; i < compilation->answer.pieces.count; i++) {
-        output_write(&invocation->output, compilation->answer.pieces.items[i]);
+    if ((kind == DEALIAS_ARCHIVE || kind == DEALIAS_EXECUTABLE) &&
+        isatty(invocation->output.descriptor)) {
+        problem_set(problem, PROBLEM_USAGE,
+                    "The result is not text. Name a file with -o, or ask for --output text.");
+    } else if (!dealias_write(invocation->job, write_bytes, invocation) && !problem->code) {
+        problem_from_job(problem, invocation->job);
     }
     /* An archive may replace the only copy of its weights. */
-    output_commit(&invocation->output, compilation->answer_is_archive);
+    enum output_ending commit = kind == DEALIAS_ARCHIVE ? OUTPUT_COMMIT_DURABLY : OUTPUT_COMMIT;
+    return output_close(&invocation->output, problem->code ? OUTPUT_DISCARD : commit, problem);
 }
 
-static void write_report(void *data) {
-    struct invocation *invocation = data;
-    if (invocation->settings->diagnostics) {
-        output_open(&invocation->context, &invocation->output, invocation->settings->diagnostics);
-        output_write(&invocation->output, invocation->report);
-        output_commit(&invocation->output, false);
+static bool write_diagnostics(const char *path, const char *text, struct problem *problem) {
+    struct output output;
+    if (!path || !output_open(&output, path, problem)) {
+        return !path;
     }
+    bool written =
+        descriptor_write(output.descriptor, span_of(text)) || file_fail(problem, "write", path);
+    return output_close(&output, written ? OUTPUT_COMMIT : OUTPUT_DISCARD, problem);
 }
 
-/* The program is written last, so that it exists only if all else went well. */
-static void run(void *data) {
-    struct invocation *invocation = data;
-    read_schemas(invocation);
-    compile_input(invocation);
-    invocation->report = invocation->compilation.diagnostics;
-    write_report(invocation);
-    write_answer(invocation);
+/* Only the same program in the same form may replace the input. */
+static bool check_output(const struct invocation *invocation) {
+    const struct settings *settings = invocation->settings;
+    enum dealias_result kind = dealias_result_kind(invocation->job);
+    return kind == DEALIAS_PROGRAM || kind == DEALIAS_ARCHIVE ||
+           !output_is_same_file(settings->output, settings->input, STDIN_FILENO) ||
+           problem_set(invocation->problem, PROBLEM_USAGE,
+                       "This result would replace the program in %s.", settings->input);
 }
 
-/* The reason takes the place of the diagnostics, so that those of an earlier run do not remain. */
-static void write_refusal(struct invocation *invocation) {
-    char *problem = problem_print(invocation->context.error);
-    if (problem) {
-        struct error ignored = {0};
-        invocation->context.error = &ignored;
-        invocation->report = span_of(problem);
-        context_run(&invocation->context, write_report, invocation);
-        output_close(&invocation->output);
-        invocation->context.error = NULL;
+/* The result is written last, so that it exists only if all else went well. */
+static bool run(struct invocation *invocation) {
+    const struct settings *settings = invocation->settings;
+    int input = add_schemas(invocation) ? file_open(settings->input, invocation->problem) : -1;
+    if (input < 0) {
+        return false;
     }
-    free(problem);
-}
-
-static bool invoke(const struct settings *settings, const struct compiler *compiler,
-                   struct arena *arena, struct error *error) {
-    struct invocation invocation = {
-        .settings = settings,
-        .context = {.arena = arena, .error = error},
-        .compilation = {.compiler = compiler,
-                        .context = &invocation.context,
-                        .options = settings->options,
-                        .max_size = SIZE_MAX},
-        .input = -1,
-    };
-    compile_options_offer(&invocation.compilation.options, SPAN("output"), SPAN("program"), error);
-    bool done = context_run(&invocation.context, run, &invocation);
-    progress_erase(&invocation.progress);
-    output_close(&invocation.output);
-    archive_close(&invocation.compilation.archive);
-    if (invocation.input >= 0) {
-        close(invocation.input);
-    }
-    if (done) {
-        report_diagnostics(invocation.report, settings->input, !settings->quiet);
-    } else {
-        write_refusal(&invocation);
-    }
+    bool done = compile_input(invocation, input) && check_output(invocation) &&
+                write_diagnostics(settings->diagnostics, dealias_diagnostics(invocation->job),
+                                  invocation->problem) &&
+                write_result(invocation);
+    progress_erase(&invocation->progress);
+    close(input);
     return done;
 }
 
-/* Only the program may replace the input. */
-static bool check_paths(const struct settings *settings, struct error *error) {
-    if (!settings->input) {
-        return error_set(error, ERROR_USAGE, "Name an input: dealias compile IN -o OUT.");
+/* The reason takes the place of the diagnostics, so that those of an earlier run do not remain. */
+static void write_refusal(const struct invocation *invocation) {
+    char *text = problem_print(invocation->problem);
+    if (text) {
+        write_diagnostics(invocation->settings->diagnostics, text, &(struct problem){0});
     }
+    free(text);
+}
+
+static bool check_paths(const struct settings *settings, struct problem *problem) {
     const char *report = settings->diagnostics;
-    if (report &&
-        (file_is_same(report, settings->input) || strcmp(report, settings->output) == 0)) {
-        return error_set(error, ERROR_USAGE, "--diagnostics needs a file of its own.");
+    if (!settings->input) {
+        return problem_set(problem, PROBLEM_USAGE, "Name an input: dealias compile IN -o OUT.");
     }
-    bool is_program = settings->options.output == OUTPUT_FORM_PROGRAM ||
-                      settings->options.output == OUTPUT_FORM_FULL;
-    if (!is_program && file_is_same(settings->output, settings->input)) {
-        return error_set(error, ERROR_USAGE, "This --output would replace the program in %s.",
-                         settings->input);
+    if (report && (strcmp(report, settings->output) == 0 ||
+                   output_is_same_file(report, settings->output, STDOUT_FILENO) ||
+                   output_is_same_file(report, settings->input, STDIN_FILENO))) {
+        return problem_set(problem, PROBLEM_USAGE, "--diagnostics needs a file of its own.");
     }
     return true;
 }
 
-bool command_compile(const struct settings *settings, struct error *error) {
-    struct compiler *compiler = check_paths(settings, error) ? compiler_create(error) : NULL;
-    if (!compiler) {
+bool command_compile(const struct settings *settings, struct problem *problem) {
+    if (!check_paths(settings, problem)) {
         return false;
     }
-    struct arena *arena = arena_create(settings->max_request_memory);
-    bool done = arena ? invoke(settings, compiler, arena, error)
-                      : error_set(error, ERROR_INTERNAL, "There is no memory left.");
-    arena_destroy(arena);
-    compiler_destroy(compiler);
-    return done;
+    dealias_compiler *compiler = dealias_compiler_create();
+    struct invocation invocation = {
+        .settings = settings,
+        .problem = problem,
+        .job = dealias_job_create(compiler, settings->max_request_memory),
+    };
+    if (!invocation.job) {
+        problem_set(problem, PROBLEM_INTERNAL, "There is no memory left.");
+    } else if (set_options(&invocation) && run(&invocation)) {
+        report_messages(invocation.job, settings->input, !settings->quiet);
+    } else {
+        write_refusal(&invocation);
+    }
+    dealias_job_destroy(invocation.job);
+    dealias_compiler_destroy(compiler);
+    return !problem->code;
 }

@@ -2,24 +2,21 @@
 #ifndef DEALIAS_SERVER_CLI_REPORT_H
 #define DEALIAS_SERVER_CLI_REPORT_H
 
-#include "proto/base/error.h"
-#include "proto/base/span.h"
+#include "server/problem.h"
 
 /* `input` is the file to blame when there is no source line; it may be NULL. */
-void report_error(const struct error *error, const char *input);
+void report_problem(const struct problem *problem, const char *input);
 
-/* From the JSON of the diagnostics: listings, warnings and, if `table`, what each pass did. */
-void report_diagnostics(struct span diagnostics, const char *input, bool table);
+/* Listings, warnings and, if `summaries`, what each pass did. */
+void report_messages(dealias_job *job, const char *input, bool summaries);
 
-/* Starts with `total` and `last_shown` set. A `total` of zero keeps it silent. */
+/* A line that is drawn again and again. Starts with `last_shown` set. */
 struct progress {
-    uint64_t total;
-    uint64_t done;
     uint64_t last_shown;
     bool visible;
 };
 
-void progress_advance(struct progress *progress, uint64_t bytes);
+dealias_progress progress_show;
 void progress_erase(struct progress *progress);
 
 #endif

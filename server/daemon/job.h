@@ -2,21 +2,22 @@
 #ifndef DEALIAS_SERVER_DAEMON_JOB_H
 #define DEALIAS_SERVER_DAEMON_JOB_H
 
-#include "server/compilation.h"
+#include "server/daemon/result.h"
 #include "server/daemon/service.h"
 
-/* The `state` of its request, to be freed with it. While it runs, the worker has the compilation
- * and the request's workspace and error to itself. */
+/* The `state` of its request, to be freed with it. While it runs, the worker has the request's
+ * workspace and problem to itself. */
 struct job {
     struct service *service;
     struct http_request *request;
     uv_work_t work;
-    struct context context;
-    struct compilation compilation;
-    atomic_bool abandoned;
+    struct result result;
+    bool abandoned;
     bool cancelled;
-    bool gzip;
     uint64_t queued_at;
+    const char *target;
+    struct dealias_stage stages[MAX_STAGES];
+    size_t stage_count;
 };
 
 /* Refuses on the headers alone what can be, to spare the upload. */

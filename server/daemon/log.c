@@ -2,12 +2,13 @@
 
 #include <time.h>
 
-#include "proto/archive/encoding.h"
+#include "proto/base/text.h"
 #include "server/clock.h"
+#include "server/daemon/log_stream.h"
 
-/* Room for every field of a request, were all of its bytes escaped. */
 enum {
-    LINE_SIZE = 8192
+    LONGEST_FIELD = 1024,
+    LINE_SIZE = 4096, /* every field of a request, were all of its bytes escaped */
 };
 
 struct line {
@@ -36,10 +37,6 @@ static void put_key(struct line *line, const char *key) {
 static void put_quoted(struct line *line, const char *text) {
     put(line, SPAN("\""));
     for (; *text; text++) {
-        if (*text == '\n' || *text == '\t') {
-            put(line, *text == '\n' ? SPAN("\\n") : SPAN("\\t"));
-            continue;
-        }
         if (*text == '"' || *text == '\\') {
             put(line, SPAN("\\"));
         }
@@ -52,11 +49,11 @@ static void add_text(struct line *line, const char *key, const char *value) {
     if (!value || !*value) {
         return;
     }
-    char text[sizeof(struct error)];
+    char text[LONGEST_FIELD];
     (void)snprintf(text, sizeof text, "%s", value);
-    encoding_make_printable(text);
+    text_make_printable(text);
     put_key(line, key);
-    if (line->json || strpbrk(text, " =\"\\\n\t")) {
+    if (line->json || strpbrk(text, " =\"\\")) {
         put_quoted(line, text);
     } else {
         put(line, span_of(text));
@@ -85,8 +82,12 @@ static void begin(struct line *line, enum log_format format, const char *level) 
 
 static void end(struct line *line, FILE *stream) {
     put(line, line->json ? SPAN("}\n") : SPAN("\n"));
-    (void)fwrite(line->text, 1, line->size, stream);
-    (void)fflush(stream);
+    if (stream == stderr) {
+        log_stream_write((struct span){line->text, line->size});
+    } else {
+        (void)fwrite(line->text, 1, line->size, stream);
+        (void)fflush(stream);
+    }
 }
 
 void log_request(enum log_format format, const struct http_request *request, const char *target,
@@ -95,7 +96,7 @@ void log_request(enum log_format format, const struct http_request *request, con
         return;
     }
     struct line line;
-    begin(&line, format, request->status == 500 ? "error" : "info");
+    begin(&line, format, request->status == 500 || request->status == 507 ? "error" : "info");
     add_text(&line, "id", request->id);
     add_text(&line, "peer", request->peer);
     add_text(&line, "method", request->method);
@@ -105,22 +106,21 @@ void log_request(enum log_format format, const struct http_request *request, con
     add_number(&line, "bytes_in", (double)request->bytes_received, 0);
     add_number(&line, "bytes_out", (double)request->bytes_sent, 0);
     add_number(&line, "duration_ms", clock_milliseconds(duration), 3);
-    if (request->error.code) {
-        add_text(&line, "code", error_name(request->error.code));
-        add_text(&line, "detail", request->error.detail);
+    if (request->problem.code) {
+        add_text(&line, "code", request->problem.code);
+        add_text(&line, "detail", request->problem.detail);
     }
     end(&line, stderr);
 }
 
 void log_event(enum log_format format, FILE *stream, const char *level, const char *message) {
-    if (format != LOG_FORMAT_JSON) {
-        (void)fprintf(stream, "dealias: %s%s\n", strcmp(level, "warning") == 0 ? "warning: " : "",
-                      message);
-        (void)fflush(stream);
-        return;
+    struct line line = {0};
+    if (format == LOG_FORMAT_JSON) {
+        begin(&line, format, level);
+        add_text(&line, "message", message);
+    } else {
+        put(&line, strcmp(level, "warning") == 0 ? SPAN("dealias: warning: ") : SPAN("dealias: "));
+        put(&line, span_of(message));
     }
-    struct line line;
-    begin(&line, format, level);
-    add_text(&line, "message", message);
     end(&line, stream);
 }

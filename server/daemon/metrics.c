@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/statvfs.h>
 #include <uv.h>
 
 #include "server/clock.h"
-#include "server/version.h"
 
 static const double bounds[HISTOGRAM_BOUNDS] = {0.0001, 0.0005, 0.001, 0.0025, 0.005, 0.01,
                                                 0.025,  0.1,    0.25,  1,      5,     30};
@@ -24,8 +24,8 @@ static bool same_labels(struct request_labels a, struct request_labels b) {
     return a.status == b.status && strcmp(a.route, b.route) == 0 && strcmp(a.target, b.target) == 0;
 }
 
-void metrics_count_request(struct metrics *metrics, struct request_labels labels, size_t received,
-                           size_t sent) {
+void metrics_count_request(struct metrics *metrics, struct request_labels labels, uint64_t received,
+                           uint64_t sent) {
     metrics->bytes_received += received;
     metrics->bytes_sent += sent;
     for (size_t i = 0; i < MAX_REQUEST_SERIES; i++) {
@@ -37,7 +37,7 @@ void metrics_count_request(struct metrics *metrics, struct request_labels labels
     }
 }
 
-static void observe_stage(struct metrics *metrics, struct stage_time stage) {
+static void observe_stage(struct metrics *metrics, struct dealias_stage stage) {
     if (strcmp(stage.name, "queue") == 0) {
         observe(&metrics->queue_times, stage.nanoseconds);
         return;
@@ -52,11 +52,11 @@ static void observe_stage(struct metrics *metrics, struct stage_time stage) {
     }
 }
 
-void metrics_time_compilation(struct metrics *metrics, const struct compilation *compilation,
-                              uint64_t round_trip) {
+void metrics_time_compilation(struct metrics *metrics, const struct dealias_stage *stages,
+                              size_t stage_count, uint64_t round_trip) {
     observe(&metrics->compile_request_times, round_trip);
-    for (size_t i = 0; i < compilation->stage_count; i++) {
-        observe_stage(metrics, compilation->stages[i]);
+    for (size_t i = 0; i < stage_count; i++) {
+        observe_stage(metrics, stages[i]);
     }
 }
 
@@ -130,6 +130,16 @@ static void print_gauges(FILE *out, const struct gauges *gauges) {
                  "Memory of bodies and of answers that wait to be sent.");
     print_single(out, "request_memory_limit_bytes", gauges->held_bytes_limit,
                  "The limit of that memory.");
+    print_single(out, "scratch_bytes", gauges->scratch_bytes,
+                 "Scratch disk of archives and of results that wait to be sent.");
+    print_single(out, "scratch_limit_bytes", gauges->scratch_bytes_limit, "The limit of that.");
+    struct statvfs disk;
+    if (gauges->scratch_folder && statvfs(gauges->scratch_folder, &disk) == 0) {
+        print_single(out, "scratch_free_bytes", (uint64_t)disk.f_bavail * disk.f_frsize,
+                     "What the scratch folder's file system has left.");
+    }
+    print_single(out, "dropped_log_lines_total", gauges->dropped_log_lines,
+                 "Lines that were lost because nobody read standard error.");
     print_single(out, "resident_memory_bytes", resident, "Resident memory of the process.");
     describe(out, "build_info", "gauge", "Always 1; the label names the release.");
     (void)fputs("dealias_build_info{version=\"" DEALIAS_VERSION "\"} 1\n", out);

@@ -3,10 +3,11 @@
 #ifndef DEALIAS_SERVER_DAEMON_METRICS_H
 #define DEALIAS_SERVER_DAEMON_METRICS_H
 
-#include "server/compilation.h"
+#include "passes/driver/dealias.h"
 
 enum {
     HISTOGRAM_BOUNDS = 12,
+    MAX_STAGES = 64,
     MAX_REQUEST_SERIES = 256,
 };
 
@@ -47,12 +48,16 @@ struct gauges {
     size_t connections;
     size_t held_bytes;
     size_t held_bytes_limit;
+    uint64_t scratch_bytes;
+    uint64_t scratch_bytes_limit;
+    const char *scratch_folder; /* may be NULL */
+    uint64_t dropped_log_lines;
 };
 
-void metrics_count_request(struct metrics *metrics, struct request_labels labels, size_t received,
-                           size_t sent);
-void metrics_time_compilation(struct metrics *metrics, const struct compilation *compilation,
-                              uint64_t round_trip);
+void metrics_count_request(struct metrics *metrics, struct request_labels labels, uint64_t received,
+                           uint64_t sent);
+void metrics_time_compilation(struct metrics *metrics, const struct dealias_stage *stages,
+                              size_t stage_count, uint64_t round_trip);
 
 /* A string from malloc, or NULL. */
 char *metrics_print(const struct metrics *metrics, const struct gauges *gauges);

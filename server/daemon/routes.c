@@ -2,13 +2,11 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "passes/driver/pipeline.h"
-#include "proto/archive/encoding.h"
+#include "proto/base/text.h"
 #include "server/daemon/embedded.h"
 #include "server/daemon/job.h"
 #include "server/daemon/log.h"
-#include "server/problem.h"
-#include "server/version.h"
+#include "server/daemon/log_stream.h"
 
 /* A page may run its own inline code and call this server; it can load nothing from elsewhere. */
 static const char content_policy[] =
@@ -20,17 +18,15 @@ static void serve_file(struct service *service, struct http_request *request) {
     (void)service;
     const struct embedded_file *file = embedded_find(request->path);
     struct span bytes = {file->start, (size_t)(file->end - file->start)};
-    http_reply(request, file->content_type, &bytes, 1);
+    http_reply(request, file->content_type, bytes);
     http_add_header(request, "Content-Security-Policy", content_policy);
     http_add_header(request, "Cache-Control", "no-cache");
 }
 
 static void serve_health(struct service *service, struct http_request *request) {
     (void)service;
-    cJSON *health = cJSON_CreateObject();
-    document_add_text(health, "status", "ok");
-    document_add_text(health, "version", DEALIAS_VERSION);
-    http_reply_text(request, "application/json", document_finish(health));
+    http_reply(request, "application/json",
+               SPAN("{\"status\":\"ok\",\"version\":\"" DEALIAS_VERSION "\"}\n"));
 }
 
 static void serve_readiness(struct service *service, struct http_request *request) {
@@ -38,36 +34,12 @@ static void serve_readiness(struct service *service, struct http_request *reques
         serve_health(service, request);
         return;
     }
-    error_set(&request->error, ERROR_DRAINING, "Send new work to another replica.");
+    problem_set(&request->problem, PROBLEM_DRAINING, "Send new work to another replica.");
     http_refuse(request);
 }
 
-static cJSON *add_described(cJSON *list, const char *name, const char *description) {
-    cJSON *item = cJSON_CreateObject();
-    document_add_text(item, "name", name);
-    document_add_text(item, "description", description);
-    if (!cJSON_AddItemToArray(list, item)) {
-        cJSON_Delete(item);
-        return NULL;
-    }
-    return item;
-}
-
 static void serve_targets(struct service *service, struct http_request *request) {
-    (void)service;
-    cJSON *document = cJSON_CreateObject();
-    document_add_text(document, "default", compile_options_default().target->name);
-    cJSON *targets = cJSON_AddArrayToObject(document, "targets");
-    for (const struct target *const *target = pipeline_targets; *target; target++) {
-        cJSON *item = add_described(targets, (*target)->name, (*target)->description);
-        cJSON *passes = cJSON_AddArrayToObject(item, "passes");
-        for (const struct pass *const *pass = pipeline_passes; *pass; pass++) {
-            if (pass_serves(*pass, *target)) {
-                add_described(passes, (*pass)->name, (*pass)->description);
-            }
-        }
-    }
-    http_reply_text(request, "application/json", document_finish(document));
+    http_reply(request, "application/json", span_of(service->targets));
 }
 
 static void serve_metrics(struct service *service, struct http_request *request) {
@@ -81,6 +53,10 @@ static void serve_metrics(struct service *service, struct http_request *request)
         .connections = http_connection_count(service->http),
         .held_bytes = service->workspaces.held,
         .held_bytes_limit = service->workspaces.total_limit,
+        .scratch_bytes = service->workspaces.scratch.used,
+        .scratch_bytes_limit = service->workspaces.scratch.limit,
+        .scratch_folder = service->workspaces.scratch.folder,
+        .dropped_log_lines = log_stream_dropped_lines(),
     };
     http_reply_text(request, "text/plain; version=0.0.4; charset=utf-8",
                     metrics_print(&service->metrics, &gauges));
@@ -125,12 +101,12 @@ static bool check_token(const struct service *service, struct http_request *requ
     static const char scheme[] = "Bearer ";
     const char *header = http_header(request, "Authorization");
     if (!header || strncasecmp(header, scheme, strlen(scheme)) != 0) {
-        return error_set(&request->error, ERROR_UNAUTHORIZED,
-                         "Send the header 'Authorization: Bearer TOKEN'.");
+        return problem_set(&request->problem, PROBLEM_UNAUTHORIZED,
+                           "Send the header 'Authorization: Bearer TOKEN'.");
     }
-    return same_token(encoding_trim(span_of(header + strlen(scheme))), service->token) ||
-           error_set(&request->error, ERROR_UNAUTHORIZED,
-                     "The token is not the one in the server's --token-file.");
+    return same_token(text_trim(span_of(header + strlen(scheme))), service->token) ||
+           problem_set(&request->problem, PROBLEM_UNAUTHORIZED,
+                       "The token is not the one in the server's --token-file.");
 }
 
 static bool check_method(struct route route, struct http_request *request) {
@@ -138,16 +114,16 @@ static bool check_method(struct route route, struct http_request *request) {
     request->allowed_methods = route.admit_upload ? "POST" : "GET, HEAD";
     bool allowed = route.admit_upload ? strcmp(method, "POST") == 0
                                       : strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0;
-    return allowed || error_set(&request->error, ERROR_METHOD_NOT_ALLOWED, "%s takes %s.",
-                                route.path, request->allowed_methods);
+    return allowed || problem_set(&request->problem, PROBLEM_METHOD_NOT_ALLOWED, "%s takes %s.",
+                                  route.path, request->allowed_methods);
 }
 
 static bool admit(void *data, struct http_request *request) {
     struct service *service = data;
     struct route route = find_route(request->path);
     if (!route.path) {
-        return error_set(&request->error, ERROR_NOT_FOUND,
-                         "Programs go to POST /v1/compile, and /openapi.yaml lists all routes.");
+        return problem_set(&request->problem, PROBLEM_NOT_FOUND,
+                           "Programs go to POST /v1/compile, and /openapi.yaml lists all routes.");
     }
     if (!check_method(route, request) ||
         (route.needs_token && service->token.size && !check_token(service, request))) {
@@ -157,7 +133,7 @@ static bool admit(void *data, struct http_request *request) {
         return route.admit_upload(service, request);
     }
     return !request->has_body ||
-           error_set(&request->error, ERROR_INVALID_REQUEST, "%s takes no body.", route.path);
+           problem_set(&request->problem, PROBLEM_INVALID_REQUEST, "%s takes no body.", route.path);
 }
 
 static void handle(void *service, struct http_request *request) {
@@ -174,12 +150,12 @@ static void finish(void *data, struct http_request *request) {
     struct job *job = request->state;
     uint64_t duration = context_clock() - request->started;
     const char *route = find_route(request->path).path;
-    const char *target = job ? job->compilation.options.target->name : NULL;
+    const char *target = job ? job->target : NULL;
     struct request_labels labels = {route ? route : "other", target ? target : "none",
                                     request->status};
     metrics_count_request(&service->metrics, labels, request->bytes_received, request->bytes_sent);
     if (job) {
-        metrics_time_compilation(&service->metrics, &job->compilation, duration);
+        metrics_time_compilation(&service->metrics, job->stages, job->stage_count, duration);
     }
     log_request(service->settings->log_format, request, target, duration);
     free(job);

@@ -4,51 +4,76 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "proto/archive/encoding.h"
+#include "proto/base/descriptor.h"
+#include "proto/base/text.h"
 #include "server/clock.h"
 #include "server/commands.h"
 #include "server/daemon/cpus.h"
 #include "server/daemon/log.h"
+#include "server/daemon/log_stream.h"
 #include "server/daemon/service.h"
 #include "server/files.h"
 
 enum {
-    SECRETS_BYTES = 4 << 20,
     MAPPED_FROM_BYTES = 192 * 1024,
     KEPT_HEAP_BYTES = 2 << 20,
 };
 
 struct daemon {
     struct service service;
-    struct context context; /* its arena holds the token and the TLS files */
+    struct context token_context; /* its arena may hold the token */
+    char *token_file;
     struct address address;
     struct http_config http;
     uv_signal_t signals[2];
     uv_timer_t drain_delay;
 };
 
-static struct span read_token(struct context *context, const char *path) {
-    struct span token = encoding_trim(encoding_to_utf8(context, file_read(context, path)));
-    if (token.size == 0 || memchr(token.data, '\n', token.size)) {
-        context_fail(context, ERROR_USAGE, "%s must hold the token, on one line.", path);
-    }
-    return token;
+static void decode_token(void *data) {
+    struct daemon *daemon = data;
+    daemon->service.token = text_trim(text_to_utf8(&daemon->token_context, daemon->service.token));
 }
 
-static void read_secrets(void *data) {
-    struct daemon *daemon = data;
-    struct context *context = &daemon->context;
-    const struct settings *settings = daemon->service.settings;
-    if (settings->token_file) {
-        daemon->service.token = read_token(context, settings->token_file);
+static bool read_token(struct daemon *daemon, const char *path, struct problem *problem) {
+    struct span *token = &daemon->service.token;
+    token->data = daemon->token_file = file_read(path, &token->size, problem);
+    if (!token->data) {
+        return false;
     }
+    struct error unreadable = {0};
+    daemon->token_context = (struct context){.arena = arena_create(SIZE_MAX), .error = &unreadable};
+    bool decoded =
+        daemon->token_context.arena && context_run(&daemon->token_context, decode_token, daemon);
+    daemon->token_context.error = NULL;
+    return (decoded && token->size && !memchr(token->data, '\n', token->size)) ||
+           problem_set(problem, PROBLEM_USAGE, "%s must hold the token, on one line.", path);
+}
+
+static bool read_secrets(struct daemon *daemon, struct problem *problem) {
+    const struct settings *settings = daemon->service.settings;
     if (!settings->tls_certificate != !settings->tls_key) {
-        context_fail(context, ERROR_USAGE, "--tls-cert and --tls-key go together.");
+        return problem_set(problem, PROBLEM_USAGE, "--tls-cert and --tls-key go together.");
     }
     if (settings->tls_certificate) {
-        daemon->http.tls_certificate = file_read(context, settings->tls_certificate).data;
-        daemon->http.tls_key = file_read(context, settings->tls_key).data;
+        daemon->http.tls_certificate = file_read(settings->tls_certificate, NULL, problem);
+        daemon->http.tls_key = file_read(settings->tls_key, NULL, problem);
     }
+    return !problem->code &&
+           (!settings->token_file || read_token(daemon, settings->token_file, problem));
+}
+
+/* With no folder, as in a container without a volume, scratch files lie in memory and are held to
+ * the limits of memory. */
+static bool choose_scratch(struct service *service, struct problem *problem) {
+    const struct settings *settings = service->settings;
+    struct scratch_disk *scratch = &service->workspaces.scratch;
+    scratch->folder = settings->scratch_dir ? settings->scratch_dir : descriptor_scratch_folder();
+    scratch->limit = scratch->folder ? settings->max_scratch : settings->max_total_memory;
+    service->max_archive = scratch->folder ? settings->max_archive : settings->max_body;
+    int probe = descriptor_open_scratch(scratch->folder);
+    return probe >= 0 ? close(probe) == 0
+                      : file_fail(problem, "make scratch files in",
+                                  scratch->folder ? scratch->folder : "memory");
 }
 
 static void prepare_process(size_t workers) {
@@ -119,6 +144,10 @@ static void announce(const struct daemon *daemon) {
         log_event(format, stderr, "warning",
                   "anyone who reaches this address may use it; see --token-file");
     }
+    if (!daemon->service.workspaces.scratch.folder) {
+        log_event(format, stderr, "warning",
+                  "no folder can be written, so --max-body limits archives; see --scratch-dir");
+    }
 }
 
 static void close_handle(uv_handle_t *handle, void *unused) {
@@ -126,13 +155,14 @@ static void close_handle(uv_handle_t *handle, void *unused) {
     uv_close(handle, NULL);
 }
 
-static bool run_loop(struct daemon *daemon, struct error *error) {
+static bool run_loop(struct daemon *daemon, struct problem *problem) {
     struct service *service = &daemon->service;
     int status = uv_loop_init(&service->loop);
     if (status != 0) {
-        return error_set(error, ERROR_IO, "Cannot start the event loop: %s.", uv_strerror(status));
+        return problem_set(problem, PROBLEM_IO, "Cannot start the event loop: %s.",
+                           uv_strerror(status));
     }
-    service->http = http_start(&service->loop, &daemon->http, error);
+    service->http = http_start(&service->loop, &daemon->http, problem);
     if (service->http) {
         watch_signals(daemon);
         announce(daemon);
@@ -148,44 +178,48 @@ static bool run_loop(struct daemon *daemon, struct error *error) {
     return service->http != NULL;
 }
 
-static bool serve(struct daemon *daemon, struct error *error) {
+static bool serve(struct daemon *daemon, struct problem *problem) {
     struct service *service = &daemon->service;
     const struct settings *settings = service->settings;
     service->workers = settings->workers ? settings->workers : cpus_available();
-    service->workspaces = (struct workspace_pool){
-        .request_limit = settings->max_request_memory,
-        .total_limit = settings->max_total_memory,
-    };
+    service->workspaces.total_limit = settings->max_total_memory;
+    if (!choose_scratch(service, problem)) {
+        return false;
+    }
     daemon->http = (struct http_config){
         .max_body = settings->max_body,
+        .max_archive = service->max_archive,
         .max_connections = settings->max_connections,
         .idle_timeout = settings->idle_timeout,
         .transfer_timeout = settings->transfer_timeout,
         .workspaces = &service->workspaces,
         .handler = routes_handler(service),
     };
-    if (!context_run(&daemon->context, read_secrets, daemon) ||
-        !address_parse(settings->listen, &daemon->address, error)) {
+    if (!read_secrets(daemon, problem) ||
+        !address_parse(settings->listen, &daemon->address, problem)) {
         return false;
     }
     prepare_process(service->workers);
-    daemon->http.listener = address_listen(&daemon->address, error);
-    return daemon->http.listener >= 0 && run_loop(daemon, error);
+    daemon->http.listener = address_listen(&daemon->address, problem);
+    return daemon->http.listener >= 0 && run_loop(daemon, problem);
 }
 
-bool command_serve(const struct settings *settings, struct error *error) {
-    struct compiler *compiler = compiler_create(error);
-    if (!compiler) {
-        return false;
+bool command_serve(const struct settings *settings, struct problem *problem) {
+    dealias_compiler *compiler = dealias_compiler_create();
+    dealias_job *description = dealias_job_create(compiler, SIZE_MAX);
+    struct daemon daemon = {.service = {.settings = settings, .compiler = compiler}};
+    daemon.service.targets = description ? dealias_describe_targets(description) : NULL;
+    if (daemon.service.targets && log_stream_start()) {
+        serve(&daemon, problem);
+        log_stream_flush();
+    } else {
+        problem_set(problem, PROBLEM_INTERNAL, "There is no memory left.");
     }
-    struct daemon daemon = {
-        .service = {.settings = settings, .compiler = compiler},
-        .context = {.arena = arena_create(SECRETS_BYTES), .error = error},
-    };
-    bool served = daemon.context.arena
-                      ? serve(&daemon, error)
-                      : error_set(error, ERROR_INTERNAL, "There is no memory left.");
-    arena_destroy(daemon.context.arena);
-    compiler_destroy(compiler);
-    return served;
+    free((char *)daemon.http.tls_certificate);
+    free((char *)daemon.http.tls_key);
+    free(daemon.token_file);
+    arena_destroy(daemon.token_context.arena);
+    dealias_job_destroy(description);
+    dealias_compiler_destroy(compiler);
+    return !problem->code;
 }

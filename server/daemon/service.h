@@ -15,7 +15,9 @@ enum service_state {
 
 struct service {
     const struct settings *settings;
-    const struct compiler *compiler;
+    const dealias_compiler *compiler;
+    const char *targets; /* JSON */
+    uint64_t max_archive;
     struct span token; /* empty if none is required */
     size_t workers;
     enum service_state state;

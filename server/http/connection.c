@@ -12,11 +12,6 @@
 /* How long a connection that we would rather close may take to bring a request. */
 #define SHORT_IDLE_TIMEOUT (500 * MILLISECOND)
 
-enum {
-    SMALLEST_BATCH = 128 * 1024,
-    LARGEST_BATCH = 1024 * 1024,
-};
-
 void connection_enter(struct connection *connection, enum phase phase) {
     const struct http_server *server = connection->server;
     uint64_t allowed = server->config.transfer_timeout;
@@ -28,29 +23,9 @@ void connection_enter(struct connection *connection, enum phase phase) {
     connection->deadline = context_clock() + allowed;
 }
 
-/* At most half of what is to come, so that little is left to copy once the last byte is here. */
-static int batch_for(size_t expected) {
-    for (int batch = LARGEST_BATCH; batch >= SMALLEST_BATCH; batch /= 2) {
-        if ((size_t)batch <= expected / 2) {
-            return batch;
-        }
-    }
-    return 1;
-}
-
-/* Waking the loop for each segment of an upload costs about as much as copying the segment, so the
- * kernel is told to report only whole batches. */
-void connection_expect(struct connection *connection, size_t bytes) {
-    int batch = batch_for(bytes);
-    if (batch != batch_for(connection->expected)) {
-        (void)setsockopt(connection->socket, SOL_SOCKET, SO_RCVLOWAT, &batch, sizeof batch);
-    }
-    connection->expected = bytes;
-}
-
 static struct connection *connection_open(struct http_server *server,
                                           struct MHD_Connection *handle) {
-    int socket = mhd.get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    int socket = MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     struct connection *connection = calloc(1, sizeof *connection);
     if (!connection) {
         (void)shutdown(socket, SHUT_RDWR);
@@ -65,20 +40,28 @@ static struct connection *connection_open(struct http_server *server,
         address_print(&peer, connection->peer);
     }
     connection_enter(connection, PHASE_IDLE);
-    LIST_INSERT_HEAD(&server->connections, connection, link);
+    connection->link = &server->connections;
+    connection->next = server->connections;
+    if (connection->next) {
+        connection->next->link = &connection->next;
+    }
+    server->connections = connection;
     return connection;
 }
 
 static void connection_close(struct connection *connection) {
     struct http_server *server = connection->server;
     if (connection->refused_early) {
-        linger_start(server, connection->socket);
+        linger_start(&server->lingering, connection->socket);
     }
-    LIST_REMOVE(connection, link);
+    *connection->link = connection->next;
+    if (connection->next) {
+        connection->next->link = connection->link;
+    }
     server->connection_count--;
     free(connection);
     /* If the limit of connections was reached, only another run turns accepting back on. */
-    http_run_soon(server);
+    pump_run_soon(&server->pump);
 }
 
 void connection_notify(void *data, struct MHD_Connection *handle, void **state,
@@ -90,7 +73,8 @@ void connection_notify(void *data, struct MHD_Connection *handle, void **state,
     }
 }
 
-/* Writes past libmicrohttpd, which has no way to reply at this point. */
+/* Writes past libmicrohttpd, which has no way to reply at this point. Two promises rest on it: a
+ * slow upload is told 408, and a client that has closed its sending half still gets its reply. */
 static void send_directly(const struct connection *connection, const char *text) {
     if (!connection->server->config.tls_certificate) {
         (void)send(connection->socket, text, strlen(text), MSG_NOSIGNAL | MSG_DONTWAIT);
@@ -98,27 +82,27 @@ static void send_directly(const struct connection *connection, const char *text)
 }
 
 static void refuse_slow_upload(struct connection *connection) {
-    struct error *error = &connection->request.error;
-    if (!error->code) {
-        error_set(error, ERROR_SLOW_CLIENT,
-                  "The body took more than %g s to arrive. Send it faster, or raise "
-                  "--transfer-timeout.",
-                  clock_seconds(connection->server->config.transfer_timeout));
+    struct problem *problem = &connection->request.problem;
+    if (!problem->code) {
+        problem_set(problem, PROBLEM_SLOW_CLIENT,
+                    "The body took more than %g s to arrive. Send it faster, or raise "
+                    "--transfer-timeout.",
+                    clock_seconds(connection->server->config.transfer_timeout));
     }
-    connection->request.status = error_status(error->code);
-    char *problem = problem_print(error);
+    connection->request.status = problem->status;
+    char *text = problem_print(problem);
     char *reply;
-    if (problem && asprintf(&reply,
-                            "HTTP/1.1 %d %s\r\nConnection: close\r\nX-Request-Id: %s\r\n"
-                            "Content-Type: " PROBLEM_CONTENT_TYPE "\r\n"
-                            "Content-Length: %zu\r\n\r\n%s",
-                            connection->request.status,
-                            mhd.get_reason_phrase_for((unsigned)connection->request.status),
-                            connection->request.id, strlen(problem), problem) > 0) {
+    if (text && asprintf(&reply,
+                         "HTTP/1.1 %d %s\r\nConnection: close\r\nX-Request-Id: %s\r\n"
+                         "Content-Type: " PROBLEM_CONTENT_TYPE "\r\n"
+                         "Content-Length: %zu\r\n\r\n%s",
+                         connection->request.status,
+                         MHD_get_reason_phrase_for((unsigned)connection->request.status),
+                         connection->request.id, strlen(text), text) > 0) {
         send_directly(connection, reply);
         free(reply);
     }
-    free(problem);
+    free(text);
 }
 
 static int hangup_events(const struct connection *connection) {
@@ -154,12 +138,20 @@ static void check_suspended(struct connection *connection, uint64_t now) {
     }
 }
 
+/* Each further gigabyte of a body or a reply earns the whole timeout again. */
+static bool is_overdue(const struct connection *connection, uint64_t now) {
+    uint64_t timeout = connection->server->config.transfer_timeout;
+    uint64_t bytes = connection->phase == PHASE_RECEIVING ? connection->request.bytes_received
+                     : connection->phase == PHASE_SENDING ? connection->request.bytes_sent
+                                                          : 0;
+    return now > connection->deadline &&
+           now - connection->deadline > clock_allowance(timeout, bytes) - timeout;
+}
+
 void connection_check(struct connection *connection, uint64_t now) {
-    /* A slow upload gains nothing by batches, and unread bytes would turn a 408 into a reset. */
-    connection_expect(connection, 0);
     if (connection->phase == PHASE_SUSPENDED) {
         check_suspended(connection, now);
-    } else if (now > connection->deadline) {
+    } else if (is_overdue(connection, now)) {
         if (connection->phase == PHASE_RECEIVING) {
             refuse_slow_upload(connection);
         }

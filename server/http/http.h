@@ -20,12 +20,13 @@ struct http_request {
     char path[128];
     const char *peer;
     bool has_body;
+    bool announces_archive;      /* set in `admit`: its length may then be up to `max_archive` */
     struct workspace *workspace; /* holds the body; a POST always has one in `handle` */
-    struct error error;          /* why it was refused */
+    struct problem problem;      /* why it was refused */
     const char *allowed_methods; /* for a 405 */
     int status;
-    size_t bytes_received;
-    size_t bytes_sent;
+    uint64_t bytes_received;
+    uint64_t bytes_sent;
     uint64_t started;
     void *state; /* the handler's */
 };
@@ -52,6 +53,7 @@ struct http_config {
     const char *tls_certificate; /* PEM text, or NULL */
     const char *tls_key;
     size_t max_body;
+    uint64_t max_archive; /* in its place, for a body that is a ZIP file */
     size_t max_connections;
     uint64_t idle_timeout;     /* until the next request's headers are complete */
     uint64_t transfer_timeout; /* for a body, and again for a reply */
@@ -61,7 +63,7 @@ struct http_config {
 
 /* Returns NULL on an error. The process must ignore SIGPIPE. */
 struct http_server *http_start(uv_loop_t *loop, const struct http_config *config,
-                               struct error *error);
+                               struct problem *problem);
 
 /* From now on each reply closes its connection, which moves clients to other replicas. */
 void http_end_keep_alive(struct http_server *server);
@@ -77,6 +79,9 @@ size_t http_connection_count(const struct http_server *server);
 /* NULL if the request has no such header. */
 const char *http_header(const struct http_request *request, const char *name);
 
+/* The weight ("q") with which a header lists `item`: 1 if it gives none, -1 if it is not listed. */
+double http_weight(const struct http_request *request, const char *header, const char *item);
+
 /* Calls `visit` for each query parameter until it returns false, and returns whether none did. */
 bool http_each_parameter(const struct http_request *request,
                          bool (*visit)(void *data, struct span name, struct span value),
@@ -85,9 +90,13 @@ bool http_each_parameter(const struct http_request *request,
 /* Lets `handle` return without a reply. At the time `alarm` the handler is interrupted. */
 void http_suspend(struct http_request *request, uint64_t alarm);
 
-/* Replies with 200. The pieces must last until `finish`. */
-void http_reply(struct http_request *request, const char *content_type, const struct span *pieces,
-                size_t count);
+/* Replies with 200. The bytes must last until `finish`. */
+void http_reply(struct http_request *request, const char *content_type, struct span bytes);
+
+/* The same for bytes that are asked for in order, as the client takes them. */
+typedef bool http_source(void *data, uint64_t offset, char *room, size_t size);
+void http_reply_stream(struct http_request *request, const char *content_type, uint64_t size,
+                       http_source *read, void *data);
 
 /* Replies with 200 and a string from malloc, which it frees. NULL stands for lack of memory. */
 void http_reply_text(struct http_request *request, const char *content_type, char *text);

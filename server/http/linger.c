@@ -1,18 +1,16 @@
-/* Closing a socket with unread bytes resets it, so a client that is still uploading would see a
- * broken pipe instead of our refusal. We keep such a socket, and drop what arrives on it, until the
- * client closes it or its time is up. */
+#include "server/http/linger.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "server/clock.h"
-#include "server/http/connection.h"
 
 #define LONGEST_SILENCE (2 * SECOND)
 
 struct lingering {
-    struct http_server *server;
+    struct linger_pool *pool;
     int socket;
     uint64_t deadline;
     uv_poll_t readable;
@@ -22,7 +20,7 @@ struct lingering {
 static void on_closed(uv_handle_t *silence) {
     struct lingering *linger = silence->data;
     close(linger->socket);
-    linger->server->lingering_count--;
+    linger->pool->places_left++;
     free(linger);
 }
 
@@ -49,22 +47,21 @@ static void on_readable(uv_poll_t *readable, int status, int kinds) {
     }
 }
 
-void linger_start(struct http_server *server, int socket) {
-    bool has_room = server->lingering_count < server->config.max_connections;
-    struct lingering *linger = has_room ? calloc(1, sizeof *linger) : NULL;
+void linger_start(struct linger_pool *pool, int socket) {
+    struct lingering *linger = pool->places_left ? calloc(1, sizeof *linger) : NULL;
     if (!linger) {
         return;
     }
     linger->socket = fcntl(socket, F_DUPFD_CLOEXEC, 0);
-    if (linger->socket < 0 || uv_poll_init(server->sweep.loop, &linger->readable, linger->socket)) {
+    if (linger->socket < 0 || uv_poll_init(pool->loop, &linger->readable, linger->socket)) {
         close(linger->socket);
         free(linger);
         return;
     }
-    server->lingering_count++;
-    linger->server = server;
-    linger->deadline = context_clock() + server->config.transfer_timeout;
-    uv_timer_init(server->sweep.loop, &linger->silence);
+    pool->places_left--;
+    linger->pool = pool;
+    linger->deadline = context_clock() + pool->timeout;
+    uv_timer_init(pool->loop, &linger->silence);
     linger->readable.data = linger->silence.data = linger;
     uv_poll_start(&linger->readable, UV_READABLE, on_readable);
     uv_timer_start(&linger->silence, end, LONGEST_SILENCE / MILLISECOND, 0);

@@ -1,18 +1,15 @@
-/* Replies. One is first put together on its connection, and queued when libmicrohttpd next asks. */
+#include "server/http/reply.h"
+
 #include <stdlib.h>
 
-#include "server/http/connection.h"
-#include "server/problem.h"
-
-/* Pieces are gathered into a block that stays in the cache. That is nearly as fast as
- * MHD_create_response_from_iovec, which in 0.9.75 stalls on more than IOV_MAX pieces. The block is
- * just under two segments of the loopback device; just over, each send would add a tiny third. */
+/* A reply is gathered into a block that stays in the cache. The block is just under two segments of
+ * the loopback device; just over, each send would add a tiny third. */
 enum {
     GATHER_BYTES = 127 * 1024
 };
 
 static void set_reply(struct http_request *request, int status, const char *content_type,
-                      struct MHD_Response *reply, size_t size) {
+                      struct MHD_Response *reply, uint64_t size) {
     struct connection *connection = connection_of(request);
     connection->reply = reply;
     request->status = status;
@@ -21,8 +18,8 @@ static void set_reply(struct http_request *request, int status, const char *cont
     http_add_header(request, "X-Content-Type-Options", "nosniff");
     http_add_header(request, "X-Request-Id", request->id);
     if (connection->phase == PHASE_SUSPENDED) {
-        mhd.resume_connection(connection->handle);
-        http_run_soon(connection->server);
+        MHD_resume_connection(connection->handle);
+        pump_run_soon(&connection->server->pump);
     }
     connection_enter(connection, PHASE_SENDING);
 }
@@ -30,53 +27,38 @@ static void set_reply(struct http_request *request, int status, const char *cont
 void http_add_header(struct http_request *request, const char *name, const char *value) {
     struct MHD_Response *reply = connection_of(request)->reply;
     if (reply) {
-        mhd.add_response_header(reply, name, value);
+        MHD_add_response_header(reply, name, value);
     }
 }
 
 static ssize_t gather(void *data, uint64_t position, char *buffer, size_t room) {
-    (void)position;
-    struct reply_cursor *cursor = data;
-    size_t wanted = room < cursor->bytes_left ? room : cursor->bytes_left;
-    for (size_t filled = 0; filled < wanted;) {
-        size_t rest = cursor->piece->size - cursor->offset;
-        size_t size = rest < wanted - filled ? rest : wanted - filled;
-        memcpy(buffer + filled, cursor->piece->data + cursor->offset, size);
-        filled += size;
-        cursor->offset += size;
-        if (size == rest) {
-            cursor->piece++;
-            cursor->offset = 0;
-        }
-    }
-    cursor->bytes_left -= wanted;
-    return (ssize_t)wanted;
+    const struct reply_stream *stream = data;
+    size_t size = room < stream->size - position ? room : (size_t)(stream->size - position);
+    return stream->read(stream->data, position, buffer, size) ? (ssize_t)size
+                                                              : MHD_CONTENT_READER_END_WITH_ERROR;
 }
 
-void http_reply(struct http_request *request, const char *content_type, const struct span *pieces,
-                size_t count) {
-    size_t size = 0;
-    for (size_t i = 0; i < count; i++) {
-        size += pieces[i].size;
-    }
-    struct MHD_Response *reply;
-    if (count <= 1) {
-        void *data = count ? (void *)pieces[0].data : NULL;
-        reply = mhd.create_response_from_buffer(size, data, MHD_RESPMEM_PERSISTENT);
-    } else {
-        struct reply_cursor *cursor = &connection_of(request)->cursor;
-        *cursor = (struct reply_cursor){.piece = pieces, .bytes_left = size};
-        size_t block = size < GATHER_BYTES ? size : GATHER_BYTES;
-        reply = mhd.create_response_from_callback(size, block, gather, cursor, NULL);
-    }
-    set_reply(request, MHD_HTTP_OK, content_type, reply, size);
+void http_reply_stream(struct http_request *request, const char *content_type, uint64_t size,
+                       http_source *read, void *data) {
+    struct reply_stream *stream = &connection_of(request)->stream;
+    *stream = (struct reply_stream){read, data, size};
+    size_t block = size < GATHER_BYTES ? (size_t)size + 1 : GATHER_BYTES;
+    set_reply(request, MHD_HTTP_OK, content_type,
+              MHD_create_response_from_callback(size, block, gather, stream, NULL), size);
+}
+
+void http_reply(struct http_request *request, const char *content_type, struct span bytes) {
+    set_reply(
+        request, MHD_HTTP_OK, content_type,
+        MHD_create_response_from_buffer(bytes.size, (void *)bytes.data, MHD_RESPMEM_PERSISTENT),
+        bytes.size);
 }
 
 static void reply_with_text(struct http_request *request, int status, const char *content_type,
                             char *text) {
     size_t size = text ? strlen(text) : 0;
     struct MHD_Response *reply =
-        text ? mhd.create_response_from_buffer_with_free_callback(size, text, free) : NULL;
+        text ? MHD_create_response_from_buffer_with_free_callback(size, text, free) : NULL;
     if (!reply) {
         free(text);
     }
@@ -88,8 +70,8 @@ void http_reply_text(struct http_request *request, const char *content_type, cha
 }
 
 void http_refuse(struct http_request *request) {
-    int status = error_status(request->error.code);
-    reply_with_text(request, status, PROBLEM_CONTENT_TYPE, problem_print(&request->error));
+    int status = request->problem.status;
+    reply_with_text(request, status, PROBLEM_CONTENT_TYPE, problem_print(&request->problem));
     if (status == MHD_HTTP_TOO_MANY_REQUESTS || status == MHD_HTTP_SERVICE_UNAVAILABLE) {
         http_add_header(request, MHD_HTTP_HEADER_RETRY_AFTER, "1");
     } else if (status == MHD_HTTP_UNAUTHORIZED) {
@@ -107,9 +89,9 @@ enum MHD_Result reply_send(struct connection *connection) {
     if (!connection->server->keep_alive || connection->surplus) {
         http_add_header(&connection->request, MHD_HTTP_HEADER_CONNECTION, "close");
     }
-    enum MHD_Result queued = mhd.queue_response(
+    enum MHD_Result queued = MHD_queue_response(
         connection->handle, (unsigned)connection->request.status, connection->reply);
-    mhd.destroy_response(connection->reply);
+    MHD_destroy_response(connection->reply);
     connection->reply = NULL;
     return queued;
 }

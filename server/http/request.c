@@ -1,41 +1,12 @@
-/* A request from its headers to its end. libmicrohttpd calls `request_advance` for the headers,
- * for each part of the body, and then until it has a reply, except while it is suspended. */
+#include "server/http/request.h"
+
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <strings.h>
 
-#include "server/http/connection.h"
-
-const char *http_header(const struct http_request *request, const char *name) {
-    return mhd.lookup_connection_value(connection_of(request)->handle, MHD_HEADER_KIND, name);
-}
-
-struct parameter_walk {
-    bool (*visit)(void *data, struct span name, struct span value);
-    void *data;
-    bool complete;
-};
-
-static enum MHD_Result visit_parameter(void *data, enum MHD_ValueKind kind, const char *name,
-                                       size_t name_size, const char *value, size_t value_size) {
-    (void)kind;
-    struct parameter_walk *walk = data;
-    if (name_size || value_size) {
-        walk->complete = walk->visit(walk->data, (struct span){name, name_size},
-                                     (struct span){value ? value : "", value_size});
-    }
-    return walk->complete ? MHD_YES : MHD_NO;
-}
-
-bool http_each_parameter(const struct http_request *request,
-                         bool (*visit)(void *data, struct span name, struct span value),
-                         void *data) {
-    struct parameter_walk walk = {visit, data, true};
-    mhd.get_connection_values_n(connection_of(request)->handle, MHD_GET_ARGUMENT_KIND,
-                                visit_parameter, &walk);
-    return walk.complete;
-}
+#include "server/clock.h"
+#include "server/http/headers.h"
+#include "server/http/reply.h"
 
 static void name_request(struct http_server *server, struct http_request *request) {
     static const char plain[] =
@@ -49,49 +20,29 @@ static void name_request(struct http_server *server, struct http_request *reques
     }
 }
 
-/* What the headers say of the body's length. */
-struct framing {
-    const char *length;
-    bool chunked;
-    bool ambiguous;
-};
-
-static enum MHD_Result note_framing(void *data, enum MHD_ValueKind kind, const char *name,
-                                    const char *value) {
-    (void)kind;
-    struct framing *framing = data;
-    if (strcasecmp(name, MHD_HTTP_HEADER_CONTENT_LENGTH) == 0) {
-        framing->ambiguous |= framing->chunked;
-        framing->ambiguous |= framing->length && strcmp(framing->length, value) != 0;
-        framing->length = value;
-    } else if (strcasecmp(name, MHD_HTTP_HEADER_TRANSFER_ENCODING) == 0) {
-        framing->ambiguous |= framing->chunked || framing->length;
-        framing->ambiguous |= strcasecmp(value, "chunked") != 0;
-        framing->chunked = true;
+static bool check_size(struct connection *connection, uint64_t size, bool is_archive) {
+    const struct http_config *config = &connection->server->config;
+    if (is_archive) {
+        return size <= config->max_archive ||
+               problem_set(&connection->request.problem, PROBLEM_BODY_LIMIT,
+                           "The archive is over the limit of %" PRIu64 " bytes. Use `dealias "
+                           "compile`, or raise --max-archive.",
+                           config->max_archive);
     }
-    return MHD_YES;
-}
-
-static bool check_size(struct connection *connection, size_t size) {
-    size_t limit = connection->server->config.max_body;
-    return size <= limit ||
-           error_set(&connection->request.error, ERROR_BODY_LIMIT,
-                     "The body is over the limit of %zu bytes. Send the graph without its weights "
-                     "(models/model.json), use `dealias compile`, or raise --max-body.",
-                     limit);
+    return size <= config->max_body ||
+           problem_set(&connection->request.problem, PROBLEM_BODY_LIMIT,
+                       "The body is over the limit of %zu bytes. Send an archive uncompressed and "
+                       "as 'Content-Type: application/zip', use `dealias compile`, or raise "
+                       "--max-body.",
+                       config->max_body);
 }
 
 static bool admit(struct connection *connection) {
     struct http_request *request = &connection->request;
     const struct http_config *config = &connection->server->config;
-    struct framing framing = {0};
-    mhd.get_connection_values(connection->handle, MHD_HEADER_KIND, note_framing, &framing);
-    size_t length = framing.length ? strtoull(framing.length, NULL, 10) : 0;
-    request->has_body = length > 0 || framing.chunked || framing.ambiguous;
-    /* libmicrohttpd would pick one reading, and a proxy in front of us perhaps the other. */
-    if (framing.ambiguous) {
-        return error_set(&request->error, ERROR_INVALID_REQUEST,
-                         "Send one Content-Length or 'Transfer-Encoding: chunked', and not both.");
+    uint64_t length;
+    if (!headers_read_framing(request, &length)) {
+        return false;
     }
     if (config->handler.admit && !config->handler.admit(config->handler.state, request)) {
         return false;
@@ -100,16 +51,24 @@ static bool admit(struct connection *connection) {
         return true;
     }
     if (connection->surplus) {
-        return error_set(&request->error, ERROR_CONNECTION_LIMIT,
-                         "The server has its %zu connections. Try again, or raise "
-                         "--max-connections.",
-                         config->max_connections);
+        return problem_set(&request->problem, PROBLEM_CONNECTION_LIMIT,
+                           "The server has its %zu connections. Try again, or raise "
+                           "--max-connections.",
+                           config->max_connections);
     }
-    if (check_size(connection, length)) {
-        request->workspace = workspace_take(config->workspaces, length, &request->error);
-        connection_expect(connection, request->workspace ? length : 0);
+    if (check_size(connection, length, request->announces_archive)) {
+        size_t in_memory = request->announces_archive ? 0 : length;
+        request->workspace = workspace_take(config->workspaces, in_memory, &request->problem);
     }
     return request->workspace != NULL;
+}
+
+/* A target may be a whole URL, as clients of a proxy send it (RFC 9112, 3.2.2). */
+static const char *path_of(const char *target) {
+    bool absolute = strncasecmp(target, "http://", strlen("http://")) == 0 ||
+                    strncasecmp(target, "https://", strlen("https://")) == 0;
+    const char *path = absolute ? strchr(strchr(target, '/') + 2, '/') : target;
+    return path ? path : "/";
 }
 
 static enum MHD_Result begin(struct connection *connection, const char *path, const char *method,
@@ -117,7 +76,7 @@ static enum MHD_Result begin(struct connection *connection, const char *path, co
     struct http_request *request = &connection->request;
     *request = (struct http_request){.peer = connection->peer, .started = context_clock()};
     (void)snprintf(request->method, sizeof request->method, "%s", method);
-    (void)snprintf(request->path, sizeof request->path, "%s", path);
+    (void)snprintf(request->path, sizeof request->path, "%s", path_of(path));
     name_request(connection->server, request);
     connection->may_probe = strcmp(version, MHD_HTTP_VERSION_1_1) == 0;
     connection_enter(connection, PHASE_RECEIVING);
@@ -141,10 +100,10 @@ static void release_workspace(struct http_request *request) {
 static void receive(struct connection *connection, struct span bytes) {
     struct http_request *request = &connection->request;
     request->bytes_received += bytes.size;
-    connection_expect(connection,
-                      connection->expected > bytes.size ? connection->expected - bytes.size : 0);
-    if (request->workspace && !(check_size(connection, request->bytes_received) &&
-                                workspace_append(request->workspace, bytes, &request->error))) {
+    struct workspace *workspace = request->workspace;
+    if (workspace && !(check_size(connection, request->bytes_received,
+                                  workspace_has_archive(workspace, bytes)) &&
+                       workspace_append(workspace, bytes, &request->problem))) {
         release_workspace(request);
     }
 }
@@ -156,7 +115,7 @@ enum MHD_Result request_advance(void *data, struct MHD_Connection *handle, const
     struct connection *connection = *state;
     if (!connection) {
         *state =
-            mhd.get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+            MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
         return *state ? begin(*state, path, method, version) : MHD_NO;
     }
     if (*upload_size) {
@@ -171,7 +130,7 @@ enum MHD_Result request_advance(void *data, struct MHD_Connection *handle, const
         return MHD_YES;
     }
     if (connection->phase == PHASE_RECEIVED) {
-        if (connection->request.error.code) {
+        if (connection->request.problem.code) {
             http_refuse(&connection->request);
         } else {
             handler->handle(handler->state, &connection->request);
@@ -184,7 +143,7 @@ void http_suspend(struct http_request *request, uint64_t alarm) {
     struct connection *connection = connection_of(request);
     connection->phase = PHASE_SUSPENDED;
     connection->deadline = alarm;
-    mhd.suspend_connection(connection->handle);
+    MHD_suspend_connection(connection->handle);
 }
 
 void request_finish(void *data, struct MHD_Connection *handle, void **state,
@@ -197,18 +156,19 @@ void request_finish(void *data, struct MHD_Connection *handle, void **state,
     }
     *state = NULL;
     struct http_request *request = &connection->request;
-    if (outcome != MHD_REQUEST_TERMINATED_COMPLETED_OK && !request->error.code) {
-        error_set(&request->error, ERROR_CLIENT_LEFT, "The connection ended before the answer.");
+    if (outcome != MHD_REQUEST_TERMINATED_COMPLETED_OK && !request->problem.code) {
+        problem_set(&request->problem, PROBLEM_CLIENT_LEFT,
+                    "The connection ended before the answer.");
         request->bytes_sent = 0;
     }
-    if (request->error.code) {
-        request->status = error_status(request->error.code);
+    if (request->problem.code) {
+        request->status = request->problem.status;
     }
     if (handler->finish) {
         handler->finish(handler->state, request);
     }
     if (connection->reply) {
-        mhd.destroy_response(connection->reply);
+        MHD_destroy_response(connection->reply);
         connection->reply = NULL;
     }
     release_workspace(request);

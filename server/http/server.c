@@ -1,10 +1,9 @@
-/* Drives libmicrohttpd from the libuv loop. Its own epoll thread stalls when exactly 128 or 256
- * connections are ready at once; external mode does not, and leaves us a single thread. */
+/* The server from its start to its end. */
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "server/clock.h"
-#include "server/http/connection.h"
+#include "server/http/request.h"
 
 enum {
     /* Half of it is the buffer for uploads, but all of it is zeroed for every request. */
@@ -16,43 +15,18 @@ enum {
 
 #define SPARE_LIFETIME (3 * SECOND)
 
-static void run(struct http_server *server) {
-    uv_idle_stop(&server->again);
-    mhd.run(server->daemon);
-    /* We set it no timeouts, so it has one only while it has work left. */
-    MHD_UNSIGNED_LONG_LONG timeout;
-    if (mhd.get_timeout(server->daemon, &timeout) == MHD_YES) {
-        http_run_soon(server);
-    }
-}
-
-static void on_events(uv_poll_t *events, int status, int kinds) {
-    (void)status;
-    (void)kinds;
-    run(events->data);
-}
-
-static void on_again(uv_idle_t *again) {
-    run(again->data);
-}
-
-void http_run_soon(struct http_server *server) {
-    uv_idle_start(&server->again, on_again);
-}
-
 static void on_sweep(uv_timer_t *sweep) {
     struct http_server *server = sweep->data;
     uint64_t now = context_clock();
-    struct connection *connection;
-    LIST_FOREACH(connection, &server->connections, link) {
+    for (struct connection *connection = server->connections; connection;
+         connection = connection->next) {
         connection_check(connection, now);
     }
     if (now > SPARE_LIFETIME) {
         workspace_pool_trim(server->config.workspaces, now - SPARE_LIFETIME);
     }
     if (server->stopping && server->connection_count == 0) {
-        uv_close((uv_handle_t *)&server->events, NULL);
-        uv_close((uv_handle_t *)&server->again, NULL);
+        pump_close(&server->pump);
         uv_close((uv_handle_t *)&server->sweep, NULL);
     }
 }
@@ -72,7 +46,7 @@ static struct MHD_Daemon *start_daemon(struct http_server *server) {
         tls[0].option = MHD_OPTION_END;
     }
     // clang-format off
-    return mhd.start_daemon(flags, 0, NULL, NULL, request_advance, server,
+    return MHD_start_daemon(flags, 0, NULL, NULL, request_advance, server,
         MHD_OPTION_LISTEN_SOCKET, config->listener,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)config->max_connections + SURPLUS_CONNECTIONS,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_POOL_BYTES,
@@ -85,31 +59,26 @@ static struct MHD_Daemon *start_daemon(struct http_server *server) {
 }
 
 struct http_server *http_start(uv_loop_t *loop, const struct http_config *config,
-                               struct error *error) {
-    if (!mhd_load(error)) {
-        return NULL;
-    }
+                               struct problem *problem) {
     struct http_server *server = calloc(1, sizeof *server);
     if (server) {
         server->config = *config;
-        server->daemon = start_daemon(server);
+        server->pump.daemon = start_daemon(server);
     }
-    if (!server || !server->daemon) {
+    if (!server || !server->pump.daemon) {
         free(server);
-        error_set(error, ERROR_IO, "Cannot start the HTTP server.%s",
-                  config->tls_certificate ? " Are the certificate and its key a PEM pair?" : "");
+        problem_set(problem, PROBLEM_IO, "Cannot start the HTTP server.%s",
+                    config->tls_certificate ? " Are the certificate and its key a PEM pair?" : "");
         return NULL;
     }
     server->keep_alive = true;
     (void)uv_random(NULL, NULL, &server->next_request_id, sizeof server->next_request_id, 0, NULL);
-    uv_poll_init(loop, &server->events,
-                 mhd.get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd);
-    uv_idle_init(loop, &server->again);
+    server->lingering =
+        (struct linger_pool){loop, config->transfer_timeout, config->max_connections};
+    pump_start(&server->pump, loop, server->pump.daemon);
     uv_timer_init(loop, &server->sweep);
-    server->events.data = server->again.data = server->sweep.data = server;
-    uv_poll_start(&server->events, UV_READABLE, on_events);
+    server->sweep.data = server;
     uv_timer_start(&server->sweep, on_sweep, SWEEP_MILLISECONDS, SWEEP_MILLISECONDS);
-    http_run_soon(server);
     return server;
 }
 
@@ -121,9 +90,9 @@ void http_stop(struct http_server *server) {
     server->keep_alive = false;
     server->stopping = true;
     /* Left open, the socket would let new clients connect and then hang. */
-    close(mhd.quiesce_daemon(server->daemon));
-    struct connection *connection;
-    LIST_FOREACH(connection, &server->connections, link) {
+    close(MHD_quiesce_daemon(server->pump.daemon));
+    for (struct connection *connection = server->connections; connection;
+         connection = connection->next) {
         if (connection->phase == PHASE_IDLE) {
             connection_enter(connection, PHASE_IDLE);
         }
@@ -131,7 +100,7 @@ void http_stop(struct http_server *server) {
 }
 
 void http_destroy(struct http_server *server) {
-    mhd.stop_daemon(server->daemon);
+    MHD_stop_daemon(server->pump.daemon);
     free(server);
 }
 

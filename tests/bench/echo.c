@@ -13,16 +13,18 @@ enum {
 static void echo(void *state, struct http_request *request) {
     (void)state;
     const struct workspace *workspace = request->workspace;
-    struct span body = workspace ? (struct span){workspace->body, workspace->body_size} : SPAN("");
-    http_reply(request, "application/json", &body, 1);
+    struct span body =
+        workspace ? (struct span){workspace->body.memory, workspace->body.size} : SPAN("");
+    http_reply(request, "application/json", body);
 }
 
-static bool serve(struct error *error) {
+static bool serve(struct problem *problem) {
     struct address address;
-    struct workspace_pool workspaces = {.request_limit = MAX_BYTES, .total_limit = MAX_BYTES};
+    struct workspace_pool workspaces = {.total_limit = MAX_BYTES};
     struct http_config config = {
-        .listener =
-            address_parse("127.0.0.1:0", &address, error) ? address_listen(&address, error) : -1,
+        .listener = address_parse("127.0.0.1:0", &address, problem)
+                        ? address_listen(&address, problem)
+                        : -1,
         .max_body = MAX_BYTES,
         .max_connections = 64,
         .idle_timeout = 60 * SECOND,
@@ -30,7 +32,7 @@ static bool serve(struct error *error) {
         .workspaces = &workspaces,
         .handler = {.handle = echo},
     };
-    if (config.listener < 0 || !http_start(uv_default_loop(), &config, error)) {
+    if (config.listener < 0 || !http_start(uv_default_loop(), &config, problem)) {
         return false;
     }
     char text[ADDRESS_TEXT_SIZE];
@@ -42,10 +44,10 @@ static bool serve(struct error *error) {
 }
 
 int main(void) {
-    struct error error = {0};
+    struct problem problem = {0};
     (void)signal(SIGPIPE, SIG_IGN);
-    if (!serve(&error)) {
-        (void)fprintf(stderr, "echo: %s\n", error.detail);
+    if (!serve(&problem)) {
+        (void)fprintf(stderr, "echo: %s\n", problem.detail);
         return 1;
     }
     return 0;

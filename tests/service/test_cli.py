@@ -25,14 +25,6 @@ class CommandLine(ServiceTest):
         self.assertEqual(result.returncode, status, result.stderr.decode())
         return result
 
-    def test_only_the_daemon_needs_libmicrohttpd(self):
-        self.write("libmicrohttpd.so.12", b"no library")
-        environment = {**ENVIRONMENT, "LD_LIBRARY_PATH": str(self.folder)}
-        self.compile(self.input, "-o", self.output, env=environment)
-        result = run("serve", "--listen", "127.0.0.1:0", env=environment)
-        self.assertEqual(result.returncode, 2)
-        self.assertIn(b"The daemon needs libmicrohttpd", result.stderr)
-
     def test_writes_what_the_daemon_answers(self):
         report = self.folder / "report.json"
         flags = ["--target", "vulkan", "--metadata=strip", "--skip", "cse", "--diagnostics", report]

@@ -35,7 +35,7 @@ class Limits(ServiceTest):
         self.assert_problem(self.serve("--max-body=1M").compile(archive), 413, "body_too_large")
 
     def test_archive_with_too_many_entries(self):
-        archive = pack({"m/directory": b"PK\1\2" * 200_001})
+        archive = pack({f"m/{i}".ljust(50_000): b"" for i in range(520)})
         self.assert_problem(self.serve().compile(archive), 413, "body_too_large", "entries")
 
     def test_nesting(self):

@@ -1,0 +1,56 @@
+/* The JSON that says what the compiler can do. */
+#include "passes/driver/library/job.h"
+#include "proto/base/json.h"
+
+struct description {
+    struct context *context;
+    struct rope text;
+};
+
+static void put(struct description *out, const char *text) {
+    rope_append(out->context, &out->text, span_of(text));
+}
+
+static void put_quoted(struct description *out, const char *before, const char *text) {
+    put(out, before);
+    json_quote(out->context, &out->text, span_of(text));
+}
+
+static void open_item(struct description *out, bool first, const char *name,
+                      const char *description) {
+    put_quoted(out, first ? "{\"name\":" : ",{\"name\":", name);
+    put_quoted(out, ",\"description\":", description);
+}
+
+static void put_passes(struct description *out, const struct target *target) {
+    put(out, ",\"passes\":[");
+    bool first = true;
+    for (size_t id = 0; id < PASS_COUNT; id++) {
+        const struct pass *pass = pipeline_passes[id];
+        if (pass_serves(pass, target)) {
+            open_item(out, first, pass->name, pass->description);
+            put(out, "}");
+            first = false;
+        }
+    }
+    put(out, "]");
+}
+
+static void describe_targets(dealias_job *job, const void *result) {
+    struct description out = {.context = &job->context};
+    put_quoted(&out, "{\"default\":", compile_options_default().target->name);
+    put(&out, ",\"targets\":[");
+    for (const struct target *const *target = pipeline_targets; *target; target++) {
+        open_item(&out, target == pipeline_targets, (*target)->name, (*target)->description);
+        put_passes(&out, *target);
+        put(&out, "}");
+    }
+    put(&out, "]}\n");
+    *(const char **)result = rope_flatten(out.context, &out.text).data;
+}
+
+const char *dealias_describe_targets(dealias_job *job) {
+    const char *text = NULL;
+    job_run(job, describe_targets, (void *)&text);
+    return text;
+}

@@ -1,0 +1,39 @@
+/* Where the stored tensors of one program lie, whether in an archive or in the caller's memory. */
+#ifndef DEALIAS_PROTO_ARCHIVE_CATALOG_H
+#define DEALIAS_PROTO_ARCHIVE_CATALOG_H
+
+#include "proto/base/table.h"
+#include "proto/ir/weights.h"
+
+typedef VECTOR(struct span) span_vector;
+
+struct stored_tensor {
+    struct span name;
+    const struct tensor_type *type; /* constant and countable; NULL if it is not known */
+    uint64_t storage;
+    uint64_t storage_size; /* in bytes */
+    const char *defect;    /* why its bytes cannot be read, to follow its name; or NULL */
+};
+
+/* Starts as all zeros. */
+struct catalog {
+    struct weights weights; /* `catalog_init` sets `find`, and the owner `read` */
+    struct context *context;
+    void *owner;
+    const char *absence; /* why a name may be missing, to follow that name */
+    VECTOR(struct stored_tensor) tensors;
+    struct table by_name;
+};
+
+/* The device of every stored tensor: once saved, its bytes lie in no other memory. */
+extern const struct device catalog_device;
+
+void catalog_init(struct context *context, struct catalog *catalog, const char *absence);
+
+/* Returns false if the name is taken. */
+bool catalog_add(struct catalog *catalog, struct stored_tensor tensor);
+
+/* The names of the tensors that may have a byte in common with another. */
+span_vector catalog_shared_state(const struct catalog *catalog);
+
+#endif
