@@ -2,12 +2,12 @@
  * integer, so reading it with `item` would be a needless trip to the host. The read goes, and its
  * users name the tensor. PyTorch cannot run that, which is why only `vulkan` does it. */
 #include "passes/lower/lower.h"
-#include "passes/lower/rename_symbols.h"
 #include "passes/rewrite/rewriter.h"
+#include "proto/ir/symbol_renames.h"
 
 struct reads {
     value_table pinned; /* scalars that leave the top graph, or enter a body or a region */
-    symbol_renames renames;
+    struct symbol_renames *renames;
     bool merged; /* several reads of one tensor */
 };
 
@@ -50,6 +50,11 @@ static value_id picked_from(const struct rewriter *rewriter, value_id value) {
     return picks ? node_operand(node, 0) : value;
 }
 
+static bool is_data_dependent_symbol(struct sym_table *syms, sym s) {
+    int64_t example;
+    return sym_name(syms, s).size && !sym_hint(syms, s, &example);
+}
+
 static bool keep(struct rewriter *rewriter, const struct node *read, const char *code,
                  const char *reason) {
     report_count(rewriter->run->report, "kept", 1);
@@ -89,7 +94,9 @@ static bool remove_read(struct rewriter *rewriter, struct node *read) {
     struct value *held = program_value(program, tensor);
     sym bound = program_value(program, scalar)->scalar;
     if (held->held_as_scalar && held->scalar != bound &&
-        !symbol_renames_add(program, &reads->renames, bound, held->scalar)) {
+        !(is_data_dependent_symbol(program->syms, bound) &&
+          is_data_dependent_symbol(program->syms, held->scalar) &&
+          symbol_renames_unify(reads->renames, bound, held->scalar))) {
         return keep(rewriter, read, "other_symbol",
                     "another read of its tensor is recorded differently");
     }
@@ -97,21 +104,22 @@ static bool remove_read(struct rewriter *rewriter, struct node *read) {
     if (!held->held_as_scalar) {
         held->held_as_scalar = true;
         held->scalar = bound;
-        held->text = SPAN("");
     }
     return rewriter_replace(rewriter, read, tensor, "removed",
                             "its users now take the tensor itself");
 }
 
 void remove_scalar_reads(struct pass_run *run) {
-    struct reads reads = {0};
+    struct reads reads = {.renames = symbol_renames_create(run->program)};
     value_table_clear(run->program, &reads.pinned);
     rewrite_program(
         run, (struct rewrite_rules){.begin = find_pinned, .visit = remove_read, .state = &reads});
     if (run->changed) {
         /* An `index_select` that only fed a read is dead now, and so is what made its index. */
         remove_unused(run, node_can_be_skipped);
-        program_rename_symbols(run->program, &reads.renames);
+        for (value_id id = 1; reads.merged && id < run->program->values.count; id++) {
+            symbol_renames_in_value(reads.renames, id);
+        }
         /* Expressions over what were two scalars may now be equal, or provably apart. */
         run->start_over = reads.merged;
     }

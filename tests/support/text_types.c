@@ -187,15 +187,9 @@ void text_type(struct text *text, struct value *value) {
     } else if (text_accept(text, "float")) {
         value->kind = VALUE_SYM_FLOAT;
         value->scalar = fresh_expression(text);
-        value->text =
-            context_format(text->context, "{\"as_expr\": {\"expr_str\": \"%s\", \"hint\": null}}",
-                           sym_text(text->program->syms, value->scalar).data);
     } else if (!text_accept(&ahead, "bool[") && text_accept(text, "bool")) {
         value->kind = VALUE_SYM_BOOL;
         value->scalar = fresh_expression(text);
-        value->text =
-            context_format(text->context, "{\"as_expr\": {\"expr_str\": \"%s\", \"hint\": null}}",
-                           sym_text(text->program->syms, value->scalar).data);
     } else if (text_accept(text, "object")) {
         value->kind = VALUE_CUSTOM_OBJECT;
         value->text = SPAN("{\"class_fqn\": \"Object\"}");
