@@ -152,7 +152,7 @@ static node_list outline(struct outliner *outliner, struct node *const *nodes, u
     return outlined;
 }
 
-void autocast_outline(struct pass_run *run, struct graph *graph) {
+static void outline_graph(struct pass_run *run, struct graph *graph) {
     struct outliner outliner = {.run = run, .last_use = run->uses, .seen_in = run->replacements};
     value_table_clear(run->program, &outliner.last_use);
     value_table_clear(run->program, &outliner.seen_in);
@@ -165,4 +165,17 @@ void autocast_outline(struct pass_run *run, struct graph *graph) {
         outliner.last_use.items[output->value] = UINT32_MAX;
     }
     graph->nodes = outline(&outliner, graph->nodes.items, 0, graph->nodes.count, NULL);
+}
+
+void autocast_outline(struct pass_run *run, struct graph *graph) {
+    bool tagged = false;
+    for (uint32_t i = 0; i < graph->nodes.count; i++) {
+        tagged |= graph->nodes.items[i]->autocast != NULL;
+        FOR_EACH_BODY (body, graph->nodes.items[i]) {
+            autocast_outline(run, body);
+        }
+    }
+    if (tagged) {
+        outline_graph(run, graph);
+    }
 }

@@ -5,7 +5,7 @@
 #include "passes/rewrite/pass.h"
 #include "proto/ir/autocast.h"
 
-/* Moves each run of tagged nodes of the graph into a region. Its subgraphs are left alone. */
+/* Moves each run of tagged nodes into a region, in the graph and in its subgraphs. */
 void autocast_outline(struct pass_run *run, struct graph *graph);
 
 #endif

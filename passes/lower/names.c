@@ -3,6 +3,7 @@
  * operator's with a number, which no keyword or builtin is. */
 #include "passes/lower/names.h"
 
+#include "passes/lower/python_names.h"
 #include "proto/ir/listing.h"
 
 struct namer {
@@ -115,14 +116,40 @@ static bool has_nested_results(const struct graph *graph) {
     return false;
 }
 
+static bool writes_back_user_input(const struct program *program) {
+    for (uint32_t i = 0; i < program->output_specs.count; i++) {
+        if (program->output_specs.items[i].kind == OUTPUT_USER_INPUT_MUTATION) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* `module()` renames an input that has a reserved name, and then looks for a written input under
+ * its old name: it finds none, or another input that it has given that name meanwhile. */
+static void claim_inputs(struct namer *namer, const struct graph *graph) {
+    const struct program *program = namer->program;
+    bool renames = graph == program->graph && writes_back_user_input(program);
+    for (uint32_t i = 0; i < graph->inputs.count; i++) {
+        FOR_EACH_LEAF (input, &graph->inputs.items[i], 1) {
+            struct span *name = &program_value(program, input->value)->name;
+            struct span stem = SPAN("input");
+            if (renames && program->input_specs.items[i].kind == INPUT_USER &&
+                python_name_is_reserved(*name)) {
+                stem = *name;
+                *name = SPAN("");
+            }
+            claim(namer, name, stem);
+        }
+    }
+}
+
 static void name_graph(struct program *program, struct graph *graph) {
     struct namer namer = {.program = program};
     size_t expected = (size_t)graph->nodes.count + graph->inputs.count + graph->nodes.count / 4;
     table_reserve(program->scratch, &namer.taken, expected);
     VECTOR_RESERVE(program->scratch, &namer.names, expected);
-    FOR_EACH_LEAF (input, graph->inputs.items, graph->inputs.count) {
-        claim(&namer, &program_value(program, input->value)->name, SPAN("input"));
-    }
+    claim_inputs(&namer, graph);
     namer.avoids_getitem = has_nested_results(graph);
     claim_nodes(&namer, graph);
     for (uint32_t i = 0; i < namer.nameless.count; i++) {
@@ -144,7 +171,9 @@ static void check_signatures(struct pass_run *run, const struct span *old_names)
     value_table *is_true = &run->uses;
     value_table_clear(program, is_true);
     FOR_EACH_LEAF (input, graph->inputs.items, graph->inputs.count) {
-        mark_if_true(program, is_true, input->value);
+        if (span_equal(program_value(program, input->value)->name, old_names[input->value])) {
+            mark_if_true(program, is_true, input->value);
+        }
     }
     for (uint32_t i = 0; i < graph->nodes.count; i++) {
         FOR_EACH_RESULT (result, graph->nodes.items[i]) {
@@ -180,6 +209,13 @@ void name_values(struct pass_run *run) {
         old_names[id] = program_value(program, id)->name;
     }
     name_graph(program, program->graph);
+    for (uint32_t i = 0; i < program->output_specs.count; i++) {
+        struct output_spec *spec = &program->output_specs.items[i];
+        if (spec->kind == OUTPUT_USER_INPUT_MUTATION) {
+            spec->target =
+                program_value(program, program->graph->inputs.items[spec->input].value)->name;
+        }
+    }
     if (has_signatures) {
         check_signatures(run, old_names);
     }

@@ -4,8 +4,8 @@
 
 #include "passes/rewrite/pass.h"
 
-/* Makes every name of a graph unique, keeping those of the request where it can, and drops the
- * signatures in `module_call_graph` whose names are no longer true. */
+/* Makes every name of a graph unique, keeping those of the input program where it can, and drops
+ * the signatures in `module_call_graph` whose names are no longer true. */
 void name_values(struct pass_run *run);
 
 /* A listing of a program whose passes are still running. New values get a name just for it. */

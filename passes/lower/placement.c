@@ -214,3 +214,27 @@ bool placement_meets(const struct program *program, const placement_table *place
         return true;
     }
 }
+
+/* Cutting dimensions into several works on any strides. */
+static bool only_splits(struct sym_table *syms, const struct tensor_type *from,
+                        const struct tensor_type *to) {
+    uint32_t next = 0;
+    for (uint32_t d = 0; d < from->rank; d++) {
+        sym taken = 1;
+        while (taken != from->sizes[d] && next < to->rank) {
+            taken = sym_mul(syms, taken, to->sizes[next++]);
+        }
+        if (taken != from->sizes[d]) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool placement_fits_view(const struct program *program, const placement_table *placements,
+                         const struct node *reshape) {
+    value_id operand = node_operand(reshape, 0);
+    return placement_meets(program, placements, operand, NEED_CONTIGUOUS) ||
+           (reshape->step &&
+            only_splits(program->syms, program_type(program, operand), reshape->step->type));
+}

@@ -35,4 +35,8 @@ void place_results(const struct builder *builder, placement_table *placements,
 bool placement_meets(const struct program *program, const placement_table *placements,
                      value_id value, enum layout_need need);
 
+/* Whether a reshape needs no copy, so that `view` can do it. */
+bool placement_fits_view(const struct program *program, const placement_table *placements,
+                         const struct node *reshape);
+
 #endif
