@@ -1,4 +1,4 @@
-/* The memory of one request: allocated by bumping a pointer, capped, and freed whole.
+/* The memory of one compilation: allocated by bumping a pointer, capped, and freed whole.
  *
  * Each arena comes with a second one, its scratch, which can be emptied on its own. The two share
  * one limit and one supply of blocks, so that what one stage drops, the next can keep. */

@@ -1,4 +1,5 @@
-/* What all work on one request shares: its arena, its deadline, and the one way out on an error.
+/* What all work on one compilation shares: its arena, its deadline, and the one way out on an
+ * error.
  *
  * `context_fail` does not return: it fills in the error and unwinds to `context_run`. That is safe
  * because code under `context_run` owns nothing but arena memory. Code that holds anything else

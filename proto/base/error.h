@@ -27,7 +27,7 @@ enum {
     ERROR_PLACE_SIZE = 256,
 };
 
-/* Owns its text, so it outlives the request's arena. A location that does not apply is empty. */
+/* Owns its text, so it outlives the arena. A location that does not apply is empty. */
 struct error {
     enum error_code code;
     char detail[ERROR_DETAIL_SIZE];

@@ -33,7 +33,7 @@ static inline struct json json_start(struct context *context, struct span text) 
 /* Only white space may be left. */
 void json_finish(struct json *json);
 
-/* Fails the request, pointing to the value that starts at or encloses `at`. */
+/* Fails the compilation, pointing to the value that starts at or encloses `at`. */
 _Noreturn void json_fail(const struct json *json, const char *at, enum error_code code,
                          const char *format, ...) __attribute__((format(printf, 4, 5)));
 

@@ -1,4 +1,4 @@
-/* Says where an error is. The scanner keeps no path, since that would slow down every good request;
+/* Says where an error is. The scanner keeps no path, since that would slow down every good input;
  * the pointer is found by walking the text again, which is sound up to the error. */
 #include "proto/base/json.h"
 

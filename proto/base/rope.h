@@ -1,5 +1,5 @@
-/* Text that is put together from pieces, so that long spans of the request need not be copied.
- * The pieces point into the arena and into the request; both must outlive the rope. */
+/* Text that is put together from pieces, so that long spans of the input need not be copied.
+ * The pieces point into the arena and into the input; both must outlive the rope. */
 #ifndef DEALIAS_PROTO_BASE_ROPE_H
 #define DEALIAS_PROTO_BASE_ROPE_H
 

@@ -1,4 +1,4 @@
-/* A run of bytes that someone else owns: the request, the arena or a string literal. */
+/* A run of bytes that someone else owns: the input, the arena or a string literal. */
 #ifndef DEALIAS_PROTO_BASE_SPAN_H
 #define DEALIAS_PROTO_BASE_SPAN_H
 

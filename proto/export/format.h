@@ -1,5 +1,5 @@
 /* What the reader and the writer both know of PyTorch's format (torch/_export/serde/schema.py): the
- * keys of its objects in PyTorch's order, and the parts of a request that pass through unread. */
+ * keys of its objects in PyTorch's order, and the parts of an input that pass through unread. */
 #ifndef DEALIAS_PROTO_EXPORT_FORMAT_H
 #define DEALIAS_PROTO_EXPORT_FORMAT_H
 
@@ -73,16 +73,14 @@ enum {
 extern const struct spec_format format_input_specs[INPUT_KIND_COUNT];
 extern const struct spec_format format_output_specs[OUTPUT_KIND_COUNT];
 
-/* A span is empty if the request had no such member. */
+/* A span is empty if the input had no such member. */
 struct program_text {
     struct span program[PROGRAM_FIELD_COUNT];
     struct span program_extra;
     struct span module[MODULE_FIELD_COUNT];
     struct span module_extra;
-    struct span input_specs;
-    struct span output_specs;
     struct span signature_extra;
-    bool nameless_nodes; /* the request is from a PyTorch whose nodes have no `name` */
+    bool nameless_nodes; /* the input is from a PyTorch whose nodes have no `name` */
 };
 
 #endif

@@ -79,7 +79,7 @@ enum naming {
     NAMING_MENTIONS, /* and it need not exist: the result is then NO_VALUE */
 };
 
-/* A copy of a name. In the request each lies on a cache line of its own, between long stack traces,
+/* A copy of a name. In the input each lies on a cache line of its own, between long stack traces,
  * and has left the cache by the time that a pass looks at it. */
 static inline struct span reader_keep(struct reader *reader, struct span name) {
     char *copy = rope_extend(reader->context, &reader->kept_names, name.size);
@@ -88,7 +88,7 @@ static inline struct span reader_keep(struct reader *reader, struct span name) {
 }
 
 /* Makes room in the current scope at once, which is cheaper than growing. */
-void reader_expect_values(struct reader *reader, size_t request_size);
+void reader_expect_values(struct reader *reader, size_t input_size);
 
 value_id reader_find(const struct reader *reader, struct span name);
 
@@ -124,7 +124,7 @@ struct argument *reader_pop_arguments(struct reader *reader, uint32_t base, uint
 const struct device *read_device(struct reader *reader);
 double read_float(struct reader *reader);
 int64_t read_enumerator(struct reader *reader);
-struct span read_table(struct reader *reader, enum value_kind table);
+void read_table(struct reader *reader, enum value_kind table);
 
 /* ---- read_graph.c ---- */
 

@@ -171,9 +171,8 @@ static struct node *read_node(struct reader *reader) {
 /* ---- Graphs ---- */
 
 /* The inputs or the outputs. */
-static struct span read_border(struct reader *reader, argument_list *border, enum naming naming) {
+static void read_border(struct reader *reader, argument_list *border, enum naming naming) {
     struct json *json = &reader->json;
-    const char *start = json_here(json);
     for (bool more = json_first_item(json); more; more = json_next_item(json)) {
         const char *at = json_here(json);
         struct argument argument = read_argument(reader, naming);
@@ -182,17 +181,16 @@ static struct span read_border(struct reader *reader, argument_list *border, enu
         }
         VECTOR_PUSH(reader->context, border, argument);
     }
-    return json_since(json, start);
 }
 
 static void read_graph_member(struct reader *reader, struct graph *graph, enum graph_field field) {
     struct json *json = &reader->json;
     switch (field) {
     case GRAPH_INPUTS:
-        graph->inputs_text = read_border(reader, &graph->inputs, NAMING_DEFINES);
+        read_border(reader, &graph->inputs, NAMING_DEFINES);
         break;
     case GRAPH_OUTPUTS:
-        graph->outputs_text = read_border(reader, &graph->outputs, NAMING_USES);
+        read_border(reader, &graph->outputs, NAMING_USES);
         break;
     case GRAPH_NODES:
         for (bool more = json_first_item(json); more; more = json_next_item(json)) {
@@ -206,7 +204,7 @@ static void read_graph_member(struct reader *reader, struct graph *graph, enum g
     default:
         for (uint32_t kind = 0; kind < VALUE_TABLE_COUNT; kind++) {
             if (format_tables[kind] == field) {
-                graph->tables[kind] = read_table(reader, kind);
+                read_table(reader, kind);
             }
         }
     }
@@ -215,14 +213,15 @@ static void read_graph_member(struct reader *reader, struct graph *graph, enum g
 void read_graph(struct reader *reader, struct graph *graph) {
     struct json_record record;
     JSON_OPEN_RECORD(&reader->json, &record, format_graph_fields);
+    const char *outputs = record.start;
     while (json_next_field(&reader->json, &record)) {
+        outputs = record.field == GRAPH_OUTPUTS ? json_here(&reader->json) : outputs;
         read_graph_member(reader, graph, record.field);
     }
     graph->extra = record.extra;
     reader_check_scope(reader);
     if (graph->single_tensor_return && graph->outputs.count != 1) {
-        READER_FAIL(reader, graph->outputs_text.data,
-                    "The graph has is_single_tensor_return set, but %u outputs.",
+        READER_FAIL(reader, outputs, "The graph has is_single_tensor_return set, but %u outputs.",
                     graph->outputs.count);
     }
 }

@@ -18,10 +18,10 @@ enum {
     BYTES_FOR_A_VALUE = 128,
 };
 
-void reader_expect_values(struct reader *reader, size_t request_size) {
-    VECTOR_RESERVE(reader->context, &reader->program->values, request_size / BYTES_FOR_A_VALUE);
-    SIDE_ARRAY_COVER(reader->program->scratch, &reader->notes, request_size / BYTES_FOR_A_NAME);
-    table_reserve(reader->program->scratch, &reader->scope->names, request_size / BYTES_FOR_A_NAME);
+void reader_expect_values(struct reader *reader, size_t input_size) {
+    VECTOR_RESERVE(reader->context, &reader->program->values, input_size / BYTES_FOR_A_VALUE);
+    SIDE_ARRAY_COVER(reader->program->scratch, &reader->notes, input_size / BYTES_FOR_A_NAME);
+    table_reserve(reader->program->scratch, &reader->scope->names, input_size / BYTES_FOR_A_NAME);
 }
 
 static value_id find_hashed(const struct reader *reader, struct span name, uint64_t hash) {

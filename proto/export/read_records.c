@@ -189,6 +189,7 @@ static const struct tensor_type *read_new_type(struct reader *reader) {
         }
     }
     type->recorded = true;
+    type->extra = record.extra;
     type->sizes = COPY_ARRAY(reader->context, sym, sizes, type->rank);
     type->strides = COPY_ARRAY(reader->context, sym, strides, type->rank);
     if (type->layout == LAYOUT_STRIDED && stride_count != type->rank) {
@@ -281,7 +282,7 @@ static void read_record(struct reader *reader, enum value_kind table, struct val
     }
 }
 
-struct span read_table(struct reader *reader, enum value_kind table) {
+void read_table(struct reader *reader, enum value_kind table) {
     struct json *json = &reader->json;
     struct json_object object = json_open_object(json);
     while (json_next_key(json, &object)) {
@@ -289,5 +290,4 @@ struct span read_table(struct reader *reader, enum value_kind table) {
         struct value *value = reader_record(reader, &object, table);
         read_record(reader, table, value ? value : &unused);
     }
-    return json_since(json, object.start);
 }

@@ -59,16 +59,15 @@ static void check_spec(struct reader *reader, const struct spec *spec, const arg
     }
 }
 
-static struct span finish_specs(struct reader *reader, const char *start, uint32_t count,
-                                const argument_list *border, const char *side) {
+static void finish_specs(struct reader *reader, const char *start, uint32_t count,
+                         const argument_list *border, const char *side) {
     if (count != border->count) {
         READER_FAIL(reader, start, "The signature has %u %ss, but the graph has %u.", count, side,
                     border->count);
     }
-    return json_since(&reader->json, start);
 }
 
-static struct span read_input_specs(struct reader *reader) {
+static void read_input_specs(struct reader *reader) {
     struct json *json = &reader->json;
     struct program *program = reader->program;
     const argument_list *inputs = &program->graph->inputs;
@@ -87,7 +86,7 @@ static struct span read_input_specs(struct reader *reader) {
             .kind = spec.kind, .target = spec.target, .text = json_since(json, spec.at)};
         VECTOR_PUSH(reader->context, &program->input_specs, input);
     }
-    return finish_specs(reader, start, program->input_specs.count, inputs, "input");
+    finish_specs(reader, start, program->input_specs.count, inputs, "input");
 }
 
 /* The inputs by target, indexed only if the signature declares a mutation. */
@@ -132,7 +131,7 @@ static uint32_t find_mutated_input(struct reader *reader, struct mutable_inputs 
                 SPAN_ARGS(spec->target), SPAN_ARGS(format_input_specs[kind].key));
 }
 
-static struct span read_output_specs(struct reader *reader) {
+static void read_output_specs(struct reader *reader) {
     struct json *json = &reader->json;
     struct program *program = reader->program;
     const argument_list *outputs = &program->graph->outputs;
@@ -147,7 +146,7 @@ static struct span read_output_specs(struct reader *reader) {
         }
         VECTOR_PUSH(reader->context, &program->output_specs, output);
     }
-    return finish_specs(reader, start, program->output_specs.count, outputs, "output");
+    finish_specs(reader, start, program->output_specs.count, outputs, "output");
 }
 
 void read_signature(struct reader *reader) {
@@ -159,9 +158,9 @@ void read_signature(struct reader *reader) {
     JSON_OPEN_RECORD(&reader->json, &record, fields);
     while (json_next_field(&reader->json, &record)) {
         if (record.field == 0) {
-            reader->text->input_specs = read_input_specs(reader);
+            read_input_specs(reader);
         } else {
-            reader->text->output_specs = read_output_specs(reader);
+            read_output_specs(reader);
         }
     }
     reader->text->signature_extra = record.extra;

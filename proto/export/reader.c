@@ -1,4 +1,4 @@
-/* The envelope, and the choice of the most helpful error. The program itself is read in format/. */
+/* The envelope, and the choice of the most helpful error. */
 #include "proto/export/reader.h"
 
 #include "proto/export/read.h"

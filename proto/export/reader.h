@@ -1,7 +1,7 @@
-/* Reads a request: PyTorch's `models/model.json`, bare or in an envelope.
+/* Reads an input program: PyTorch's `models/model.json`, bare or in an envelope.
  *
  * The result points into `body`, which must outlive it. What is read is consistent: every value is
- * defined once, before its uses, and has a record of its kind; the signature matches the graph;
+ * defined once, before its uses, and is in the table of its kind; the signature matches the graph;
  * constant sizes are not negative, and a tensor's bytes can be counted in 63 bits. Whether
  * arguments fit their operators is for the passes to check. */
 #ifndef DEALIAS_PROTO_EXPORT_READER_H

@@ -1,5 +1,5 @@
 /* What the parts of the writer share. They keep to the key order and the spacing of PyTorch, so
- * that a thing has the same bytes whether it is spliced or written anew. */
+ * that what no pass has changed has the bytes that it came with. */
 #ifndef DEALIAS_PROTO_EXPORT_WRITE_H
 #define DEALIAS_PROTO_EXPORT_WRITE_H
 
@@ -9,7 +9,7 @@ enum {
     REMEMBERED_TYPES = 128
 };
 
-/* The record that was written for a type that we made. */
+/* The JSON that was written for a type. */
 struct written_type {
     const struct tensor_type *type;
     struct span text;
@@ -23,11 +23,6 @@ struct writer {
     uint32_t tables_in_use; /* a bit for each enum value_kind that the program has */
     struct written_type types[REMEMBERED_TYPES]; /* by their hash */
 };
-
-/* False too for a graph that was never read. */
-static inline bool graph_is_as_read(const struct graph *graph) {
-    return !graph->rewritten && graph->inputs_text.size;
-}
 
 ALWAYS_INLINE void write_text(struct writer *writer, struct span text) {
     rope_append(writer->context, writer->out, text);

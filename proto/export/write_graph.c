@@ -49,7 +49,7 @@ static void write_named_arguments(struct writer *writer, const struct node *node
 }
 
 static void write_node_name(struct writer *writer, const struct node *node) {
-    /* The answer goes back to the PyTorch that wrote the request. */
+    /* The output goes back to the PyTorch that wrote the input. */
     if (writer->program->text && writer->program->text->nameless_nodes) {
         return;
     }
@@ -91,20 +91,11 @@ static void write_nodes(struct writer *writer, const node_list *nodes) {
     }
 }
 
-static void write_border(struct writer *writer, const struct graph *graph,
-                         const argument_list *border, struct span text) {
-    if (graph_is_as_read(graph)) {
-        write_spliced(writer, text);
-    } else {
-        write_arguments(writer, border->items, border->count);
-    }
-}
-
 void write_graph(struct writer *writer, const struct graph *graph) {
     WRITE(writer, "{\"inputs\": ");
-    write_border(writer, graph, &graph->inputs, graph->inputs_text);
+    write_arguments(writer, graph->inputs.items, graph->inputs.count);
     WRITE(writer, ", \"outputs\": ");
-    write_border(writer, graph, &graph->outputs, graph->outputs_text);
+    write_arguments(writer, graph->outputs.items, graph->outputs.count);
     WRITE(writer, ", \"nodes\": [");
     write_nodes(writer, &graph->nodes);
     WRITE(writer, "]");

@@ -1,4 +1,4 @@
-/* The tables of a graph. Those of a rewritten graph list the values in the order of definition. */
+/* The tables of a graph, which list its values in the order of definition. */
 #include "proto/export/write.h"
 
 static void write_sym(struct writer *writer, const struct value *value, sym s) {
@@ -52,14 +52,17 @@ static void write_new_type(struct writer *writer, const struct value *value) {
     write_sym(writer, value, type->offset);
     WRITE(writer, ", \"layout\": ");
     write_integer(writer, type->layout);
+    write_spliced(writer, type->recorded ? type->extra : SPAN(""));
     WRITE(writer, "}");
 }
 
-/* The passes make the same few types over and over. */
+/* A program has thousands of tensors, and only dozens of types. */
 static void write_type(struct writer *writer, const struct value *value) {
     const struct tensor_type *type = value->type;
     struct written_type *earlier = &writer->types[tensor_type_hash(type) % REMEMBERED_TYPES];
-    if (earlier->text.size && tensor_type_equal(earlier->type, type)) {
+    if (earlier->text.size &&
+        (earlier->type == type || (!type->extra.size && !earlier->type->extra.size &&
+                                   tensor_type_equal(earlier->type, type)))) {
         write_spliced(writer, earlier->text);
         return;
     }
@@ -118,15 +121,7 @@ static void write_entries(struct writer *writer, const struct argument *definiti
 }
 
 void write_table(struct writer *writer, const struct graph *graph, enum value_kind table) {
-    struct span key = format_graph_fields[format_tables[table]].spelling;
-    if (graph_is_as_read(graph)) {
-        if (graph->tables[table].size) {
-            write_text(writer, key);
-            write_spliced(writer, graph->tables[table]);
-        }
-        return;
-    }
-    write_text(writer, key);
+    write_text(writer, format_graph_fields[format_tables[table]].spelling);
     WRITE(writer, "{");
     if (writer->tables_in_use >> table & 1) {
         uint32_t written = 0;

@@ -1,4 +1,4 @@
-/* The outer objects of an export and its signature. The graph is written in format/. */
+/* The outer objects of an export and its signature. */
 #include "proto/export/writer.h"
 
 #include "proto/export/write.h"
@@ -69,24 +69,16 @@ static void write_output_specs(struct writer *writer) {
 
 static void write_signature(struct writer *writer, const struct program_text *text) {
     WRITE(writer, "{\"input_specs\": ");
-    if (graph_is_as_read(writer->program->graph)) {
-        write_spliced(writer, text->input_specs);
-    } else {
-        write_input_specs(writer);
-    }
+    write_input_specs(writer);
     WRITE(writer, ", \"output_specs\": ");
-    if (graph_is_as_read(writer->program->graph)) {
-        write_spliced(writer, text->output_specs);
-    } else {
-        write_output_specs(writer);
-    }
+    write_output_specs(writer);
     write_spliced(writer, text->signature_extra);
     WRITE(writer, "}");
 }
 
 static void write_module_call(struct writer *writer, const struct module_call *call) {
     struct json json = json_start(writer->context, call->text);
-    if (!call->signature_dropped || !writer->program->graph->rewritten ||
+    if (!call->signature_dropped || !writer->program->functional ||
         !json_find(&json, SPAN("signature"))) {
         write_spliced(writer, call->text);
         return;

@@ -1,4 +1,4 @@
-/* Writes a program as PyTorch's JSON, splicing in the spans of the request that still hold. */
+/* Writes a program as PyTorch's JSON. What no pass reads is copied from the input. */
 #ifndef DEALIAS_PROTO_EXPORT_WRITER_H
 #define DEALIAS_PROTO_EXPORT_WRITER_H
 

@@ -37,7 +37,7 @@ static void check_round_trips(void *data) {
     const struct subject *subject = data;
     struct context *context = subject->context;
     struct span listing = text_from_json(context, subject->body);
-    for (enum reprint_way way = REPRINT_SPLICED; way <= REPRINT_STRIPPED; way++) {
+    for (enum reprint_way way = REPRINT_WHOLE; way <= REPRINT_STRIPPED; way++) {
         struct span written = reprint_request(context, subject->body, way);
         FUZZ_REQUIRE(span_equal(written, reprint_request(context, written, way)));
         /* The order in which a sum lists its symbols is that in which the tables first had them. */

@@ -182,7 +182,7 @@ static void follow_recipe(struct recipe *recipe, struct compile_job *job) {
     for (int i = 0; i < MOST_DAMAGES && recipe->bytes.size; i++) {
         damage(recipe);
     }
-    job->body = reprint_program(recipe->program, REPRINT_ANEW);
+    job->body = reprint_program(recipe->program, REPRINT_WHOLE);
     job->op_schemas = request.op_schemas.items;
     job->op_schema_count = request.op_schemas.count;
 }
@@ -205,7 +205,7 @@ void fuzz_one(struct context *context, struct span input) {
     if (compile(lasting.compiler, context, &job, &result)) {
         return;
     }
-    if (error_status(context->error->code) == 500) {
+    if (error_cause(context->error->code) == CAUSE_INTERNAL) {
         fprintf(stderr, "# at `%s`\n# target: %s\n%s", context->error->node,
                 job.options.target->name, text_from_json(context, job.body).data);
     }

@@ -49,7 +49,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         {.arena = arena, .error = &error, .deadline = context_clock() + DEADLINE_NANOSECONDS},
         {(const char *)data, size},
     };
-    if (!context_run(&attempt.context, call, &attempt) && error_status(error.code) == 500) {
+    if (!context_run(&attempt.context, call, &attempt) &&
+        error_cause(error.code) == CAUSE_INTERNAL) {
         report_error(&error);
     }
     arena_reset(arena, ARENA_KEPT);

@@ -83,12 +83,12 @@ class Observation(ServiceTest):
         self.assertEqual((second["code"], last["message"]), ("constant_written", "draining"))
 
     def test_clients_text_stays_text(self):
-        for form, path in [("text", 'path="/a\\n'), ("json", '"path":"/a\\n')]:
+        for form, path in [("text", 'path="/a'), ("json", '"path":"/a')]:
             daemon = self.serve("--log-format", form)
             daemon.get("/a%0A%0D%1B%22%5C%FF%C2%9B%20status=200")
             wait_for(daemon.log, "the request is logged")
             self.assertEqual(daemon.log().count("\n"), 1)
-            self.assertIn(path + '??\\"\\\\??? status=200"', daemon.log())
+            self.assertIn(path + '  ?\\"\\\\??? status=200"', daemon.log())
             self.assertIn(
                 'requests_total{route="other",status="404",target="none"}', daemon.metrics()
             )

@@ -1,12 +1,11 @@
-/* The ways in which the writer can give a request back with no pass run. */
+/* The ways in which the writer can give a program back with no pass run. */
 #ifndef DEALIAS_TESTS_SUPPORT_REPRINT_H
 #define DEALIAS_TESTS_SUPPORT_REPRINT_H
 
 #include "proto/ir/graph.h"
 
 enum reprint_way {
-    REPRINT_SPLICED,
-    REPRINT_ANEW, /* as if a pass had changed every node */
+    REPRINT_WHOLE,
     REPRINT_STRIPPED,
 };
 

@@ -14,8 +14,7 @@ static const char *const exports[] = {"example.json",     "dynamic.json",     "c
                                       "scalar_read.json", "pytorch-2.8.json", "pytorch-2.9.json"};
 
 static void assert_comes_back(struct context *context, struct span body) {
-    assert_string_equal(reprint_request(context, body, REPRINT_SPLICED).data, body.data);
-    assert_string_equal(reprint_request(context, body, REPRINT_ANEW).data, body.data);
+    assert_string_equal(reprint_request(context, body, REPRINT_WHOLE).data, body.data);
 }
 
 static void writes_the_bytes_that_pytorch_does(struct context *context) {
@@ -26,16 +25,6 @@ static void writes_the_bytes_that_pytorch_does(struct context *context) {
 
 static void writes_every_kind_of_thing(struct context *context) {
     assert_comes_back(context, text_to_json(context, fixture(context, "every_kind.txt")));
-}
-
-static void writes_records_from_their_types(struct context *context) {
-    struct span body = fixture(context, "dynamic.json");
-    struct program *program = request_read(context, body).program;
-    for (value_id id = 1; id < program->values.count; id++) {
-        struct value *value = program_value(program, id);
-        value->text = SPAN("");
-    }
-    assert_string_equal(reprint_program(program, REPRINT_ANEW).data, body.data);
 }
 
 static void types_that_differ_in_one_thing_get_their_own_records(struct context *context) {
@@ -53,7 +42,7 @@ static void types_that_differ_in_one_thing_get_their_own_records(struct context 
         other.layout = difference == 3 ? 1 : plain.layout;
         program_value(program, 1)->type = program_value(program, 3)->type = &plain;
         program_value(program, 2)->type = &other;
-        program = request_read(context, reprint_program(program, REPRINT_ANEW)).program;
+        program = request_read(context, reprint_program(program, REPRINT_WHOLE)).program;
         assert_ptr_not_equal(program_type(program, 1), program_type(program, 2));
         assert_ptr_equal(program_type(program, 1), program_type(program, 3));
     }
@@ -93,9 +82,9 @@ static void follows_a_rewrite(struct context *context) {
     program_value(program, node_only_result(add))->name = SPAN("x_1");
     program->output_specs.items[0] =
         (struct output_spec){OUTPUT_USER_INPUT_MUTATION, SPAN("x"), .input = 0};
-    program->functional = graph->rewritten = true;
+    program->functional = true;
 
-    struct span written = reprint_program(program, REPRINT_SPLICED);
+    struct span written = reprint_program(program, REPRINT_WHOLE);
     assert_string_equal(text_from_json(context, written).data, "graph(x: f32[2]):\n"
                                                                "  a: f32[2] = neg(x)\n"
                                                                "  x_1: f32[2] = add.Tensor(a, x)\n"
@@ -121,12 +110,14 @@ static void drops_a_module_signature(struct context *context) {
     struct program *program = request_read(context, with_module_call(context, "x")).program;
     assert_int_equal(program->module_calls.items[0].values.items[0],
                      program->graph->inputs.items[0].value);
-    program->module_calls.items[0].signature_dropped = true;
-    assert_non_null(strstr(reprint_program(program, REPRINT_ANEW).data, dropped));
+    program->module_calls.items[0].signature_dropped = program->functional = true;
+    assert_non_null(strstr(reprint_program(program, REPRINT_WHOLE).data, dropped));
 
     struct span stale = with_module_call(context, "gone");
-    assert_string_equal(reprint_request(context, stale, REPRINT_SPLICED).data, stale.data);
-    assert_non_null(strstr(reprint_request(context, stale, REPRINT_ANEW).data, dropped));
+    assert_string_equal(reprint_request(context, stale, REPRINT_WHOLE).data, stale.data);
+    program = request_read(context, stale).program;
+    program->functional = true;
+    assert_non_null(strstr(reprint_program(program, REPRINT_WHOLE).data, dropped));
 }
 
 static void strips_paths_from_all_graphs(struct context *context) {
@@ -145,7 +136,6 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         SANDBOX_TEST(writes_the_bytes_that_pytorch_does),
         SANDBOX_TEST(writes_every_kind_of_thing),
-        SANDBOX_TEST(writes_records_from_their_types),
         SANDBOX_TEST(types_that_differ_in_one_thing_get_their_own_records),
         SANDBOX_TEST(keeps_unknown_fields_and_exact_numbers),
         SANDBOX_TEST(gives_no_names_to_a_pytorch_that_has_none),
