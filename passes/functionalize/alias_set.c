@@ -90,8 +90,12 @@ static void shorten_path(struct builder *builder, struct view *view) {
         steps++;
     }
     struct sym_table *syms = builder->program->syms;
-    if (steps <= LONGEST_PATH || !sym_is_constant(region_range(syms, view->layout).end) ||
-        !dtype_width(view->layout->dtype) || !layout_is_dense(syms, view->set->base->layout)) {
+    const struct tensor_type *layout = view->layout;
+    const struct tensor_type *base = view->set->base->layout;
+    if (steps <= LONGEST_PATH || !dtype_width(layout->dtype) || !layout_is_dense(syms, base) ||
+        !builder_can_compute(builder, sym_sub(syms, layout->offset, base->offset)) ||
+        !builder_can_compute_all(builder, layout->sizes, layout->rank) ||
+        !builder_can_compute_all(builder, layout->strides, layout->rank)) {
         return;
     }
     struct view detached = *view;

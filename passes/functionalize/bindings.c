@@ -21,7 +21,7 @@ struct tensor_object *tensor_of(struct functionalizer *f, value_id value) {
 
 value_id functionalizer_read(struct functionalizer *f, value_id value) {
     const struct tensor_object *tensor = binding_of(f, value)->tensor;
-    return tensor ? view_read(&f->builder, tensor->view) : value;
+    return tensor ? tensor_object_read(f, tensor) : value;
 }
 
 value_id functionalizer_read_operand(struct functionalizer *f, const struct argument *operand) {
@@ -45,11 +45,13 @@ static void require_as_recorded(const struct functionalizer *f, value_id result,
 void bind_view(struct functionalizer *f, value_id result, struct view *view) {
     struct tensor_object *tensor = NEW(f->program->scratch, struct tensor_object);
     tensor->view = view;
+    shapes_correct(f, result, view->layout);
     binding_of(f, result)->tensor = tensor;
 }
 
 struct view *bind_contents(struct functionalizer *f, value_id result, value_id contents) {
     require_as_recorded(f, result, program_type(f->program, contents));
+    shapes_correct(f, result, program_type(f->program, contents));
     const struct tensor_type *layout = program_type(f->program, result);
     const struct node *producer =
         contents == result ? program_value(f->program, result)->producer : f->node;
@@ -75,5 +77,8 @@ void trust_recorded_offset(struct functionalizer *f, value_id result) {
 void bind_same(struct functionalizer *f, value_id result, value_id value) {
     struct tensor_object *tensor = tensor_of(f, value);
     require_as_recorded(f, result, tensor->view->layout);
+    shapes_correct(f, result, tensor->view->layout);
+    uint8_t faults = binding_of(f, value)->shape_faults;
+    binding_of(f, result)->shape_faults |= faults;
     binding_of(f, result)->tensor = tensor;
 }

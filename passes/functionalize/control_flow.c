@@ -170,14 +170,16 @@ static void forget_mutated_indices(struct node *node) {
 
 /* PyTorch cannot trace a body whose output is an input or another output. Giving each output a
  * storage of its own makes `legalize` copy those that are. */
-static void finish_body(struct functionalizer *body) {
+static void finish_body(struct functionalizer *body, const struct node *caller) {
     functionalize_finish(body);
     const struct graph *graph = body->graph;
     for (uint32_t i = 0; i < graph->outputs.count; i++) {
         if (graph->outputs.items[i].kind == ARGUMENT_TENSOR) {
             const struct tensor_type *type =
                 program_type(body->program, graph->outputs.items[i].value);
-            graph->output_origins[i].storage = builder_new_tensor(&body->builder, type);
+            struct output_origin *origin = &graph->output_origins[i];
+            origin->storage = builder_new_tensor(&body->builder, type);
+            origin->node = origin->node ? origin->node : caller;
         }
     }
 }
@@ -193,7 +195,7 @@ static void call_bodies(struct functionalizer *f, const struct calling_conventio
                   body_outputs_share(call.bodies[call.body_count]);
         call.body_count++;
     }
-    bool *written;
+    bool *written = NULL;
     const struct view *last_written = find_written(&call, &written);
     if (last_written && shares) {
         refuse_body_write(f, last_written, ", and an output of the body is an alias");
@@ -203,7 +205,7 @@ static void call_bodies(struct functionalizer *f, const struct calling_conventio
     }
     forget_mutated_indices(node);
     for (uint32_t i = 0; i < call.body_count; i++) {
-        finish_body(call.bodies[i]);
+        finish_body(call.bodies[i], node);
     }
     (shares ? functionalize_as_undecided : functionalize_computation)(f, node);
     for (uint32_t i = 0; i < call.writes.count; i++) {

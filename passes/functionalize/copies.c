@@ -26,8 +26,7 @@ static value_id filled(struct functionalizer *f, const struct tensor_type *type,
 
 static void copy_from(struct functionalizer *f, value_id self, const struct argument *source) {
     const struct tensor_type *type = program_type(f->program, result_of(f));
-    (void)self;
-    if (type->layout == LAYOUT_STRIDED &&
+    if (type->layout == LAYOUT_STRIDED && !shape_is_untrue(f, self) &&
         builder_can_compute_all(&f->builder, type->sizes, type->rank)) {
         bind_contents(f, result_of(f), filled(f, type, source));
     } else {
@@ -134,7 +133,7 @@ static void fill_view(struct functionalizer *f, struct view *view, const struct 
 }
 
 static void fill_in_place(struct functionalizer *f, value_id self, const struct argument *source) {
-    if (program_type(f->program, self)->layout != LAYOUT_STRIDED) {
+    if (program_type(f->program, self)->layout != LAYOUT_STRIDED || shape_is_untrue(f, self)) {
         functionalize_through_variant(f, f->node);
         return;
     }

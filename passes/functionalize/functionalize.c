@@ -36,6 +36,7 @@ void functionalize_register_kernels(struct context *context, struct registry *re
     registry->fallbacks[KEY_FUNCTIONALIZE] = &by_schema_kernel;
     dispatch_register(context, registry, KEY_FUNCTIONALIZE, computation_kernels);
     dispatch_register(context, registry, KEY_FUNCTIONALIZE, copy_kernels);
+    dispatch_register(context, registry, KEY_FUNCTIONALIZE, split_kernels);
     dispatch_register(context, registry, KEY_FUNCTIONALIZE, rebinding_kernels);
     dispatch_register(context, registry, KEY_FUNCTIONALIZE, statistics_kernels);
     dispatch_register(context, registry, KEY_FUNCTIONALIZE, higher_order_kernels);
@@ -65,7 +66,15 @@ void functionalize_node(struct functionalizer *f, struct node *node) {
     const struct node *outer_origin = f->builder.origin;
     f->builder.origin = f->node = node;
     context_poll(f->program->context);
+    uint8_t outer_faults = f->shape_faults;
+    if (f->builder.tracks_sizes) {
+        shapes_before_node(f);
+    }
     dispatch_boxed(f->run->registry, KEY_FUNCTIONALIZE, f, f->program, node);
+    if (f->builder.tracks_sizes) {
+        shapes_after_node(f);
+    }
+    f->shape_faults = outer_faults;
     FOR_EACH_RESULT (result, node) {
         restore_scalar_read(f, result->value);
     }
@@ -103,7 +112,7 @@ static void add_output(struct functionalizer *f, struct outputs *outputs, struct
         if (!output.need && !(spec && output_is_mutation(spec->kind))) {
             output.need = output_need(f, view);
         }
-        output.value = view_read(&f->builder, view);
+        output.value = functionalizer_read(f, output.value);
     } else if (argument_is_value(&output)) {
         output.value = functionalizer_read_operand(f, &output);
     } else if (output.kind == ARGUMENT_LIST || output.kind == ARGUMENT_GRAPH) {

@@ -14,6 +14,15 @@
  * another view. */
 struct tensor_object {
     struct view *view;
+    struct exported_view *exported; /* see small_sizes.c; mostly NULL */
+};
+
+/* How the shape that the input program records for a tensor fails at sizes 0 and 1. */
+enum shape_fault {
+    SHAPE_CORRECTED = 1 << 0, /* its type now has the true sizes */
+    SHAPE_SIZES_UNTRUE = 1 << 1,
+    SHAPE_RANK_UNTRUE = 1 << 2,
+    SHAPE_UNTRUE = SHAPE_SIZES_UNTRUE | SHAPE_RANK_UNTRUE,
 };
 
 /* What a value of the input program has become. With neither member set, it still stands for
@@ -22,6 +31,7 @@ struct binding {
     struct tensor_object *tensor;
     value_id value; /* the stand-in of a scalar or an object */
     uint32_t input; /* one more than its position among its graph's inputs, or 0 */
+    uint8_t shape_faults;
 };
 
 typedef SIDE_ARRAY(struct binding) binding_table;
@@ -33,6 +43,10 @@ struct functionalizer {
     struct builder builder;
     binding_table *bindings; /* by value, for the whole program */
     struct node *node;       /* being handled */
+    uint8_t shape_faults;    /* of its operands */
+    bool warned_of_shape;
+    uint32_t symbols_seen; /* a cursor of `sym_next_symbol` */
+    uint64_t next_symbol;  /* above the number of each `u` symbol before the cursor */
     VECTOR(struct near_alias *) near_aliases;
     struct table shared_state; /* to one more than the index in the run's; filled on first use */
 
@@ -134,6 +148,31 @@ bool body_outputs_share(struct functionalizer *body);
 _Noreturn void refuse_body_write(const struct functionalizer *f, const struct view *written,
                                  const char *reason);
 
+/* ---- Shapes that are untrue at small sizes (small_sizes.c) ---- */
+
+/* Before and after the kernel of each node, in a program with symbolic sizes. */
+void shapes_before_node(struct functionalizer *f);
+void shapes_after_node(struct functionalizer *f);
+
+/* Lets `result` be read by calling `node`, the view of `source` that `call` describes, again. */
+void shapes_keep_view(struct functionalizer *f, const struct node *node,
+                      struct tensor_object source, struct tensor_object *result,
+                      const struct view_call *call);
+
+/* Gives a value of the input program the sizes of `truth`, if its own differ at small sizes. */
+void shapes_correct(struct functionalizer *f, value_id value, const struct tensor_type *truth);
+
+/* The current contents of a tensor, in the shape that it has when the program runs. */
+value_id tensor_object_read(struct functionalizer *f, const struct tensor_object *tensor);
+
+/* `contents`, which the node being handled computed, in the shape of the view that they go to. */
+value_id shapes_fit_write(struct functionalizer *f, const struct view *destination,
+                          value_id contents);
+
+static inline bool shape_is_untrue(struct functionalizer *f, value_id value) {
+    return binding_of(f, value)->shape_faults & SHAPE_UNTRUE;
+}
+
 /* ---- Writing (writes.c) ---- */
 
 /* Refuses a write to this view unless it has one defined result that a runtime can take back. */
@@ -158,6 +197,7 @@ _Noreturn void refuse_operator(const struct functionalizer *f, const char *reaso
 
 extern const struct kernel_entry computation_kernels[];
 extern const struct kernel_entry copy_kernels[];
+extern const struct kernel_entry split_kernels[];
 extern const struct kernel_entry rebinding_kernels[];
 extern const struct kernel_entry statistics_kernels[];
 extern const struct kernel_entry higher_order_kernels[];

@@ -55,9 +55,14 @@ static void carry_fixed(struct body_call *call, struct carries *carries, uint32_
               body_call_result_for(call, operand));
 }
 
-/* Returns the input of the body that is true in the first iteration. */
-static value_id carry_flag(struct body_call *call, struct carries *carries,
-                           const struct tensor_type *like) {
+/* True before the loop and in its first iteration. */
+struct first_flag {
+    value_id operand;
+    value_id input;
+};
+
+static struct first_flag carry_flag(struct body_call *call, struct carries *carries,
+                                    const struct tensor_type *like) {
     struct builder *builder = &call->f->builder;
     struct tensor_type scalar = {
         .dtype = DTYPE_BOOL, .layout = LAYOUT_STRIDED, .device = like->device};
@@ -65,27 +70,36 @@ static value_id carry_flag(struct body_call *call, struct carries *carries,
     value_id before = emit_full(builder, type, argument_bool(true));
     value_id after = emit_full(&loop_body(call)->builder, type, argument_bool(false));
     add_carry(call, carries, before, after, argument_tensor(builder_new_tensor(builder, type)));
-    return add_inputs(call, carries, type);
+    return (struct first_flag){before, add_inputs(call, carries, type)};
+}
+
+static value_id emit_choice(struct builder *builder, value_id condition, value_id yes,
+                            value_id no) {
+    struct program *program = builder->program;
+    const struct op *where =
+        registry_find(program->context, builder->registry, SPAN("torch.ops.aten.where.self"));
+    struct node *choice = builder_node(
+        builder, where,
+        ARGUMENTS(argument_tensor(condition), argument_tensor(yes), argument_tensor(no)));
+    value_id chosen = builder_new_tensor(
+        builder, layout_in_format(program, program_type(program, no), MEMORY_CONTIGUOUS));
+    *builder_results(builder, choice, 1) = argument_tensor(chosen);
+    builder_append(builder, choice);
+    return chosen;
 }
 
 static void carry_first_write(struct body_call *call, struct carries *carries, uint32_t index,
-                              value_id is_first) {
+                              struct first_flag flag) {
     struct functionalizer *f = call->f;
     struct functionalizer *body = loop_body(call);
     value_id operand = call->operands[index].value;
     value_id input = body->graph->inputs.items[index].value;
     value_id kept = add_inputs(call, carries, program_type(f->program, input));
-    value_id written = functionalizer_read(body, input);
-    struct node *choice = builder_node(
-        &body->builder,
-        registry_find(f->program->context, f->run->registry, SPAN("torch.ops.aten.where.self")),
-        ARGUMENTS(argument_tensor(is_first), argument_tensor(written), argument_tensor(kept)));
-    value_id chosen = builder_new_tensor(&body->builder, program_type(f->program, kept));
-    *builder_results(&body->builder, choice, 1) = argument_tensor(chosen);
-    builder_append(&body->builder, choice);
-    /* PyTorch takes no tensor twice among the carried ones. */
-    value_id copy = emit_clone(&f->builder, functionalizer_read(f, operand), MEMORY_CONTIGUOUS);
-    add_carry(call, carries, copy, chosen, body_call_result_for(call, operand));
+    value_id next = emit_choice(&body->builder, flag.input, functionalizer_read(body, input), kept);
+    /* PyTorch takes no tensor twice among the carried ones, and a plain clone would be removed. */
+    value_id contents = functionalizer_read(f, operand);
+    value_id copy = emit_choice(&f->builder, flag.operand, contents, contents);
+    add_carry(call, carries, copy, next, body_call_result_for(call, operand));
 }
 
 /* `list` with `added` after its first `at` items, and without the later ones that `dropped` marks.
@@ -121,12 +135,12 @@ void loop_carry_written(struct body_call *call, const bool *written) {
     uint32_t first_fixed = carried + call->counts[ROLE_MAPPED];
     struct carries carries = {0};
     bool *moved = NEW_ARRAY(program->scratch, bool, call->operand_count);
-    value_id is_first = NO_VALUE;
+    struct first_flag flag = {0};
     for (uint32_t i = 0; i < call->operand_count; i++) {
         if (written[i] && i < carried) {
             const struct tensor_type *type = program_type(program, call->operands[i].value);
-            is_first = is_first ? is_first : carry_flag(call, &carries, type);
-            carry_first_write(call, &carries, i, is_first);
+            flag = flag.input ? flag : carry_flag(call, &carries, type);
+            carry_first_write(call, &carries, i, flag);
         } else if (written[i] && i >= first_fixed) {
             carry_fixed(call, &carries, i);
             moved[i] = true;

@@ -23,7 +23,12 @@ void functionalize_rebinding(struct functionalizer *f, struct node *node) {
         refuse_operator(f,
                         "its operand is not a strided tensor. Use the form that returns a view.");
     }
+    struct tensor_object before = *tensor;
     tensor->view = apply_steps(f, tensor->view, &call, NULL);
+    if (call.rank_may_differ || shape_is_untrue(f, node_operand(node, 0))) {
+        shapes_keep_view(f, view, before, tensor, &call);
+        binding_of(f, node_operand(node, 0))->shape_faults |= f->shape_faults;
+    }
     return_self(f, node_operand(node, 0));
 }
 

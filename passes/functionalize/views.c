@@ -63,11 +63,13 @@ void warn_of_near_aliases(const struct functionalizer *f) {
     }
 }
 
-static void bind_copy(struct functionalizer *f, value_id result, const struct view *operand,
-                      struct view *view, const struct view_call *call) {
+static void bind_copy(struct functionalizer *f, value_id result, value_id source, struct view *view,
+                      const struct view_call *call) {
+    const struct view *operand = tensor_of(f, source)->view;
     struct builder *builder = &f->builder;
     view->namesake = view->value ? NO_VALUE : result;
-    value_id contents = view_read(builder, view);
+    value_id contents =
+        call->step_count ? view_read(builder, view) : functionalizer_read(f, source);
     if (call->sharing == SHARING_CONVERTS) {
         contents = emit_convert(builder, contents, program_type(f->program, result), call->format);
     } else if (!call->step_count) {
@@ -110,7 +112,10 @@ void functionalize_view(struct functionalizer *f, struct node *node) {
         } else if (call.sharing <= SHARING_IF_STRIDES_FIT) {
             bind_alias(f, result->value, view);
         } else {
-            bind_copy(f, result->value, source, view, &call);
+            bind_copy(f, result->value, operand, view, &call);
+        }
+        if (call.rank_may_differ || shape_is_untrue(f, operand)) {
+            shapes_keep_view(f, node, *tensor_of(f, operand), tensor_of(f, result->value), &call);
         }
     }
 }

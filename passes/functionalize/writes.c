@@ -168,6 +168,7 @@ void functionalizer_write(struct functionalizer *f, struct view *destination, va
         return;
     }
     require_storage_writable(f, destination->set);
+    contents = shapes_fit_write(f, destination, contents);
     view_write(&f->builder, destination,
                emit_convert(&f->builder, contents, destination->layout, 0));
     pass_count(f->run, "writes_removed");

@@ -75,6 +75,15 @@ bool layout_is_empty(const struct tensor_type *layout);
  * way than we do, so only their examples can clash. */
 bool sizes_clash(struct sym_table *syms, sym a, sym b);
 
+/* Whether two types that agree in the example have other sizes where each dynamic size is as small
+ * as it can be. PyTorch traces as if no size were 0 or 1, and so records `s - 2` for `x[2:]`. */
+bool layouts_differ_when_small(struct sym_table *syms, const struct tensor_type *a,
+                               const struct tensor_type *b);
+
+/* Whether a size holds a minimum or maximum that matters only where a dynamic size is 0 or 1, and
+ * that PyTorch therefore leaves out of the sizes that follow from it. */
+bool layout_clamps_when_small(struct sym_table *syms, const struct tensor_type *layout);
+
 /* Whether `from` may be broadcast to `sizes`. */
 bool layout_may_broadcast(struct sym_table *syms, const struct tensor_type *from, const sym *sizes,
                           uint32_t rank);

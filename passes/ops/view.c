@@ -42,6 +42,7 @@ void view_call_reset(struct view_call *call, const struct tensor_type *layout) {
     call->layout = call->type = layout;
     call->sharing = SHARING_ALIASES;
     call->format = 0;
+    call->rank_may_differ = false;
     call->step_count = 0;
 }
 
@@ -95,7 +96,7 @@ void view_describe(struct view_call *call, const struct registry *registry,
     }
     view_require(call, layout_fits_record(call->program->syms, call->type, recorded),
                  "its result is recorded with another dtype or size than it has");
-    if (call->step_count) {
+    if (call->step_count && !layouts_differ_when_small(call->program->syms, call->type, recorded)) {
         adopt_recorded_type(call);
     }
 }

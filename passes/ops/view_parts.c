@@ -176,7 +176,7 @@ const struct kernel_entry view_part_kernels[] = {
     {&unbind_view_kernel, "unbind.int"},
     {&split_view_kernel, "split.Tensor split.sizes split_with_sizes chunk tensor_split.sections "
                          "unsafe_split.Tensor unsafe_split_with_sizes unsafe_chunk"},
-    {&split_at_view_kernel, "tensor_split.indices"},
+    {&split_at_view_kernel, "tensor_split.indices tensor_split.tensor_indices_or_sections"},
     {&vsplit_view_kernel, "vsplit.int vsplit.array"},
     {&hsplit_view_kernel, "hsplit.int hsplit.array"},
     {&dsplit_view_kernel, "dsplit.int dsplit.array"},

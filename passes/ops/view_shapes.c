@@ -101,14 +101,11 @@ static void squeeze_among(struct view_call *call, uint64_t dims) {
     uint32_t rank = 0;
     for (uint32_t d = 0; d < call->type->rank; d++) {
         sym size = call->type->sizes[d];
-        enum answer single =
-            dims >> d & 1 ? equal_as_traced(call->program->syms, size, 1) : ANSWER_NO;
-        if (single == ANSWER_UNSURE) {
-            node_fail(call->program, call->node, ERROR_UNKNOWN_SIZE,
-                      "Whether this squeeze removes a dimension depends on data. Squeeze only "
-                      "dimensions of a fixed size, or use reshape.");
-        }
-        if (single == ANSWER_NO) {
+        /* As in the trace, a size that depends on data stays. */
+        call->rank_may_differ |= dims >> d & 1 && size != 1 &&
+                                 !sym_proves_less(call->program->syms, 1, size) &&
+                                 !sym_proves_less(call->program->syms, size, 1);
+        if (!(dims >> d & 1) || equal_as_traced(call->program->syms, size, 1) != ANSWER_YES) {
             sizes[rank++] = size;
         }
     }

@@ -22,6 +22,8 @@ class Function(torch.nn.Module):
 class Program:
     definition: object
     inputs: tuple  # a shape stands for random float32; anything else is passed as it is
+    verdicts: tuple = ("proved", "sampled")
+    strict: bool = False
 
     def arguments(self, size):
         def make(spec):
@@ -32,8 +34,8 @@ class Program:
         return tuple(map(make, self.inputs))
 
     def dynamic_dimensions(self):
-        shapes = [spec if isinstance(spec, tuple) else () for spec in self.inputs]
         dimension = torch.export.Dim.AUTO
+        shapes = [spec if isinstance(spec, tuple) else () for spec in self.inputs]
         return tuple({i: dimension for i, n in enumerate(s) if n == N} or None for s in shapes)
 
     def other_arguments(self):
@@ -47,11 +49,11 @@ class Program:
         else:
             module, shapes = Function(self.definition), (shapes,)
         shapes = shapes if any(self.dynamic_dimensions()) else None
-        return torch.export.export(module, self.arguments(SIZES[0]), dynamic_shapes=shapes)
+        return torch.export.export(module, self.arguments(SIZES[0]), dynamic_shapes=shapes, strict=self.strict)
 
 
-def program(*inputs):
-    return lambda definition: Program(definition, inputs)
+def program(*inputs, **options):
+    return lambda definition: Program(definition, inputs, **options)
 
 
 def programs_in(*modules):

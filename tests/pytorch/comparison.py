@@ -1,4 +1,4 @@
-"""Sends a program to the daemon, and holds the answer against the original in PyTorch."""
+"""Sends a program to the daemon, and holds the output against the original in PyTorch."""
 
 import copy
 import io
@@ -12,6 +12,7 @@ from dealias._daemon import Daemon
 from dealias._program import Request
 
 TARGETS = ("functional", "opaque", "executorch", "vulkan")
+CHECKED = ("proved", "sampled")
 FREE_VIEWS = (torch.ops.aten.view.default, torch.ops.aten.reshape.default)
 
 
@@ -23,11 +24,10 @@ def saved_graph(program):
         return archive.read(name)
 
 
-def post(url, text, op_schemas, target):
-    """The compiled program's bytes. The daemon's checker of meaning must not object."""
+def post(url, text, op_schemas, target, output="program"):
     body = b'{"op_schemas": %s, "program": %s}' % (json.dumps(op_schemas).encode(), text)
     reply = Daemon(url, None, 60).post(
-        f"/v1/compile?verify=true&output=program&target={target}", body
+        f"/v1/compile?verify=true&output={output}&target={target}", body
     )
     assert reply.status == 200, f"{target}: {reply.body.decode()}"
     return reply.body
@@ -87,27 +87,32 @@ def assert_works_as_module(compiled, arguments, expected):
     assert_equal(outputs, tensors_in(first), "the outputs of module()")
 
 
-def assert_compiles_rightly(url, program, other_arguments=()):
-    """Compares on the example inputs and on each of `other_arguments`."""
+def assert_compiles_rightly(url, program, other_arguments=(), verdicts=CHECKED, true_types=True):
+    """Compares on the example inputs and on each of `other_arguments`.
+
+    Without `true_types`, the recorded types need to hold only for the example.
+    """
     request, text = Request(program), saved_graph(program)
     calls = [program.example_inputs[0], *other_arguments]
-    expected = [trace(program, arguments) for arguments in calls]
-    answers = {target: post(url, text, request.op_schemas, target) for target in TARGETS}
-    for target, answer in answers.items():
+    expected = [trace(program, arguments, true_types=true_types) for arguments in calls]
+    outputs = {target: post(url, text, request.op_schemas, target) for target in TARGETS}
+    for target, output in outputs.items():
         print(f"target {target}")
-        check_answer(request, json.loads(answer), target, calls, expected)
-    for target, answer in answers.items():
-        is_fixed_point = post(url, answer, request.op_schemas, target) == answer
-        assert is_fixed_point, f"compiling the answer for {target} again changed it"
+        diagnostics = json.loads(post(url, text, request.op_schemas, target, "diagnostics"))
+        assert diagnostics["verification"]["verdict"] in verdicts, diagnostics["verification"]
+        check_output(request, json.loads(output), target, calls, expected, true_types)
+    for target, output in outputs.items():
+        is_fixed_point = post(url, output, request.op_schemas, target) == output
+        assert is_fixed_point, f"compiling the output for {target} again changed it"
 
 
-def check_answer(request, graph, target, calls, expected):
+def check_output(request, graph, target, calls, expected, true_types):
     if target == "vulkan":
         restore_scalar_reads(graph["graph_module"]["graph"])
     compiled = request.load(graph)
     assert_keeps_promise(compiled, target)
     for arguments, seen in zip(calls, expected, strict=True):
         for backend in (Strided,) if target == "functional" else (Strided, Textures):
-            trace(compiled, arguments, backend).assert_matches(seen)
+            trace(compiled, arguments, backend, true_types or arguments is calls[0]).assert_matches(seen)
     if target == "opaque":
         assert_works_as_module(compiled, calls[0], expected[0])

@@ -33,10 +33,14 @@ def share_storage(first, second):
 class Strided(torch.fx.Interpreter):
     """Plain PyTorch, which also holds each value against the type that the graph records."""
 
+    def __init__(self, module, true_types):
+        super().__init__(module)
+        self.true_types = true_types
+
     def fetch_attr(self, target):
         attribute = super().fetch_attr(target)
         if isinstance(attribute, torch.fx.GraphModule):
-            return lambda *operands: type(self)(attribute).run(*operands)
+            return lambda *operands: type(self)(attribute, self.true_types).run(*operands)
         return attribute
 
     def run_node(self, node):
@@ -44,7 +48,7 @@ class Strided(torch.fx.Interpreter):
         if node.op == "placeholder" and node.prev.op == "root":
             self.sizes = {}
         record = node.meta.get("val")
-        if isinstance(record, torch.Tensor) and isinstance(value, torch.Tensor):
+        if self.true_types and isinstance(record, torch.Tensor) and isinstance(value, torch.Tensor):
             sizes = [self.evaluate(*pair) for pair in zip(record.shape, value.shape, strict=True)]
             actual = value.dtype, list(value.shape)
             assert (record.dtype, sizes) == actual, f"{node.name} is {actual}, recorded as {record}"
@@ -108,13 +112,13 @@ def bind_inputs(program, arguments):
 
 
 @torch.no_grad()
-def trace(program, arguments, backend=Strided):
+def trace(program, arguments, backend=Strided, true_types=True):
     """Calls the program repeatedly on the same inputs, so that written state is read again."""
     inputs, seen = bind_inputs(program, arguments), Trace([], set())
     for call in range(CALLS):
         torch.manual_seed(call)
         before = copy.deepcopy(inputs)
-        results = backend(program.graph_module).run(*inputs.values(), enable_io_processing=False)
+        results = backend(program.graph_module, true_types).run(*inputs.values(), enable_io_processing=False)
         if program.dialect == "ATEN":
             assert_equal(tensors_in(inputs), tensors_in(before), "the inputs before write-back")
         visible = {key: value for key, value in inputs.items() if key[0] != "token"}

@@ -76,8 +76,9 @@ BOXED_KERNEL(element_call, autocast);
 
 /* NULL if it has no schema that we know. */
 static const struct op *callee_of(struct element_call *call, const struct node *node) {
-    check_require(call->check,
-                  node->argument_count > 0 && node->arguments[0].kind == ARGUMENT_OPERATOR);
+    if (!node->argument_count || node->arguments[0].kind != ARGUMENT_OPERATOR) {
+        return NULL;
+    }
     const struct op *op = registry_find(call->check->context, call->machine->comparison->registry,
                                         argument_text(&node->arguments[0]));
     return op && op_has_schema(op) ? op : NULL;

@@ -76,3 +76,28 @@ def data_dependent_size(x):
     chosen = x[x[:, 0] > x[:, 0].min()]
     chosen[:, 1].zero_()
     return chosen
+
+
+@program((6, 2), torch.tensor([1, 4, -3]), verdicts=("unknown",))
+def split_at_indexes_in_a_tensor(x, indexes):
+    y = x * 2
+    first, second, third, last = torch.tensor_split(y, indexes)
+    second.add_(1)
+    return y, first.sum(), third.sum(), last * 2
+
+
+@program((5, 2), verdicts=("unknown",))
+def split_into_a_number_in_a_tensor(x):
+    first, second = torch.tensor_split(x, torch.tensor(2))
+    second.zero_()
+    return first * 2
+
+
+@program(torch.tensor([True, False, True]))
+def squeeze_of_a_data_dependent_size(mask):
+    return mask.nonzero().squeeze() + 1
+
+
+@program(torch.arange(3))
+def integer_above_int64(x):
+    return x.mul_(2**63 + 5) ^ 3

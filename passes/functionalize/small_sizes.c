@@ -1,0 +1,236 @@
+/* PyTorch traces as if no dynamic size were 0 or 1, and then runs the program at those sizes too.
+ * It records `s - 2` for the length of `x[2:]`, and a `squeeze` of `s` as one that does nothing.
+ *
+ * Where we can tell the true sizes, of views and of pointwise results, we correct the types. Any
+ * other tensor that follows from such a shape is marked as untrue. Its views still get steps, which
+ * place writes as in the example, but they are read by calling the exported operator, whose
+ * arguments hold at every size. What cannot be kept in that way gets a warning. */
+#include "passes/functionalize/functionalizer.h"
+
+enum {
+    /* Each read of a view visits those that it was taken from. */
+    LONGEST_EXPORTED_CHAIN = 32
+};
+
+struct exported_view {
+    const struct node *node;
+    struct tensor_object source;
+    const struct view *view; /* that it stands for, until the tensor is given another */
+    uint32_t length;         /* of the chain that it ends */
+    value_id operand;        /* of the latest call */
+    value_id result;
+};
+
+static void warn(struct functionalizer *f) {
+    if (!f->warned_of_shape) {
+        pass_remark(
+            f->run, REMARK_WARNING, "shape_depends_on_size", f->node,
+            "this is rewritten for the shape in the example; where a dynamic size is 0 or 1, "
+            "a squeeze or a slice before it gives another. Narrow the range of that size, or "
+            "squeeze only fixed dimensions");
+    }
+    f->warned_of_shape = true;
+}
+
+/* ---- True sizes ---- */
+
+void shapes_correct(struct functionalizer *f, value_id value, const struct tensor_type *truth) {
+    struct program *program = f->program;
+    const struct tensor_type *recorded = program_type(program, value);
+    if (!f->builder.tracks_sizes) {
+        return;
+    }
+    if (layout_clamps_when_small(program->syms, truth)) {
+        binding_of(f, value)->shape_faults |= SHAPE_CORRECTED;
+    }
+    if (!layouts_differ_when_small(program->syms, recorded, truth)) {
+        return;
+    }
+    struct tensor_type corrected = *recorded;
+    corrected.sizes = truth->sizes;
+    if (layout_has_format(program->syms, recorded, MEMORY_CONTIGUOUS) == ANSWER_YES) {
+        corrected.strides =
+            layout_contiguous(program, recorded, truth->sizes, truth->rank)->strides;
+    }
+    program_value(program, value)->type = layout_keep(program, &corrected);
+    binding_of(f, value)->shape_faults |= SHAPE_CORRECTED;
+}
+
+/* Returns false if two operands spell a size in different ways. */
+static bool correct_broadcast(struct functionalizer *f, value_id result) {
+    const struct tensor_type *recorded = program_type(f->program, result);
+    sym sizes[MAX_RANK];
+    for (uint32_t d = 0; d < recorded->rank; d++) {
+        sizes[d] = 1;
+    }
+    FOR_EACH_OPERAND (operand, f->node) {
+        const struct tensor_type *type = program_type(f->program, operand->value);
+        for (uint32_t back = 1; operand->kind == ARGUMENT_TENSOR && back <= type->rank; back++) {
+            sym size = type->sizes[type->rank - back];
+            if (back > recorded->rank) {
+                return false;
+            }
+            sym *common = &sizes[recorded->rank - back];
+            if (size != 1 && *common != 1 && size != *common) {
+                return false;
+            }
+            *common = size == 1 ? *common : size;
+        }
+    }
+    const struct tensor_type *truth =
+        layout_contiguous(f->program, recorded, sizes, recorded->rank);
+    if (!layout_fits_record(f->program->syms, truth, recorded)) {
+        return false;
+    }
+    shapes_correct(f, result, truth);
+    return true;
+}
+
+static bool is_rebuilt_from_types(const struct node *node) {
+    return op_is_described_by_steps(node->op) || op_is_scatter(node->op) || node_writes(node);
+}
+
+void shapes_before_node(struct functionalizer *f) {
+    const struct node *node = f->node;
+    f->shape_faults = 0;
+    FOR_EACH_OPERAND (operand, node) {
+        f->shape_faults |= binding_of(f, operand->value)->shape_faults;
+    }
+    for (uint32_t i = 0; f->shape_faults & SHAPE_UNTRUE && i < node->argument_count; i++) {
+        FOR_EACH_LEAF (written, &node->arguments[i], node_writes_argument(node, i)) {
+            const struct tensor_object *tensor = tensor_of(f, written->value);
+            bool is_whole =
+                !tensor->view->parent || (tensor->exported && tensor->exported->length == 1 &&
+                                          !shape_is_untrue(f, tensor->view->set->storage));
+            if (shape_is_untrue(f, written->value) && !is_whole && !op_has(node->op, OP_REBINDS)) {
+                warn(f);
+            }
+        }
+    }
+    if (!(f->shape_faults & SHAPE_CORRECTED) || is_rebuilt_from_types(node)) {
+        return;
+    }
+    bool broadcasts = op_has(node->op, OP_IS_POINTWISE | OP_ONLY_MOVES);
+    FOR_EACH_RESULT (result, node) {
+        if (result->kind == ARGUMENT_TENSOR &&
+            !(broadcasts && correct_broadcast(f, result->value))) {
+            f->shape_faults |= SHAPE_SIZES_UNTRUE;
+        }
+    }
+}
+
+void shapes_after_node(struct functionalizer *f) {
+    uint8_t faults = f->shape_faults & SHAPE_UNTRUE;
+    /* A writer gives back its destination, which keeps its own shape. */
+    FOR_EACH_LEAF (result, f->node->results,
+                   faults && !node_writes(f->node) ? f->node->result_count : 0) {
+        if (result->kind == ARGUMENT_TENSOR) {
+            /* A size is left to go wrong only in a tensor that has one. */
+            bool has_sizes = program_type(f->program, result->value)->rank > 0;
+            binding_of(f, result->value)->shape_faults |= has_sizes ? faults : 0;
+        }
+    }
+}
+
+/* ---- Views as they were exported ---- */
+
+static value_id append_call(struct functionalizer *f, const struct op *op,
+                            const struct argument *arguments, uint32_t count,
+                            const struct tensor_type *type) {
+    struct node *call = builder_node(&f->builder, op, arguments, count);
+    value_id result =
+        builder_new_tensor(&f->builder, layout_in_format(f->program, type, MEMORY_CONTIGUOUS));
+    *builder_results(&f->builder, call, 1) = argument_tensor(result);
+    builder_append(&f->builder, call);
+    return result;
+}
+
+static value_id call_again(struct functionalizer *f, struct exported_view *exported) {
+    value_id operand = tensor_object_read(f, &exported->source);
+    if (operand != exported->operand) {
+        const struct node *origin = f->builder.origin;
+        const struct node *node = f->builder.origin = exported->node;
+        struct argument arguments[MAX_PARAMETERS] = {argument_tensor(operand)};
+        for (uint32_t i = 1; i < node->argument_count; i++) {
+            arguments[i] = argument_copy(f->program->context, &node->arguments[i]);
+        }
+        FOR_EACH_LEAF (scalar, arguments + 1, node->argument_count - 1) {
+            scalar->value = functionalizer_read_operand(f, scalar);
+        }
+        exported->operand = operand;
+        exported->result =
+            append_call(f, node->op, arguments, node->argument_count, exported->view->layout);
+        builder_inherit_name(&f->builder, exported->result, node->results[0].value);
+        f->builder.origin = origin;
+    }
+    return exported->result;
+}
+
+value_id tensor_object_read(struct functionalizer *f, const struct tensor_object *tensor) {
+    return tensor->exported && tensor->exported->view == tensor->view
+               ? call_again(f, tensor->exported)
+               : view_read(&f->builder, tensor->view);
+}
+
+/* The view as a call that needs no strides and that every target can make a copy; or NULL. */
+static const struct node *portable_form(struct functionalizer *f, const struct node *node,
+                                        const struct view_call *call) {
+    const struct op *reshape = f->run->registry->named[OP_RESHAPE];
+    const struct argument *first = node_argument(node, SPAN("start_dim"));
+    struct argument sizes = argument_new_list(f->program->context, LIST_INTS, 1);
+    sizes.items[0] = argument_int(-1);
+    bool flattens =
+        first && first->integer == 0 && node_argument(node, SPAN("end_dim"))->integer == -1;
+    enum op_id id = node->op->id;
+    if (flattens || id == OP_RESHAPE || id == OP_VIEW || id == OP_UNSAFE_VIEW ||
+        id == OP_VIEW_COPY) {
+        struct node *form =
+            builder_node(&f->builder, reshape,
+                         ARGUMENTS(node->arguments[0], flattens ? sizes : node->arguments[1]));
+        form->results = node->results;
+        f->shape_faults &= ~SHAPE_RANK_UNTRUE;
+        return form;
+    }
+    bool moves_only = !call->step_count || call->steps[0].kind <= STEP_UNFOLD;
+    return moves_only && node_only_result(node) &&
+                   (node->op->copy_variant || op_has(node->op, OP_IS_VIEW_COPY)) &&
+                   !op_has(node->op, OP_READS_LAYOUT)
+               ? node
+               : NULL;
+}
+
+void shapes_keep_view(struct functionalizer *f, const struct node *node,
+                      struct tensor_object source, struct tensor_object *result,
+                      const struct view_call *call) {
+    f->shape_faults |= call->rank_may_differ ? SHAPE_RANK_UNTRUE : 0;
+    const struct node *form =
+        call->sharing == SHARING_IS_OPERAND ? NULL : portable_form(f, node, call);
+    uint32_t length = source.exported ? source.exported->length + 1 : 1;
+    if (!form || length > LONGEST_EXPORTED_CHAIN) {
+        if (call->step_count) {
+            warn(f);
+        } else if (result->view == source.view && source.exported) {
+            result->exported = source.exported;
+        }
+        return;
+    }
+    struct exported_view *exported = NEW(f->program->scratch, struct exported_view);
+    *exported = (struct exported_view){form, source, result->view, .length = length};
+    if (result->view->set == source.view->set) {
+        result->exported = exported;
+    } else {
+        result->view->value = call_again(f, exported); /* a copy is made here and now */
+    }
+}
+
+value_id shapes_fit_write(struct functionalizer *f, const struct view *destination,
+                          value_id contents) {
+    const struct tensor_type *type = program_type(f->program, contents);
+    if (!(f->shape_faults & SHAPE_RANK_UNTRUE) || shape_is_untrue(f, destination->set->storage) ||
+        !builder_can_compute_all(&f->builder, type->sizes, type->rank)) {
+        return contents;
+    }
+    struct argument sizes = emit_sizes(&f->builder, type->sizes, type->rank);
+    return append_call(f, f->run->registry->named[OP_RESHAPE],
+                       ARGUMENTS(argument_tensor(contents), sizes), type);
+}
