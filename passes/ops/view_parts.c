@@ -59,6 +59,9 @@ static void split_view(struct view_call *call, value_id self, const struct argum
     uint32_t at = existing_dim(call, dim);
     view_require(call, call->recorded->rank == call->type->rank, "a piece has another rank");
     next_piece(call, at, call->recorded->sizes[at]);
+    if (call->step_count) {
+        step_mark_piece(call->program->syms, &call->steps[0], call->node, call->index);
+    }
 }
 KERNEL(view_call, split_view, TENSOR, ANY, INT);
 
