@@ -48,6 +48,10 @@ enum dispatch_key {
     KEY_ELEMENT,       /* which element of an operand a result's element is, for the checker */
     KEY_INFER,         /* the sizes and dtypes of its results; see infer.h */
     KEY_DECOMPOSE,     /* how to compute it from other operators; see rewrite/emit.h */
+    KEY_EVALUATE,      /* its result for constant operands; see constants/evaluation.h */
+    KEY_PORTABLE,      /* whether and how the kernels of ExecuTorch run it */
+    KEY_XNNPACK,       /* the same for each delegate */
+    KEY_VULKAN,
     KEY_COUNT,
 };
 
