@@ -225,7 +225,6 @@ void functionalize_finish(struct functionalizer *f) {
     graph->nodes = f->builder.nodes;
     graph->outputs = outputs.arguments;
     graph->output_origins = outputs.origins.items;
-    graph->rewritten = true;
 }
 
 static const struct autocast *switched_off(struct context *context, const struct autocast *region,

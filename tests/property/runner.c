@@ -166,7 +166,7 @@ static void remove_needless(struct attempt *attempt, span_list *list, const stru
 }
 
 static void report(struct attempt attempt, uint64_t seed, struct error error) {
-    if (error_status(error.code) != 400) {
+    if (error_cause(error.code) != CAUSE_MALFORMED) {
         remove_needless(&attempt, &attempt.program.outputs, &error);
         remove_needless(&attempt, &attempt.program.lines, &error);
         attempt.original = SPAN("");
@@ -207,7 +207,7 @@ static bool passes_with(struct run *run, const struct target *target, struct spa
     run->attempt.passes = passes;
     struct error error = try_attempt(&run->attempt);
     run->tally.compiled++;
-    if (!error.code || error_status(error.code) == 422) {
+    if (!error.code || error_cause(error.code) == CAUSE_REFUSED) {
         run->tally.refused += error.code != ERROR_NONE;
         return true;
     }
