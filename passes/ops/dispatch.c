@@ -15,6 +15,48 @@ value_id unbox_tensor(const struct program *program, const struct node *node, ui
     return node->arguments[index].value;
 }
 
+value_id unbox_optional_tensor(const struct program *program, const struct node *node,
+                               uint32_t index) {
+    return node->arguments[index].kind == ARGUMENT_NONE ? NO_VALUE
+                                                        : unbox_tensor(program, node, index);
+}
+
+struct tensor_list unbox_tensors(const struct program *program, const struct node *node,
+                                 uint32_t index) {
+    const struct argument *list = &node->arguments[index];
+    if (list->kind != ARGUMENT_LIST) {
+        wrong_type(program, node, index, "a list of tensors");
+    }
+    value_id *items = context_alloc_raw(program->context, list->count, sizeof *items);
+    for (uint32_t i = 0; i < list->count; i++) {
+        items[i] = list->items[i].kind == ARGUMENT_TENSOR ? list->items[i].value : NO_VALUE;
+        if (!items[i] && !node->op->schema.parameters[index].items_optional) {
+            wrong_type(program, node, index, "a list of tensors");
+        }
+    }
+    return (struct tensor_list){items, list->count};
+}
+
+static _Noreturn void not_constant(const struct program *program, const struct node *node,
+                                   uint32_t index) {
+    node_fail(program, node, ERROR_UNKNOWN_SIZE,
+              "The argument `%.*s` of %.*s is symbolic. Make it a constant, for instance by "
+              "exporting that dimension as static.",
+              SPAN_ARGS(node->argument_names[index]), SPAN_ARGS(node->op->name));
+}
+
+double unbox_float(const struct program *program, const struct node *node, uint32_t index) {
+    const struct argument *argument = &node->arguments[index];
+    if (argument_is_value(argument)) {
+        not_constant(program, node, index);
+    }
+    if (argument->kind != ARGUMENT_FLOAT && argument->kind != ARGUMENT_INT &&
+        argument->kind != ARGUMENT_BOOL && argument->kind != ARGUMENT_LARGE_INT) {
+        wrong_type(program, node, index, "a real number");
+    }
+    return argument_to_double(argument);
+}
+
 static sym to_sym(const struct program *program, const struct node *node, uint32_t index,
                   const struct argument *argument) {
     if (argument->kind == ARGUMENT_SYM_INT) {
@@ -33,10 +75,7 @@ sym unbox_sym(const struct program *program, const struct node *node, uint32_t i
 int64_t unbox_int(const struct program *program, const struct node *node, uint32_t index) {
     sym number = unbox_sym(program, node, index);
     if (!sym_is_constant(number)) {
-        node_fail(program, node, ERROR_UNKNOWN_SIZE,
-                  "The argument `%.*s` of %.*s is symbolic. Make it a constant, for instance by "
-                  "exporting that dimension as static.",
-                  SPAN_ARGS(node->argument_names[index]), SPAN_ARGS(node->op->name));
+        not_constant(program, node, index);
     }
     return number;
 }
@@ -61,6 +100,31 @@ struct sym_list unbox_syms(const struct program *program, const struct node *nod
     return (struct sym_list){items, count};
 }
 
+struct sym_list unbox_optional_syms(const struct program *program, const struct node *node,
+                                    uint32_t index) {
+    return node->arguments[index].kind == ARGUMENT_NONE ? (struct sym_list){0}
+                                                        : unbox_syms(program, node, index);
+}
+
+enum dtype unbox_dtype(const struct program *program, const struct node *node, uint32_t index) {
+    struct argument argument = node->arguments[index];
+    if (argument.kind == ARGUMENT_INT) {
+        argument = schema_integer(TYPE_DTYPE, argument.integer);
+    }
+    if (argument.kind != ARGUMENT_DTYPE && argument.kind != ARGUMENT_NONE) {
+        wrong_type(program, node, index, "a dtype");
+    }
+    return argument.kind == ARGUMENT_DTYPE ? (enum dtype)argument.integer : DTYPE_UNKNOWN;
+}
+
+struct span unbox_string(const struct program *program, const struct node *node, uint32_t index) {
+    const struct argument *argument = &node->arguments[index];
+    if (argument->kind != ARGUMENT_STRING && argument->kind != ARGUMENT_NONE) {
+        wrong_type(program, node, index, "a string");
+    }
+    return argument->kind == ARGUMENT_STRING ? argument_text(argument) : SPAN("");
+}
+
 const struct argument *unbox_any(const struct program *program, const struct node *node,
                                  uint32_t index) {
     (void)program;
@@ -74,6 +138,18 @@ static bool letter_fits(char letter, const struct parameter *parameter) {
     switch (letter) {
     case 'T':
         return plain && parameter->type == TYPE_TENSOR;
+    case 't':
+        return !parameter->is_list && parameter->type == TYPE_TENSOR;
+    case 'V':
+        return parameter->is_list && !parameter->is_optional && parameter->type == TYPE_TENSOR;
+    case 'f':
+        return plain && (parameter->type == TYPE_FLOAT || parameter->type == TYPE_SCALAR);
+    case 'l':
+        return parameter->is_list && parameter->type == TYPE_INT;
+    case 'd':
+        return !parameter->is_list && parameter->type == TYPE_DTYPE;
+    case 'x':
+        return !parameter->is_list && parameter->type == TYPE_STRING;
     case 'b':
         return plain && parameter->type == TYPE_BOOL;
     case 'i':
@@ -104,18 +180,37 @@ static void register_one(struct context *context, struct op *op, enum dispatch_k
     op->kernels[key] = kernel;
 }
 
+struct span kernel_entry_next(const char **operators) {
+    struct span name = {*operators, strcspn(*operators, " ")};
+    *operators += name.size + (name.data[name.size] == ' ');
+    return name;
+}
+
 void dispatch_register(struct context *context, struct registry *registry, enum dispatch_key key,
                        const struct kernel_entry *entries) {
     for (; entries->kernel; entries++) {
-        for (const char *names = entries->operators; *names; names += strspn(names, " ")) {
-            struct span name = {names, strcspn(names, " ")};
+        const char *names = entries->operators;
+        for (struct span name; (name = kernel_entry_next(&names)).size;) {
             struct op *op = registry_edit(context, registry, name);
             register_one(context, op, key, entries->kernel);
             if (key == KEY_VIEW && op->copy_variant) {
                 register_one(context, registry_edit(context, registry, op->copy_variant->name), key,
                              entries->kernel);
             }
-            names += name.size;
+        }
+    }
+}
+
+void dispatch_register_lazily(struct context *context, struct registry *registry,
+                              enum dispatch_key key, const struct kernel_entry *entries) {
+    for (; entries->kernel; entries++) {
+        const char *names = entries->operators;
+        for (struct span name; (name = kernel_entry_next(&names)).size;) {
+            const struct kernel **kernel = &registry_kernels(context, registry, name)[key];
+            if (*kernel) {
+                context_fail(context, ERROR_INTERNAL, "%.*s has two kernels.", SPAN_ARGS(name));
+            }
+            *kernel = entries->kernel;
         }
     }
 }

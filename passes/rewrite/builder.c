@@ -1,5 +1,7 @@
 #include "passes/rewrite/builder.h"
 
+#include "passes/rewrite/emit.h"
+
 struct builder builder_start(struct program *program, const struct registry *registry,
                              const struct graph *graph, node_list room) {
     struct builder builder = {.program = program,
@@ -25,6 +27,15 @@ void builder_append(struct builder *builder, struct node *node) {
             builder_note_value(builder, result->value);
         }
     }
+}
+
+void builder_rewind(struct builder *builder, uint32_t count) {
+    for (uint32_t i = count; builder->tracks_sizes && i < builder->nodes.count; i++) {
+        FOR_EACH_RESULT (result, builder->nodes.items[i]) {
+            builder_forget_value(builder, result->value);
+        }
+    }
+    builder->nodes.count = count;
 }
 
 struct node *builder_node(struct builder *builder, const struct op *op,
@@ -78,11 +89,24 @@ void node_retarget(struct node *node, const struct op *op) {
     node->argument_names = op->schema.parameter_names;
 }
 
+struct node *builder_call(struct builder *builder, const struct op *op,
+                          const struct argument *arguments, uint32_t count,
+                          const struct tensor_type *type) {
+    struct node *node = builder_node(builder, op, arguments, count);
+    *builder_results(builder, node, 1) = argument_tensor(builder_new_tensor(builder, type));
+    return node;
+}
+
+value_id emit_built(struct builder *builder, struct node *node) {
+    if (builder->opset) {
+        return emit_node(builder, node).items[0];
+    }
+    builder_append(builder, node);
+    return node->results[0].value;
+}
+
 value_id emit_call(struct builder *builder, enum op_id id, const struct argument *arguments,
                    uint32_t count, const struct tensor_type *type) {
-    struct node *node = builder_node(builder, builder->registry->named[id], arguments, count);
-    value_id result = builder_new_tensor(builder, type);
-    *builder_results(builder, node, 1) = argument_tensor(result);
-    builder_append(builder, node);
-    return result;
+    const struct op *op = builder->registry->named[id];
+    return emit_built(builder, builder_call(builder, op, arguments, count, type));
 }

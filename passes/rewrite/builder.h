@@ -16,6 +16,12 @@ struct size_source {
     uint32_t dim;
 };
 
+/* An operator that was asked for by this very string. */
+struct named_op {
+    const char *name;
+    const struct op *op;
+};
+
 struct builder {
     struct program *program;
     const struct registry *registry;
@@ -24,6 +30,12 @@ struct builder {
     bool tracks_sizes; /* the program has symbolic ones */
     VECTOR(struct size_source) size_sources;
     struct table size_index;
+
+    /* For emit.h. With an opset, a call that it does not admit is decomposed as it is emitted. */
+    const struct opset *opset;
+    uint32_t depth; /* of decompositions within decompositions */
+    VECTOR(struct named_op) named_ops;
+    struct table named_op_index;
 };
 
 /* An empty builder for a graph with the inputs of `graph`. It takes over the memory of `room`, a
@@ -43,6 +55,9 @@ static inline void builder_keep(struct builder *builder, struct node *node) {
     context_poll(builder->program->context);
     VECTOR_PUSH(builder->program->context, &builder->nodes, node);
 }
+
+/* Takes back all but the first `count` nodes. */
+void builder_rewind(struct builder *builder, uint32_t count);
 
 /* A call of `op` with the given first arguments and defaults for the rest, not yet appended and
  * with no results. An argument marked PASSED_NOT takes its default too. */
@@ -68,6 +83,12 @@ void node_retarget(struct node *node, const struct op *op);
 /* Appends a call with one tensor result: `emit_call(b, OP_NEG, ARGUMENTS(operand), type)`. */
 value_id emit_call(struct builder *builder, enum op_id id, const struct argument *arguments,
                    uint32_t count, const struct tensor_type *type);
+
+/* The same in two halves, for a caller that has more to say about the node. */
+struct node *builder_call(struct builder *builder, const struct op *op,
+                          const struct argument *arguments, uint32_t count,
+                          const struct tensor_type *type);
+value_id emit_built(struct builder *builder, struct node *node);
 
 /* ---- Symbolic sizes as arguments (builder_sizes.c) ---- */
 

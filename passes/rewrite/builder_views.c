@@ -115,10 +115,12 @@ static uint32_t step_arguments(struct builder *builder, const struct step *step,
     }
 }
 
-static value_id with_step(struct builder *builder, value_id result, const struct step *step) {
-    program_value(builder->program, result)->producer->step =
-        COPY_ARRAY(builder->program->context, struct step, step, 1);
-    return result;
+static value_id emit_with_step(struct builder *builder, enum op_id id,
+                               const struct argument *arguments, uint32_t count,
+                               const struct tensor_type *type, const struct step *step) {
+    struct node *node = builder_call(builder, builder->registry->named[id], arguments, count, type);
+    node->step = COPY_ARRAY(builder->program->context, struct step, step, 1);
+    return emit_built(builder, node);
 }
 
 /* ---- Steps ---- */
@@ -131,9 +133,10 @@ value_id emit_step(struct builder *builder, value_id operand, const struct step 
     struct argument arguments[5] = {argument_tensor(operand)};
     uint32_t count =
         1 + step_arguments(builder, step, program_type(builder->program, operand), arguments + 1);
-    value_id result = emit_call(builder, step_operators[step->kind], arguments, count, step->type);
+    enum op_id id = step_operators[step->kind];
     bool computed = step->kind == STEP_CONJUGATE || step->kind == STEP_NEGATE;
-    return computed ? result : with_step(builder, result, step);
+    return computed ? emit_call(builder, id, arguments, count, step->type)
+                    : emit_with_step(builder, id, arguments, count, step->type, step);
 }
 
 value_id emit_write_back(struct builder *builder, value_id whole, const struct step *step,
@@ -143,8 +146,7 @@ value_id emit_write_back(struct builder *builder, value_id whole, const struct s
     if (scatter_operators[step->kind]) {
         struct argument arguments[6] = {argument_tensor(whole), argument_tensor(part)};
         uint32_t count = 2 + step_arguments(builder, step, type, arguments + 2);
-        value_id result = emit_call(builder, scatter_operators[step->kind], arguments, count, type);
-        return with_step(builder, result, step);
+        return emit_with_step(builder, scatter_operators[step->kind], arguments, count, type, step);
     }
     struct step inverse = {.kind = step->kind, .type = type};
     switch (step->kind) {
