@@ -125,6 +125,12 @@ struct argument emit_size(struct builder *builder, sym size) {
     }
     sym operands[2];
     enum sym_operation operation = sym_split(program->syms, size, operands);
+    if (operation < SYM_ADD && !sym_text(program->syms, size).size) {
+        node_fail(program, builder->origin, ERROR_UNKNOWN_SIZE,
+                  "Rewriting this needs a size or offset whose expression is too large, as a sum "
+                  "of more than 1,400 symbols is. Split in two steps, or export some dimensions "
+                  "as static.");
+    }
     if (operation < SYM_ADD) {
         node_fail(program, builder->origin, ERROR_UNKNOWN_SIZE,
                   "Rewriting this needs the size or offset %.*s, which nothing in the graph "

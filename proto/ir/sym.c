@@ -67,10 +67,11 @@ static void remove_term(struct polynomial *sum, uint32_t at) {
     memmove(&sum->terms[at], &sum->terms[at + 1], (--sum->count - at) * sizeof(struct term));
 }
 
+/* Terms mostly arrive in order, so the search starts at the end. */
 static void add_term(struct polynomial *sum, const struct term *term) {
-    uint32_t at = 0;
-    while (at < sum->count && compare_products(&sum->terms[at], term) > 0) {
-        at++;
+    uint32_t at = sum->count;
+    while (at > 0 && compare_products(&sum->terms[at - 1], term) <= 0) {
+        at--;
     }
     if (at < sum->count && compare_products(&sum->terms[at], term) == 0) {
         int64_t *coefficient = &sum->terms[at].coefficient;
@@ -282,6 +283,27 @@ sym sym_mul_expressions(struct sym_table *table, sym a, sym b) {
     const struct term *terms = sym_terms(table, a, &room, &count);
     for (uint32_t i = 0; i < count; i++) {
         add_product(table, &sum, terms[i], b);
+    }
+    return from_polynomial(table, &sum);
+}
+
+sym sym_replace_factor(struct sym_table *table, sym s, uint32_t atom, sym to) {
+    struct term room;
+    uint32_t count;
+    const struct term *terms = sym_terms(table, s, &room, &count);
+    struct polynomial sum;
+    clear(&sum);
+    for (uint32_t i = 0; i < count; i++) {
+        struct term others = {.coefficient = terms[i].coefficient};
+        sym power = 1;
+        for (uint32_t j = 0; j < terms[i].degree; j++) {
+            if (terms[i].atoms[j] == atom) {
+                power = sym_mul(table, power, to);
+            } else {
+                others.atoms[others.degree++] = terms[i].atoms[j];
+            }
+        }
+        add_product(table, &sum, others, power);
     }
     return from_polynomial(table, &sum);
 }

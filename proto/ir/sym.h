@@ -4,7 +4,7 @@
  * atoms (symbols, floor divisions, minima, maxima). Polynomials are kept in one canonical form and
  * interned, so `a == b` proves two syms equal. `a != b` proves nothing.
  *
- * Arithmetic never fails. A result that overflows or grows too large, as a sum of some 1,500 terms
+ * Arithmetic never fails. A result that overflows or grows too large, as a sum of some 1,400 terms
  * does, becomes a fresh unknown, about which nothing can be proven. */
 #ifndef DEALIAS_PROTO_IR_SYM_H
 #define DEALIAS_PROTO_IR_SYM_H

@@ -62,26 +62,6 @@ struct span sym_name(struct sym_table *table, sym symbol) {
     return atom->operation == SYM_SYMBOL ? atom->name : SPAN("");
 }
 
-sym sym_replace_factor(struct sym_table *table, sym s, uint32_t atom, sym to) {
-    struct term room;
-    uint32_t count;
-    const struct term *terms = sym_terms(table, s, &room, &count);
-    sym sum = 0;
-    for (uint32_t i = 0; i < count; i++) {
-        struct term others = {.coefficient = terms[i].coefficient};
-        sym power = 1;
-        for (uint32_t j = 0; j < terms[i].degree; j++) {
-            if (terms[i].atoms[j] == atom) {
-                power = sym_mul(table, power, to);
-            } else {
-                others.atoms[others.degree++] = terms[i].atoms[j];
-            }
-        }
-        sum = sym_add(table, sum, sym_mul(table, power, sym_from_terms(table, &others, 1)));
-    }
-    return sum;
-}
-
 static bool mentions(struct span text, struct span name) {
     return name.size && text.size && memmem(text.data, text.size, name.data, name.size);
 }
