@@ -45,7 +45,6 @@ static struct graph *make_body(struct outliner *outliner, const struct autocast 
     const struct program *program = outliner->run->program;
     struct graph *body = NEW(program->context, struct graph);
     uint32_t number = ++outliner->regions;
-    body->rewritten = true;
     for (uint32_t i = start; i < end; i++) {
         FOR_EACH_OPERAND (operand, nodes[i]) {
             if (outliner->seen_in.items[operand->value] != number) {

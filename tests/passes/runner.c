@@ -162,7 +162,7 @@ static void find_outcome(void *data) {
     struct compile_result result;
     if (!compile(trial->compiler, context, &trial->job, &result)) {
         /* Our own fault is never what a test expects. */
-        if (error_status(context->error->code) >= 500) {
+        if (error_cause(context->error->code) == CAUSE_INTERNAL) {
             context_unwind(context);
         }
         trial->refusal = *context->error;
