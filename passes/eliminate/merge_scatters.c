@@ -1,11 +1,17 @@
 /* Each scatter copies the whole tensor. In a run whose middle values nothing else reads, covered
- * scatters go, and neighbours are joined into one, or into the result itself if they tile it. */
+ * scatters go, and neighbours are joined into one, or into the result itself if they tile it.
+ * If many would still be left, the result is one concatenation of their parts and the gaps. */
 #include "passes/eliminate/merge_scatters.h"
 
 #include <stdlib.h>
 
 #include "passes/eliminate/stretch.h"
 #include "passes/rewrite/rewriter.h"
+
+enum {
+    /* A consumer may do these in place, which a concatenation rules out. */
+    MOST_SCATTERS_LEFT = 8
+};
 
 struct piece {
     const struct node *scatter;
@@ -185,6 +191,54 @@ static value_id emit_pieces(struct rewriter *rewriter, value_id whole, const str
     return whole;
 }
 
+/* ---- Many pieces with gaps between them ---- */
+
+static bool have_fixed_bounds(const struct rewriter *rewriter, const piece_list *pieces) {
+    const struct node *any = pieces->items[0].scatter;
+    sym size = rewriter_type(rewriter, node_operand(any, 0))->sizes[any->step->dim];
+    for (uint32_t i = 0; i < pieces->count; i++) {
+        struct stretch stretch = pieces->items[i].stretch;
+        if (!sym_is_constant(stretch.first) || !sym_is_constant(stretch.end) ||
+            stretch.stride != 1 ||
+            !sym_proves_at_most(rewriter->program->syms, stretch.end, size)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static value_id emit_with_gaps(struct rewriter *rewriter, value_id whole,
+                               const piece_list *pieces) {
+    struct program *program = rewriter->program;
+    struct builder *builder = &rewriter->builder;
+    uint32_t dim = pieces->items[0].scatter->step->dim;
+    const struct tensor_type *type = program_type(program, whole);
+    struct layout_draft shape = layout_draft(program, type);
+    VECTOR(value_id) parts = {0};
+    sym end = 0;
+    for (uint32_t i = 0; i <= pieces->count; i++) {
+        const struct piece *piece = i < pieces->count ? &pieces->items[i] : NULL;
+        sym next = piece ? piece->stretch.first : type->sizes[dim];
+        if (next != end) {
+            struct step gap = step_slice(program, type, dim, end, next, 1);
+            value_id part = emit_step(builder, whole, &gap);
+            VECTOR_PUSH(program->scratch, &parts, part);
+        }
+        if (piece) {
+            shape.sizes[dim] = piece->stretch.length;
+            value_id part =
+                emit_reshape(builder, node_operand(piece->scatter, 1), shape.sizes, type->rank);
+            VECTOR_PUSH(program->scratch, &parts, part);
+            end = piece->stretch.end;
+        }
+    }
+    pass_applied(rewriter->run, "concatenations", builder->origin,
+                 "the scatters up to here and the gaps between them became one concatenation");
+    return emit_join(builder, OP_CAT, parts.items, parts.count, dim, type);
+}
+
+/* ---- Runs ---- */
+
 static bool merge_run(struct rewriter *rewriter, struct node *last) {
     piece_list pieces = {0};
     if (!node_is_scatter(last) || !step_is_stretch(last->step) ||
@@ -197,10 +251,17 @@ static bool merge_run(struct rewriter *rewriter, struct node *last) {
     qsort(pieces.items, pieces.count, sizeof *pieces.items, by_position);
     bool apart = drop_covered(rewriter, &pieces);
     bool joins = false;
+    uint32_t left = 0;
     for (uint32_t i = 0; apart && i < pieces.count;) {
         struct group group = group_at(rewriter, &pieces, i);
         joins |= worth_joining(&group);
+        left += worth_joining(&group) ? 1 : group.count;
         i += group.count;
+    }
+    if (left > MOST_SCATTERS_LEFT && have_fixed_bounds(rewriter, &pieces)) {
+        rewriter_forward(rewriter, last->results[0].value,
+                         emit_with_gaps(rewriter, whole, &pieces));
+        return true;
     }
     if (!joins && pieces.count == count) {
         return false;
