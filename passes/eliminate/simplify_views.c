@@ -209,7 +209,7 @@ static bool simplify_stretch(struct rewriter *rewriter, const struct node *node)
     }
     const struct node *before = view_before(rewriter, node);
     if (before && before->step->kind == STEP_SLICE && before->step->dim == step->dim) {
-        return fuse_stretches(rewriter, node, before);
+        return !step->split && !before->step->split && fuse_stretches(rewriter, node, before);
     }
     return is_shuffle(before) && is_only_use(rewriter, node) &&
            narrow_first(rewriter, node, before);
