@@ -5,20 +5,25 @@ VERSION := $(shell sed -n 's/.*DEALIAS_VERSION "\(.*\)"/\1/p' passes/driver/deal
 IMAGE ?= dealias:$(VERSION)
 TARBALL := $(BUILD)/dealias-$(VERSION).tar.gz
 
-INSTALLED_PROGRAM = $(DESTDIR)$(PREFIX)/bin/dealias
-INSTALLED_UNIT = $(DESTDIR)$(PREFIX)/lib/systemd/system/dealias.service
-INSTALLED_DOCS = $(DESTDIR)$(PREFIX)/share/doc/dealias
+ROOT = $(DESTDIR)$(PREFIX)
+INSTALLED := bin/dealias include/dealias.h lib/$(SONAME) lib/libdealias.so lib/pkgconfig/dealias.pc \
+    lib/systemd/system/dealias.service share/doc/dealias
 
 .PHONY: install uninstall dist image
 
-install: $(BUILD)/dealias ## Install the program, its systemd unit and the manual; takes PREFIX and DESTDIR
-	install -D $< '$(INSTALLED_PROGRAM)'
+install: $(BUILD)/dealias $(BUILD)/libdealias.so ## Install the program, the library and the manual; takes PREFIX and DESTDIR
+	install -D $(BUILD)/dealias '$(ROOT)/bin/dealias'
+	install -D -m 644 passes/driver/dealias.h '$(ROOT)/include/dealias.h'
+	install -D $(BUILD)/libdealias.so '$(ROOT)/lib/$(SONAME)'
+	ln -sf $(SONAME) '$(ROOT)/lib/libdealias.so'
+	sed 's|@PREFIX@|$(PREFIX)|; s|@VERSION@|$(VERSION)|' deploy/dealias.pc.in | \
+	    install -D -m 644 /dev/stdin '$(ROOT)/lib/pkgconfig/dealias.pc'
 	sed 's|/usr/local|$(PREFIX)|' deploy/systemd/dealias.service | \
-	    install -D -m 644 /dev/stdin '$(INSTALLED_UNIT)'
-	install -D -m 644 -t '$(INSTALLED_DOCS)' $(wildcard docs/*)
+	    install -D -m 644 /dev/stdin '$(ROOT)/lib/systemd/system/dealias.service'
+	install -D -m 644 -t '$(ROOT)/share/doc/dealias' $(wildcard docs/*)
 
 uninstall: ## Remove what `make install` installed
-	rm -rf '$(INSTALLED_PROGRAM)' '$(INSTALLED_UNIT)' '$(INSTALLED_DOCS)'
+	rm -rf $(INSTALLED:%='$(ROOT)/%')
 
 # In a checkout only what git tracks is packed, so that a stray token or model stays out.
 LIST_SOURCES = $(if $(wildcard .git),git ls-files -z,\

@@ -11,9 +11,12 @@ C_FILES = $(call project_files,*.[ch])
 PYTHON_FILES = $(call project_files,*.py)
 LINT_STAMPS := $(patsubst %.c,$(BUILD)/lint/%.ok,$(call project_files,*.c))
 
-.PHONY: lint lint-c lint-python lint-stamps format lint-packages lint-env
+.PHONY: lint lint-includes lint-c lint-python lint-stamps format lint-packages lint-env
 
-lint: lint-c lint-python ## Check format, warnings, clang-tidy, ruff and mypy
+lint: lint-includes lint-c lint-python ## Check includes, format, warnings, clang-tidy, ruff and mypy
+
+lint-includes: service-packages
+	@python3 tests/lint/includes.py $(filter-out tests/%,$(C_FILES))
 
 lint-c: lint-packages
 	@$(CLANG_FORMAT) --dry-run --Werror $(C_FILES)

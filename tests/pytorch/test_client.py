@@ -1,5 +1,8 @@
 """The ways in which a program gets from PyTorch to dealias and back."""
 
+import concurrent.futures
+import contextlib
+import gc
 import json
 import subprocess
 
@@ -103,3 +106,71 @@ def test_export_of_an_older_pytorch(url, fixtures, version):
     for target in TARGETS:
         answer = json.loads(post(url, text, [], target))
         assert_same_meaning(Request(original).load(answer), original, target)
+
+
+class Halves(torch.nn.Module):
+    def __init__(self, split, device="cpu"):
+        super().__init__()
+        for name, part in zip(("keys", "values"), split(torch.zeros(4, 2, 2, device=device)), strict=True):
+            self.register_buffer(name, part)
+
+    def forward(self, x):
+        self.keys.add_(x)
+        return self.values * 2
+
+
+@pytest.mark.parametrize(
+    ("split", "device", "tied"),
+    [
+        (lambda whole: whole.chunk(2), "cpu", False),
+        (lambda whole: whole.unbind(1), "cpu", False),
+        (lambda whole: (whole[:3], whole[2:]), "cpu", True),
+        (lambda whole: (whole[:, 0], whole[:, :, 1]), "cpu", True),
+        (lambda whole: (whole, whole.clone()), "meta", False),
+    ],
+)
+def test_only_buffers_with_a_byte_in_common_are_tied(url, binary, tmp_path, split, device, tied):
+    original = torch.export.export(Halves(split, device), (torch.ones(2, device=device),))
+    source, output = tmp_path / "in.pt2", tmp_path / "out.pt2"
+    torch.export.save(original, source)
+    assert subprocess.run([binary, "compile", source, "-o", output]).returncode == tied
+    refusal = pytest.raises(dealias.CompileError, match="shared_state_written")
+    with refusal if tied else contextlib.nullcontext():
+        dealias.compile(original, url=url)
+    with refusal if tied else contextlib.nullcontext():
+        dealias.compile_file(source, output, url=url)
+
+
+def test_threads_compile_at_once(url):
+    originals = [sample.export() for sample in SAMPLES.values()] * 2
+    with concurrent.futures.ThreadPoolExecutor(len(originals)) as pool:
+        results = list(pool.map(lambda original: dealias.compile(original, url=url), originals))
+    assert gc.isenabled()
+    for result, original in zip(results, originals, strict=True):
+        assert_same_meaning(result.program, original)
+
+
+def test_what_pytorch_cannot_serialize_is_our_error(url):
+    original = torch.export.export(torch.nn.ReLU(), (torch.ones(2),))
+    (node,) = (node for node in original.graph.nodes if node.op == "call_function")
+    node.args = (object(),)
+    with pytest.raises(dealias.Error, match=r"cannot serialize.*Unsupported argument.*relu") as raised:
+        dealias.compile(original, url=url)
+    assert "\n" not in str(raised.value)
+
+
+def test_undeclared_view_of_a_custom_operator_is_declared(url):
+    library = torch.library.Library("client_test", "DEF")
+    library.define("rows(Tensor x) -> (Tensor, Tensor)")
+    library.impl("rows", lambda x: (x * 2, x[0]), "CompositeImplicitAutograd")
+
+    class Writes(torch.nn.Module):
+        def forward(self, x):
+            y = x.clone()
+            torch.ops.client_test.rows(y)[1].add_(1)
+            return y
+
+    original = torch.export.export(Writes(), (torch.ones(2, 2),))
+    assert Request(original).op_schemas == ["client_test::rows(Tensor x) -> (Tensor, Tensor(*))"]
+    with pytest.raises(dealias.CompileError, match="client_test"):
+        dealias.compile(original, url=url)

@@ -43,9 +43,10 @@ def compile(
 
     `url` is `http://HOST:PORT`, `https://...` or `unix:PATH`; by default `$DEALIAS_URL`, or else
     `http://127.0.0.1:8080`. `token` defaults to `$DEALIAS_TOKEN`. A busy daemon is asked again for
-    up to `timeout` seconds. `options` are the API's, such as `verify=True` or `skip=["cse"]`.
+    up to `timeout` seconds. `options` are the API's, such as `verify=False` or `skip=["cse"]`.
 
-    Raises `CompileError` if the daemon rejects the program, `Unavailable` if it gives no answer.
+    Raises `CompileError` if the daemon rejects the program, `Unavailable` if it gives no answer,
+    and `Error` if PyTorch cannot serialize the program. Threads may call it at once.
     """
     from . import _program
 
@@ -72,6 +73,8 @@ def compile_file(
     Custom operators need their schemas, in `op_schemas` or in the archive's extra/op_schemas.json.
     `destination` is replaced whole or not at all. All else is as in `compile`.
     """
+    if os.fspath(destination).endswith(".pte"):
+        raise Error("this client writes only .pt2 archives; use `dealias compile IN -o OUT.pte`")
     with _archive.Archive(source) as archive:
         schemas = [*op_schemas, *archive.op_schemas()]
         answer = Daemon(url, token, timeout).compile(

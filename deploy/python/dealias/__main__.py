@@ -10,6 +10,7 @@ import sys
 
 from . import CompileError, Error, Unavailable, compile_file
 from ._daemon import Json
+from ._errors import printable
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -18,7 +19,7 @@ def parse_arguments() -> argparse.Namespace:
     add("source", metavar="IN.pt2")
     add("-o", "--output", required=True, metavar="OUT.pt2")
     add("--target", default="opaque", help="functional, opaque (default), executorch or vulkan")
-    add("--verify", action="store_true", help="also compare the result with IN for meaning")
+    add("--verify", action=argparse.BooleanOptionalAction, help="check the result (the default)")
     add("--metadata", default="keep", choices=("keep", "strip"), help="strip: no local paths")
     add("--op-schema", action="append", default=[], metavar="SCHEMA", help="of a custom operator")
     add("--url", help="the daemon; default: $DEALIAS_URL, or else http://127.0.0.1:8080")
@@ -32,11 +33,14 @@ def print_warnings(diagnostics: Json, source: str) -> None:
         for remark in report["remarks"]:
             if remark["kind"] == "warning":
                 place = remark.get("source") or source
-                print(f"{place}: warning: {remark['message']} [{remark['code']}]", file=sys.stderr)
+                line = f"{place}: warning: {remark['message']} [{remark['code']}]"
+                print(printable(line), file=sys.stderr)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    options = {"verify": str(arguments.verify).lower(), "metadata": arguments.metadata}
+    options = {"metadata": arguments.metadata}
+    if arguments.verify is not None:
+        options["verify"] = str(arguments.verify).lower()
     try:
         diagnostics = compile_file(
             arguments.source,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import json
 import os
 import re
@@ -16,12 +15,15 @@ from typing import IO
 
 from ._daemon import Json
 from ._errors import Error
+from ._ties import Placement, shared_names
 
 # PyTorch aligns each entry's data, so that weights can be mapped in place.
 ALIGNMENT = 64
 PADDING_FIELD = b"FB"
 LOCAL_HEADER_SIZE = 30
 ZIP64_FIELD_SIZE = 20
+
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, json.JSONDecodeError, KeyError)
 
 
 class Archive:
@@ -31,10 +33,13 @@ class Archive:
             self.zip = zipfile.ZipFile(path)
         except zipfile.BadZipFile:
             raise Error(f"{self.path} is not a .pt2 archive from torch.export.save") from None
-        graphs = [n for n in self.zip.namelist() if re.fullmatch(r"[^/]+/models/[^/]+\.json", n)]
+        names = self.zip.namelist()
+        graphs = [n for n in names if re.fullmatch(r"[^/]+/models/[^/]+\.json", n)]
         if len(graphs) != 1:
             self.zip.close()
             advice = "use `dealias compile`" if graphs else "write it with torch.export.save"
+            if any(name.endswith(".pt2") for name in names):
+                advice = "unzip it, and use the .pt2 inside"
             raise Error(f"{self.path} holds {len(graphs)} programs, and not one: {advice}")
         self.graph_name = graphs[0]
         self.root = self.graph_name.partition("/")[0]
@@ -44,7 +49,7 @@ class Archive:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.zip.close()
-        if isinstance(error, zipfile.BadZipFile | zlib.error | EOFError | json.JSONDecodeError):
+        if isinstance(error, DAMAGE):
             raise Error(f"{self.path} is damaged: {error}") from None
 
     def graph(self) -> bytes:
@@ -54,14 +59,20 @@ class Archive:
         name = f"{self.root}/extra/op_schemas.json"
         return list(json.loads(self.zip.read(name))) if name in self.zip.namelist() else []
 
-    def shared_state(self) -> list[str]:
-        """Tensors that share storage are saved as one file, which their configs name."""
-        owners = collections.defaultdict(list)
-        for name in self.zip.namelist():
-            if re.fullmatch(r"[^/]+/data/(weights|constants)/.*_\1_config\.json", name):
-                for tensor, entry in json.loads(self.zip.read(name))["config"].items():
-                    owners[name, entry["path_name"]].append(tensor)
-        return [tensor for group in owners.values() if len(group) > 1 for tensor in group]
+    def shared_state(self) -> list[str] | None:
+        """None if the archive does not say: PyTorch 2.8 saves all weights as one pickle."""
+        pattern = r"[^/]+/data/(weights|constants)/.*_\1_config\.json"
+        configs = [name for name in self.zip.namelist() if re.fullmatch(pattern, name)]
+        if not any(name.endswith("_weights_config.json") for name in configs):
+            return None
+        # Weights on the meta device are all saved as one empty file.
+        empty = {entry.filename for entry in self.zip.infolist() if entry.file_size == 0}
+        return shared_names(
+            _placement(tensor, storage, entry.get("tensor_meta"))
+            for name in configs
+            for tensor, entry in json.loads(self.zip.read(name))["config"].items()
+            if (storage := f"{name.rpartition('/')[0]}/{entry['path_name']}") not in empty
+        )
 
     def write_copy(self, path: str | os.PathLike[str], program: Json, diagnostics: Json) -> None:
         documents = {self.graph_name: program, f"{self.root}/extra/dealias.json": diagnostics}
@@ -83,6 +94,14 @@ class Archive:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def _placement(name: str, storage: str, meta: Json | None) -> Placement:
+    """Tensors in one file have one dtype, so their width does not matter."""
+    if meta is None:
+        return Placement(name, storage, 0, (), ())
+    sizes, strides = ([size["as_int"] for size in meta[key]] for key in ("sizes", "strides"))
+    return Placement(name, storage, meta["storage_offset"]["as_int"], sizes, strides)
 
 
 def _add_entry(archive: zipfile.ZipFile, file: IO[bytes], name: str, size: int) -> IO[bytes]:

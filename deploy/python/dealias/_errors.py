@@ -29,8 +29,13 @@ class CompileError(Error):
     def __str__(self) -> str:
         place = f"{self.source}: " if self.source else ""
         node = f", node {self.node}" if self.node else ""
-        quote = f"\n    {self.statement}" if self.statement else ""
-        return f"{place}error: {self.detail} [{self.code}{node}]{quote}"
+        quote = f"\n    {printable(self.statement)}" if self.statement else ""
+        return printable(f"{place}error: {self.detail} [{self.code}{node}]") + quote
+
+
+def printable(text: str) -> str:
+    """Names come from the program, and must neither start a line nor drive the terminal."""
+    return "".join(character if character.isprintable() else "?" for character in text)
 
 
 def quoted_statement(program: bytes, source: str | None) -> str | None:

@@ -5,12 +5,12 @@ a validation and a canonical form that are thrown away, a listing for a debug lo
 and type hints that are resolved again for every object.
 """
 
-import collections
 import contextlib
 import copy
 import dataclasses
 import functools
 import gc
+import threading
 import types
 import typing
 from collections.abc import Callable, Iterator
@@ -20,29 +20,48 @@ import torch
 from torch._export.serde import schema, serialize
 from torch._export.serde.union import _Union
 from torch.export import ExportedProgram
+from torch.utils._pytree import tree_leaves
 
 from ._daemon import Json
+from ._errors import Error
+from ._ties import Placement, shared_names
 
 # Node metadata stays here. A node travels with its stack trace and its number, and the nodes that
 # come of it get the rest back.
 HELD_BACK = ("custom", "from_node", "nn_module_stack", "source_fn_stack", "torch_fn")
 NUMBER = "dealias_node"
 
+# PyTorch's serializer keeps its state in globals.
+SERIALIZER_LOCK = threading.RLock()
+
 
 @contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
+def _serializer(failure: str) -> Iterator[None]:
     """Making this many objects sets off collections that walk all of PyTorch and free nothing."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+    with SERIALIZER_LOCK:
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        except Exception as error:
+            raise Error(f"{failure}: {_root_cause(error)}") from error
+        finally:
+            if was_enabled:
+                gc.enable()
+
+
+def _root_cause(error: BaseException) -> str:
+    """PyTorch wraps the reason in an error that names the node and then quotes a traceback."""
+    outer = str(error).partition("\n")[0].partition(" Original exception")[0]
+    inner = error
+    while inner.__cause__:
+        inner = inner.__cause__
+    reason = f"{type(inner).__name__}: {inner}".partition("\n")[0]
+    return reason if inner is error else f"{reason} ({outer})"
 
 
 class Request:
-    @_collector_paused()
+    @_serializer("PyTorch cannot serialize this program, so torch.export.save would fail too")
     def __init__(self, program: ExportedProgram) -> None:
         self.original = program
         self.nodes: list[torch.fx.Node] = []
@@ -76,7 +95,7 @@ class Request:
             torch_version=torch.__version__,
         )
 
-    @_collector_paused()
+    @_serializer("PyTorch cannot load the compiled program")
     def load(self, answer: Json) -> ExportedProgram:
         """The program that `answer` describes, with the original's weights."""
         program = serialize.ExportedProgramDeserializer().deserialize(
@@ -95,9 +114,9 @@ class Request:
 
 
 def _unprintable(module: torch.fx.GraphModule) -> torch.fx.GraphModule:
-    twin = object.__new__(type(module))
-    vars(twin).update(vars(module), print_readable=lambda **_: "")
-    return twin
+    silent = object.__new__(type(module))
+    vars(silent).update(vars(module), print_readable=lambda **_: "")
+    return silent
 
 
 def _nodes(program: ExportedProgram) -> Iterator[torch.fx.Node]:
@@ -108,17 +127,51 @@ def _nodes(program: ExportedProgram) -> Iterator[torch.fx.Node]:
 
 def _custom_schemas(program: ExportedProgram) -> list[str]:
     """An operator may also be an argument, as of `auto_functionalized` and `with_effects`."""
-    mentioned = (item for node in _nodes(program) for item in (node.target, *node.args))
-    operators = {item for item in mentioned if isinstance(item, torch._ops.OpOverload)}
-    return sorted(str(operator._schema) for operator in operators if operator.namespace != "aten")
+    views: dict[torch._ops.OpOverload, set[int]] = {}
+    for node in _nodes(program):
+        for item in (node.target, *node.args):
+            if isinstance(item, torch._ops.OpOverload) and item.namespace not in ("aten", "export"):
+                views.setdefault(item, set()).update(_aliases(node) if item is node.target else ())
+    return sorted(_schema_with_views(operator._schema, views[operator]) for operator in views)
+
+
+def _storages(value: object) -> set[int]:
+    tensors = (leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor))
+    return {tensor.untyped_storage()._cdata for tensor in tensors if torch._C._has_storage(tensor)}
+
+
+def _aliases(node: torch.fx.Node) -> list[int]:
+    """The positions of the results that were traced in the storage of an operand."""
+    operands = _storages([operand.meta.get("val") for operand in node.all_input_nodes])
+    value = node.meta.get("val")
+    single = len(typing.cast(Any, node.target)._schema.returns) == 1
+    return [i for i, part in enumerate([value] if single else value or ()) if _storages(part) & operands]
+
+
+def _schema_with_views(schema: torch.FunctionSchema, views: set[int]) -> str:
+    """A CompositeImplicitAutograd operator may return a view that its schema does not declare."""
+    if not views or any(result.alias_info for result in schema.returns):
+        return str(schema)
+    head, _, tail = str(schema).rpartition(" -> ")
+    results = tail.removeprefix("(").removesuffix(")").split(", ")
+    for i in views:
+        results[i] = results[i].replace("Tensor", "Tensor(*)", 1)
+    return f"{head} -> ({', '.join(results)})"
 
 
 def _shared_state(program: ExportedProgram) -> list[str]:
-    owners = collections.defaultdict(list)
-    for name, tensor in {**program.state_dict, **program.constants}.items():
-        if isinstance(tensor, torch.Tensor) and torch._C._has_storage(tensor):
-            owners[tensor.untyped_storage()._cdata].append(name)
-    return [name for group in owners.values() if len(group) > 1 for name in group]
+    return shared_names(
+        Placement(
+            name,
+            tensor.untyped_storage()._cdata,
+            int(tensor.storage_offset()),
+            tensor.shape,
+            tensor.stride(),
+            tensor.element_size(),
+        )
+        for name, tensor in {**program.state_dict, **program.constants}.items()
+        if isinstance(tensor, torch.Tensor) and torch._C._has_storage(tensor)
+    )
 
 
 @functools.cache
