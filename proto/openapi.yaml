@@ -283,6 +283,10 @@ components:
           required: [verdict]
           properties:
             verdict: {type: string, enum: [proved, sampled, unknown]}
+            elements:
+              type: number
+              description: Under `sampled`, those of all operands, outputs and written inputs.
+            elements_followed: {type: number, description: How many of them were followed.}
             reason: {type: string}
     SeveralDiagnostics:
       description: Of an archive with several programs, by the program's name.
