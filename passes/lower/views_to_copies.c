@@ -8,7 +8,7 @@
 #include "passes/ops/view.h"
 #include "passes/rewrite/rewriter.h"
 
-/* A slice or select with constant bounds and no gaps. */
+/* A slice or select with constant bounds and no gaps, of a tensor with constant sizes. */
 struct part {
     value_id operand;
     uint32_t position; /* in its graph */
@@ -23,21 +23,23 @@ struct splits {
     node_list nodes;
 };
 
-/* ExecuTorch's compiler cannot unbind into tensors with no dimension, and fixes the dynamic sizes
- * of the results at their maximum. Core ATen has no `unbind`. */
-static bool may_unbind(const struct pass_run *run, const struct tensor_type *piece) {
-    return run->target->prefers_unbind && !run->opset && piece->rank > 0 &&
-           sym_is_constant(tensor_type_count(run->program->syms, piece)) && !layout_is_empty(piece);
+/* ExecuTorch's compiler cannot unbind into tensors with no dimension, and Core ATen has no
+ * `unbind`. */
+static bool may_merge(const struct pass_run *run, const struct step *step) {
+    if (step->kind == STEP_SELECT) {
+        return run->target->prefers_unbind && !run->opset && step->type->rank > 0;
+    }
+    return step->kind == STEP_SLICE && run->target->prefers_splits;
 }
 
+/* It also fixes every dynamic size in the results of a split at its maximum. */
 static bool is_fixed_part(const struct rewriter *rewriter, const struct node *node) {
-    const struct step *step = node->step;
-    return node_is_step(node) &&
-           (step->kind == STEP_SLICE
-                ? rewriter->run->target->prefers_splits
-                : step->kind == STEP_SELECT && may_unbind(rewriter->run, step->type)) &&
-           step->stride == 1 && step->start >= 0 && step_length(step) > 0 &&
-           sym_is_constant(rewriter_type(rewriter, node_operand(node, 0))->sizes[step->dim]);
+    if (!node_is_step(node) || !may_merge(rewriter->run, node->step)) {
+        return false;
+    }
+    const struct tensor_type *whole = rewriter_type(rewriter, node_operand(node, 0));
+    return node->step->stride == 1 && node->step->start >= 0 &&
+           tensor_type_count(rewriter->program->syms, whole) > 0 && step_length(node->step) > 0;
 }
 
 static int compare_parts(const void *left, const void *right) {
