@@ -65,10 +65,10 @@ struct span json_number(struct json *json) {
 }
 
 /* Tools that hold every number as a double write 2^63 - 1, the end of an open slice, like this. */
-#define ROUNDED_INT64_MAX "9223372036854776000"
+#define ROUNDED_INT64_MAX UINT64_C(9223372036854776000)
 
-static _Noreturn void fail_rounded(const struct json *json, struct span text, const char *problem) {
-    json_fail(json, text.data, ERROR_INVALID_PROGRAM,
+static _Noreturn void fail_rounded(const struct json *json, const char *at, const char *problem) {
+    json_fail(json, at, ERROR_INVALID_PROGRAM,
               "%s A tool that rounds large integers, such as jq or JavaScript, may have saved this "
               "file. Send the JSON as PyTorch wrote it.",
               problem);
@@ -79,20 +79,25 @@ uint64_t json_magnitude(struct json *json, bool *negative) {
     if (!*negative && !at_digit(json)) {
         json_mismatch(json, "an integer");
     }
-    struct span text = json_number(json);
+    const char *start = json->at;
+    json->at += *negative;
+    if (!json_accept(json, SPAN("0"))) {
+        skip_digits(json);
+    }
     uint64_t magnitude = 0;
     bool fits = true;
-    for (size_t i = *negative; i < text.size; i++) {
-        int digit = text.data[i] - '0';
-        if (digit < 0 || digit > 9) {
-            fail_rounded(json, text, "Expected an integer, with no fraction or exponent.");
-        }
+    for (const char *digit = start + *negative; digit < json->at; digit++) {
         fits &= !__builtin_mul_overflow(magnitude, 10, &magnitude) &&
-                !__builtin_add_overflow(magnitude, digit, &magnitude);
+                !__builtin_add_overflow(magnitude, (unsigned)(*digit - '0'), &magnitude);
+    }
+    if (json->at < json->end && (*json->at == '.' || (*json->at | ' ') == 'e')) {
+        json->at = start;
+        fail_rounded(json, json_number(json).data,
+                     "Expected an integer, with no fraction or exponent.");
     }
     if (!fits || (*negative && magnitude > (uint64_t)INT64_MAX + 1) ||
-        span_equal(text, SPAN(ROUNDED_INT64_MAX))) {
-        fail_rounded(json, text, "The integer does not fit in 64 bits with a sign.");
+        magnitude == ROUNDED_INT64_MAX) {
+        fail_rounded(json, start, "The integer does not fit in 64 bits with a sign.");
     }
     return magnitude;
 }
@@ -102,8 +107,7 @@ int64_t json_integer(struct json *json) {
     bool negative;
     uint64_t magnitude = json_magnitude(json, &negative);
     if (!negative && magnitude > INT64_MAX) {
-        fail_rounded(json, json_since(json, start),
-                     "The integer does not fit in 64 bits with a sign.");
+        fail_rounded(json, start, "The integer does not fit in 64 bits with a sign.");
     }
     return (int64_t)(negative ? 0 - magnitude : magnitude);
 }

@@ -28,40 +28,14 @@ static inline struct span span_of(const char *string) {
     return (struct span){string, strlen(string)};
 }
 
-/* Compares the first and the last `width` of `size` bytes. */
-ALWAYS_INLINE bool ends_equal(const char *a, const char *b, size_t size, size_t width) {
-    return memcmp(a, b, width) == 0 && memcmp(a + size - width, b + size - width, width) == 0;
-}
-
-/* Most names and keys are so short that calling memcmp would cost more than comparing them. */
+/* These two take the NULL of an empty span, which memcmp and memcpy do not. */
 ALWAYS_INLINE bool bytes_equal(const char *a, const char *b, size_t size) {
-    if (size >= 4 && size <= 16) {
-        return size >= 8 ? ends_equal(a, b, size, 8) : ends_equal(a, b, size, 4);
-    }
-    if (size > 16 && size <= 32) {
-        return ends_equal(a, b, size, 16);
-    }
     return size == 0 || memcmp(a, b, size) == 0;
 }
 
-/* Copies the first and the last `width` of `size` bytes. */
-ALWAYS_INLINE void copy_ends(char *to, const char *from, size_t size, size_t width) {
-    memcpy(to, from, width);
-    memcpy(to + size - width, from + size - width, width);
-}
-
-/* Likewise for memcpy. */
 ALWAYS_INLINE void bytes_copy(char *to, const char *from, size_t size) {
-    if (__builtin_constant_p(size) || size < 4 || size > 32) {
-        if (size) {
-            memcpy(to, from, size);
-        }
-    } else if (size >= 16) {
-        copy_ends(to, from, size, 16);
-    } else if (size >= 8) {
-        copy_ends(to, from, size, 8);
-    } else {
-        copy_ends(to, from, size, 4);
+    if (size) {
+        memcpy(to, from, size);
     }
 }
 

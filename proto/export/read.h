@@ -7,7 +7,6 @@
 enum {
     REMEMBERED_SPELLINGS = 256,
     REMEMBERED_MEMBERS = 8,
-    REMEMBERED_SUCCESSORS = 1024,
 };
 
 struct call_spelling {
@@ -17,17 +16,15 @@ struct call_spelling {
 };
 
 /* Spans of earlier metadata, as it is spelled. */
-struct metadata_guesses {
+struct earlier_metadata {
     struct span keys[REMEMBERED_MEMBERS]; /* of one object, with all between its values */
     uint32_t key_count;
-    struct span values[REMEMBERED_MEMBERS];        /* the latest at each position */
-    struct span successors[REMEMBERED_SUCCESSORS]; /* by the length of the string before */
+    struct span values[REMEMBERED_MEMBERS]; /* the latest at each position */
 };
 
 struct known_type {
     struct span text;
     const struct tensor_type *type;
-    struct known_type *successor; /* of the record that followed this one the last time */
 };
 
 /* The names of one graph. A subgraph sees none of its parent's. */
@@ -50,16 +47,15 @@ struct reader {
     struct program *program;
     struct program_text *text;
     struct scope *scope;
-    struct node *node; /* the innermost that is being read; its `text` has only its start */
+    struct node *node; /* the innermost that is being read */
     const char *node_start;
     SIDE_ARRAY(struct value_notes) notes; /* by value id */
     argument_list arguments;              /* a stack of the items of unfinished lists */
     VECTOR(struct span) names;            /* likewise, of the arguments of unfinished nodes */
-    VECTOR(struct known_type *) types;
+    VECTOR(struct known_type) types;
     struct table type_index; /* by text, to one more than the index in `types` */
-    struct known_type *last_type;
     const struct device *last_device;
-    struct metadata_guesses metadata;
+    struct earlier_metadata metadata;
     struct call_spelling spellings[REMEMBERED_SPELLINGS]; /* by a hash of the target */
     struct rope kept_names;
     uint32_t list_depth;

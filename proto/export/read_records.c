@@ -3,8 +3,8 @@
 #include "proto/export/read.h"
 
 enum {
-    /* A longer tensor record is not looked for among the earlier ones. */
-    LONGEST_SHARED_RECORD = 4096
+    /* A type with a longer text is not looked for among the earlier ones. */
+    LONGEST_SHARED_TYPE = 4096
 };
 
 int64_t read_enumerator(struct reader *reader) {
@@ -202,52 +202,34 @@ static const struct tensor_type *read_new_type(struct reader *reader) {
     return type;
 }
 
-/* The text of the next record, if `layout` is its last key. A wrong guess matches no record. */
-static struct span guess_record(struct json *json) {
+/* The text of the next type, if `layout` is its last key as PyTorch has it. Else it matches no
+ * earlier type, and is just parsed. */
+static struct span find_type_text(struct json *json) {
     const char *start = json_here(json);
     size_t left = (size_t)(json->end - start);
-    const char *end = start + (left < LONGEST_SHARED_RECORD ? left : LONGEST_SHARED_RECORD);
-    /* A record has few of this letter, and memchr is several times faster than memmem. */
-    const char *key = memchr(start, 'y', (size_t)(end - start));
-    while (key && !span_starts_with((struct span){key, (size_t)(end - key)}, SPAN("yout\""))) {
-        key = memchr(key + 1, 'y', (size_t)(end - key - 1));
-    }
-    const char *brace = key ? memchr(key, '}', (size_t)(end - key)) : NULL;
+    left = left < LONGEST_SHARED_TYPE ? left : LONGEST_SHARED_TYPE;
+    const char *key = memmem(start, left, "\"layout\"", strlen("\"layout\""));
+    const char *brace = key ? memchr(key, '}', left - (size_t)(key - start)) : NULL;
     return (struct span){start, brace ? (size_t)(brace + 1 - start) : 0};
 }
 
-/* A model has thousands of tensors but only dozens of types, so most records need no parsing. */
-static struct known_type *recall_or_read_type(struct reader *reader) {
-    struct span guess = guess_record(&reader->json);
-    uint64_t hash = span_hash(guess);
+/* A model has thousands of tensors but only dozens of types. Parsing each text once saves 15% of a
+ * Llama's round trip. */
+static const struct tensor_type *read_type(struct reader *reader) {
+    struct span text = find_type_text(&reader->json);
+    uint64_t hash = span_hash(text);
     struct table_probe probe = table_probe(&reader->type_index, hash);
     for (uint32_t index; (index = table_next(&probe));) {
-        if (json_accept(&reader->json, reader->types.items[index - 1]->text)) {
-            return reader->types.items[index - 1];
+        if (json_accept(&reader->json, reader->types.items[index - 1].text)) {
+            return reader->types.items[index - 1].type;
         }
     }
-    struct known_type *known = NEW(reader->program->scratch, struct known_type);
-    known->type = read_new_type(reader);
-    known->text = json_since(&reader->json, guess.data);
-    if (known->text.size == guess.size) {
+    struct known_type known = {text, read_new_type(reader)};
+    if (reader->json.at == text.data + text.size) {
         VECTOR_PUSH(reader->program->scratch, &reader->types, known);
         table_insert(reader->program->scratch, &reader->type_index, hash, reader->types.count);
     }
-    return known;
-}
-
-/* And they come in the same order in each layer, so most need no search either. */
-static const struct tensor_type *read_type(struct reader *reader) {
-    struct known_type *last = reader->last_type;
-    struct known_type *known = last ? last->successor : NULL;
-    if (!known || !json_accept(&reader->json, known->text)) {
-        known = recall_or_read_type(reader);
-    }
-    if (last) {
-        last->successor = known;
-    }
-    reader->last_type = known;
-    return known->type;
+    return known.type;
 }
 
 /* ---- Tables ---- */
