@@ -327,15 +327,45 @@ static bool ask_inputs_for_size(struct rewriter *rewriter, const struct node *no
                             "sizes_from_inputs", "computed from the sizes of the inputs");
 }
 
+static bool pins_memory(const struct node *node) {
+    const struct argument *pinned = node_argument(node, SPAN("pin_memory"));
+    return pinned && pinned->integer;
+}
+
 static bool copies_unchanged(const struct rewriter *rewriter, const struct node *node) {
     const struct argument *operand = &node->arguments[0];
     if (operand->kind == ARGUMENT_LIST && operand->count == 1) {
         operand = operand->items;
     }
-    const struct argument *pinned = node_argument(node, SPAN("pin_memory"));
-    return operand->kind == ARGUMENT_TENSOR && !(pinned && pinned->integer) &&
+    return operand->kind == ARGUMENT_TENSOR && !pins_memory(node) &&
            tensor_type_interchangeable(rewriter_type(rewriter, operand->value),
                                        rewriter_type(rewriter, node->results[0].value));
+}
+
+static bool holds_every_value_of(enum dtype wide, enum dtype narrow) {
+    if (dtype_width(narrow) >= dtype_width(wide)) {
+        return false;
+    }
+    if (wide == DTYPE_FLOAT32 || wide == DTYPE_FLOAT64) {
+        return narrow == DTYPE_FLOAT16 || narrow == DTYPE_BFLOAT16 || narrow == DTYPE_FLOAT32 ||
+               narrow == DTYPE_BOOL;
+    }
+    return (wide == DTYPE_INT32 || wide == DTYPE_INT64) && dtype_width(narrow) &&
+           dtype_category(narrow) <= CATEGORY_INTEGER;
+}
+
+static bool undoes_widening(const struct rewriter *rewriter, const struct node *node) {
+    const struct node *before = node->arguments[0].kind == ARGUMENT_TENSOR
+                                    ? rewriter_producer(rewriter, node_operand(node, 0))
+                                    : NULL;
+    if (!before || before->op->id != OP_TO_COPY || before->arguments[0].kind != ARGUMENT_TENSOR) {
+        return false;
+    }
+    const struct tensor_type *narrow = rewriter_type(rewriter, node_operand(before, 0));
+    return !pins_memory(node) &&
+           tensor_type_interchangeable(narrow, rewriter_type(rewriter, node->results[0].value)) &&
+           holds_every_value_of(rewriter_type(rewriter, node_operand(node, 0))->dtype,
+                                narrow->dtype);
 }
 
 static bool simplify(struct rewriter *rewriter, struct node *node) {
@@ -344,7 +374,13 @@ static bool simplify(struct rewriter *rewriter, struct node *node) {
     }
     switch (node->op->id) {
     case OP_CLONE:
+        return copies_unchanged(rewriter, node) && drop(rewriter, node);
     case OP_TO_COPY:
+        if (undoes_widening(rewriter, node)) {
+            const struct node *before = rewriter_producer(rewriter, node_operand(node, 0));
+            return rewriter_replace(rewriter, node, node_operand(before, 0), "casts_cancelled",
+                                    "undoes the exact cast before it");
+        }
         return copies_unchanged(rewriter, node) && drop(rewriter, node);
     case OP_CAT:
         return copies_unchanged(rewriter, node) &&
