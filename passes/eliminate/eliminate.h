@@ -4,6 +4,7 @@
 
 #include "passes/rewrite/pass.h"
 
+void propagate_reshapes(struct pass_run *run);
 void forward_writes(struct pass_run *run);
 void simplify_views(struct pass_run *run);
 void fold_bitcasts(struct pass_run *run);

@@ -59,6 +59,10 @@ static void read_settings(struct trial *trial, struct span text) {
         struct span value;
         if (take_setting(line, "target", &value)) {
             set_option(trial, "target", value);
+        } else if (take_setting(line, "opset", &value)) {
+            set_option(trial, "opset", value);
+        } else if (take_setting(line, "keep", &value)) {
+            set_option(trial, "keep", value);
         } else if (take_setting(line, "passes", &value)) {
             set_option(trial, "passes", value);
             trial->whole_target = false;
