@@ -14,8 +14,22 @@ void view_register_kernels(struct context *context, struct registry *registry) {
     dispatch_register(context, registry, KEY_VIEW, view_einsum_kernels);
 }
 
+/* A custom view names its operand by an annotation, and a sparse tensor is made of its values. */
+static uint32_t first_candidate(const struct node *node) {
+    const struct schema *schema = &node->op->schema;
+    for (uint32_t i = 0; op_has(node->op, OP_IS_CUSTOM | OP_RETAINS) && i < node->argument_count;
+         i++) {
+        if (schema->parameters[i].aliased ||
+            (op_has(node->op, OP_RETAINS) &&
+             span_equal(schema->parameter_names[i], SPAN("values")))) {
+            return i;
+        }
+    }
+    return 0;
+}
+
 value_id view_operand(const struct node *node, uint32_t index) {
-    for (uint32_t i = 0; i < node->argument_count; i++) {
+    for (uint32_t i = first_candidate(node); i < node->argument_count; i++) {
         if (node->op->schema.parameters[i].type != TYPE_TENSOR) {
             continue;
         }
@@ -104,7 +118,7 @@ void view_describe(struct view_call *call, const struct registry *registry,
 bool node_may_alias(const struct program *program, const struct registry *registry,
                     const struct node *node) {
     if (!op_has(node->op, OP_HIDES_ALIAS)) {
-        return op_has(node->op, OP_IS_VIEW);
+        return op_has(node->op, OP_IS_VIEW | OP_RETAINS) && op_has_schema(node->op);
     }
     value_id operand = view_operand(node, 0);
     if (!operand || !node_only_result(node) || node->results[0].kind != ARGUMENT_TENSOR) {

@@ -239,6 +239,7 @@ static void run_trial(void *data) {
     prober_note_borders(&comparison->prober, trial->original, trial->original->graph);
     prober_note_borders(&comparison->prober, trial->compiled, trial->compiled->graph);
     struct outcome actual = run_program(comparison, trial->compiled, true);
+    comparison->prober.elements = comparison->prober.elements_followed = 0; /* count each once */
     struct outcome expected = run_program(comparison, trial->original, false);
     if (trial->original->graph->inputs.count != trial->compiled->graph->inputs.count ||
         expected.outputs.count != actual.outputs.count) {

@@ -94,7 +94,7 @@ static void check_graph(struct checker *checker, const struct graph *graph) {
             check_bodies(checker, graph, node);
         }
         bool aliases = node_may_alias(program, checker->registry, node);
-        check_promise(checker, node, aliases);
+        check_promise(checker, node, aliases && !op_has(node->op, OP_RETAINS));
         value_id root = aliases ? checker->values[view_operand(node, 0)].root : NO_VALUE;
         FOR_EACH_RESULT (result, node) {
             define(checker, graph, node, result->value,

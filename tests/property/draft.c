@@ -52,7 +52,7 @@ int draft_least(struct draft *draft, sym size) {
 }
 
 bool draft_equal(struct draft *draft, sym a, sym b) {
-    for (int which = 0; which < 2 && a != b; which++) {
+    for (int which = 0; which < draft->program.size_sets && a != b; which++) {
         draft->ambiguous |= at_sizes(draft, a, which) == at_sizes(draft, b, which);
     }
     return a == b;
@@ -173,9 +173,12 @@ bool draft_define(struct draft *draft, struct variable *result, const char *call
     sym count = sym_product(draft->syms, result->sizes, result->rank);
     bool suits = !draft->ambiguous && result->rank <= DRAFT_RANK &&
                  draft_example(draft, count) <= MOST_ELEMENTS;
-    /* A trace guards on a symbolic size that is 0 or 1. */
+    /* A trace guards on a symbolic size that is 0 or 1, and only the ranges keep those guards. */
     for (int i = 0; i < result->rank; i++) {
-        suits &= sym_is_constant(result->sizes[i]) || draft_least(draft, result->sizes[i]) >= 2;
+        sym size = result->sizes[i];
+        suits &= sym_is_constant(size) ||
+                 (draft->program.size_sets == SIZE_SETS ? draft_example(draft, size)
+                                                        : draft_least(draft, size)) >= 2;
     }
     if (suits) {
         draft_line(draft, DRAFT_TEXT(draft, "%s = %s", draft_declare(draft, result), call));

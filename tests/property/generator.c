@@ -7,8 +7,8 @@ enum {
 };
 
 const struct generated_symbol generated_symbols[GENERATED_SYMBOLS] = {
-    {"s0", "Symbol('s0', positive=True, integer=True)", {7, 12}},
-    {"s1", "Symbol('s1', positive=True, integer=True)", {8, 11}},
+    {"s0", "Symbol('s0', positive=True, integer=True)", {7, 12, 1, 2, 3, 4, 5, 6}},
+    {"s1", "Symbol('s1', positive=True, integer=True)", {8, 11, 3, 1, 2, 6, 4, 5}},
 };
 
 static sym declare_symbol(struct draft *draft, const char *name, const char *srepr, int64_t least,
@@ -41,13 +41,13 @@ static const char *declare_input(struct draft *draft, int index) {
 
 static void write_head(struct draft *draft) {
     const char *head = "";
+    int least = draft->program.size_sets == SIZE_SETS ? 1 : LEAST_SIZE;
     for (int i = 0; i < GENERATED_SYMBOLS; i++) {
         const struct generated_symbol *symbol = &generated_symbols[i];
-        draft->symbols[i] =
-            declare_symbol(draft, symbol->name, symbol->srepr, LEAST_SIZE, MOST_SIZE);
+        draft->symbols[i] = declare_symbol(draft, symbol->name, symbol->srepr, least, MOST_SIZE);
         if (draft->program.is_symbolic) {
             head = DRAFT_TEXT(draft, "%ssize %s = %d in %d..%d\n", head, symbol->name,
-                              (int)symbol->sizes[0], LEAST_SIZE, MOST_SIZE);
+                              (int)symbol->sizes[0], least, MOST_SIZE);
         }
     }
     if (draft_one_in(draft, 8)) {
@@ -124,6 +124,7 @@ struct generated generate_program(struct context *context, uint64_t seed) {
     draft->random = hash_mix(seed, 1);
     draft->indent = "  ";
     draft->program.is_symbolic = draft_one_in(draft, 4);
+    draft->program.size_sets = draft->program.is_symbolic && seed % 2 ? SIZE_SETS : LARGE_SIZE_SETS;
     write_head(draft);
     add_statements(draft, draft_between(draft, 2, 14));
     if (draft_one_in(draft, 10)) {

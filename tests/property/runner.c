@@ -2,7 +2,7 @@
  * properties.
  *
  * - The checker follows it, and finds that it means what its input program does.
- * - That is so at other sizes too, if its sizes are symbolic.
+ * - That is so at other sizes too, if its sizes are symbolic: at each small one in their range.
  * - Compiling it again changes nothing, if it went through a whole target.
  *
  * A failure is made as small as it can be, and printed as a pass test. */
@@ -67,7 +67,7 @@ static struct span compile_body(const struct attempt *attempt, struct span body)
 }
 
 /* The checker works out every other size from the examples of the symbols. */
-static struct span with_other_examples(struct context *context, struct span json) {
+static struct span with_other_examples(struct context *context, struct span json, int set) {
     struct span before = json;
     for (int i = 0; i < GENERATED_SYMBOLS; i++) {
         const struct generated_symbol *symbol = &generated_symbols[i];
@@ -76,7 +76,7 @@ static struct span with_other_examples(struct context *context, struct span json
         for (const char *found; (found = strstr(json.data, key.data));) {
             const char *number = found + key.size;
             rope_splice(context, &changed, (struct span){json.data, number - json.data});
-            rope_append_integer(context, &changed, symbol->sizes[1]);
+            rope_append_integer(context, &changed, symbol->sizes[set]);
             json.data = strchr(number, '}');
         }
         rope_splice(context, &changed, span_of(json.data));
@@ -126,9 +126,9 @@ static void check_properties(void *data) {
     }
     struct span compiled = compile_body(attempt, attempt->original);
     require_equivalent(attempt, attempt->original, compiled);
-    if (attempt->program.is_symbolic) {
-        require_equivalent(attempt, with_other_examples(context, attempt->original),
-                           with_other_examples(context, compiled));
+    for (int set = 1; attempt->program.is_symbolic && set < attempt->program.size_sets; set++) {
+        require_equivalent(attempt, with_other_examples(context, attempt->original, set),
+                           with_other_examples(context, compiled, set));
     }
     if (!attempt->passes.size) {
         require_fixed_point(*attempt, compiled);

@@ -40,6 +40,10 @@ static void select_one(struct draft *draft, struct variable view) {
     }
 }
 
+static sym clamped(struct sym_table *syms, int bound, sym size) {
+    return bound < 0 ? sym_max(syms, sym_add(syms, bound, size), 0) : sym_min(syms, bound, size);
+}
+
 static void slice(struct draft *draft, struct variable view) {
     if (view.rank == 0) {
         return;
@@ -47,16 +51,19 @@ static void slice(struct draft *draft, struct variable view) {
     struct sym_table *syms = draft->syms;
     int dim = any_dim(draft, &view);
     sym size = view.sizes[dim];
-    int least = draft_least(draft, size);
-    int start = draft_one_in(draft, 3) ? 0 : draft_between(draft, -least, least);
-    int end = draft_between(draft, -least, least);
+    bool may_clamp = draft->program.size_sets == SIZE_SETS && !sym_is_constant(size);
+    int reach = may_clamp ? 3 : draft_least(draft, size);
+    int start = draft_one_in(draft, 3) ? 0 : draft_between(draft, -reach, reach);
+    int end = draft_between(draft, -reach, reach);
     bool is_open = draft_one_in(draft, 2);
     int step = draft_one_in(draft, 4) ? draft_between(draft, 2, 3) : 1;
-    sym first = sym_add(syms, start, start < 0 ? size : 0);
-    sym length = sym_sub(syms, is_open ? size : sym_add(syms, end, end < 0 ? size : 0), first);
-    if (!sym_proves_at_most(syms, draft_one_in(draft, 20) ? 0 : 1, length)) {
+    sym first = clamped(syms, start, size);
+    sym length = sym_sub(syms, is_open ? size : clamped(syms, end, size), first);
+    if (may_clamp ? draft_example(draft, length) < 1
+                  : !sym_proves_at_most(syms, draft_one_in(draft, 20) ? 0 : 1, length)) {
         return;
     }
+    length = sym_max(syms, length, 0);
     const char *arguments = DRAFT_TEXT(draft, "%d, %d, %lld, %d", spelled(draft, &view, dim), start,
                                        is_open ? (long long)INT64_MAX : end, step);
     advance(draft, &view, dim, first);

@@ -1,18 +1,7 @@
 #include "passes/verify/equivalence/check.h"
 
-#define LARGEST_NUMBER (INT64_C(1) << 56)
-
 void check_give_up(struct check *check, const char *reason) {
     node_fail(check->program, check->node, ERROR_UNSUPPORTED_OPERATOR, "%s", reason);
-}
-
-int64_t check_multiply_add(struct check *check, int64_t a, int64_t b, int64_t c) {
-    int64_t result;
-    if (__builtin_mul_overflow(a, b, &result) || __builtin_add_overflow(result, c, &result) ||
-        result > LARGEST_NUMBER || result < -LARGEST_NUMBER) {
-        check_give_up(check, "A size, stride or offset is too large to follow.");
-    }
-    return result;
 }
 
 void *memo_find(const struct memo *memo, uint64_t key) {

@@ -51,8 +51,18 @@ static inline void check_require(struct check *check, bool holds) {
     }
 }
 
-/* `a * b + c`. Gives up on a result so large that counting its bytes could overflow. */
-int64_t check_multiply_add(struct check *check, int64_t a, int64_t b, int64_t c);
+/* The largest size, stride or offset whose bytes can be counted with no overflow. */
+#define LARGEST_NUMBER (INT64_C(1) << 56)
+
+/* `a * b + c`. Gives up beyond LARGEST_NUMBER. */
+static inline int64_t check_multiply_add(struct check *check, int64_t a, int64_t b, int64_t c) {
+    int64_t result;
+    if (__builtin_mul_overflow(a, b, &result) || __builtin_add_overflow(result, c, &result) ||
+        (uint64_t)result + LARGEST_NUMBER > 2 * (uint64_t)LARGEST_NUMBER) {
+        check_give_up(check, "A size, stride or offset is too large to follow.");
+    }
+    return result;
+}
 
 /* NULL if the key was never added. */
 void *memo_find(const struct memo *memo, uint64_t key);

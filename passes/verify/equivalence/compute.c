@@ -176,6 +176,12 @@ static void give_tensor(struct element_call *call, uint64_t identity) {
     const struct tensor *result = call_result(call);
     enum dtype dtype = computed_dtype(call, identity, result->coding.dtype);
     struct source source = source_create(identity, dtype, call->check->node);
+    if (!slot->is_destination && result->offset == 0 &&
+        tensor_is_packed(call->check, result, NULL)) {
+        result->storage->contents = snapshot_create(call->check, source);
+        call_give_result(call);
+        return;
+    }
     struct tensor *computed = tensor_create(call->check, result, dtype, source);
     if (op_has(call->node->op, OP_DRAWS_IN_MEMORY_ORDER) || call->writer_draws_in_memory_order) {
         uint32_t order[MAX_RANK];

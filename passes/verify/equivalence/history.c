@@ -294,3 +294,7 @@ const struct source *snapshot_read(struct check *check, struct snapshot snapshot
                                    int64_t width, byte_name *bytes) {
     return follow(check, snapshot, address, width, bytes, 0);
 }
+
+const struct source *snapshot_source(struct snapshot snapshot) {
+    return snapshot.writes || snapshot.history->parent.history ? NULL : &snapshot.history->source;
+}

@@ -44,6 +44,9 @@ struct snapshot snapshot_write(struct check *check, struct snapshot before, stru
 const struct source *snapshot_read(struct check *check, struct snapshot snapshot, int64_t address,
                                    int64_t width, byte_name *bytes);
 
+/* The source that all of it comes from, byte for byte, if it was never written; else NULL. */
+const struct source *snapshot_source(struct snapshot snapshot);
+
 static inline bool snapshot_equal(struct snapshot a, struct snapshot b) {
     return a.history == b.history && a.writes == b.writes;
 }

@@ -55,11 +55,7 @@ static void remember(struct numbers *numbers, struct memo *memo, uint64_t key,
     }
 }
 
-bool numbers_evaluate(struct numbers *numbers, sym s, struct number *result) {
-    if (sym_is_constant(s)) {
-        *result = (struct number){s, s};
-        return true;
-    }
+bool numbers_evaluate_expression(struct numbers *numbers, sym s, struct number *result) {
     check_spend(numbers->check);
     const struct number *known = memo_find(&numbers->known, s);
     if (known) {
@@ -80,14 +76,6 @@ bool numbers_evaluate(struct numbers *numbers, sym s, struct number *result) {
     }
     remember(numbers, &numbers->known, s, *result);
     return true;
-}
-
-int64_t numbers_value(struct numbers *numbers, sym s) {
-    struct number number;
-    if (!numbers_evaluate(numbers, s, &number) || !sym_is_constant(number.value)) {
-        check_give_up(numbers->check, "A symbolic size has no example value.");
-    }
-    return number.value;
 }
 
 /* ---- Symbols that depend on data ---- */

@@ -27,10 +27,21 @@ struct numbers numbers_create(struct check *check, const struct program *program
                               struct memo *choices);
 
 /* False if `s` holds a symbol with no value yet, or a function that we do not know. */
-bool numbers_evaluate(struct numbers *numbers, sym s, struct number *result);
+bool numbers_evaluate_expression(struct numbers *numbers, sym s, struct number *result);
+
+static inline bool numbers_evaluate(struct numbers *numbers, sym s, struct number *result) {
+    *result = (struct number){s, s};
+    return sym_is_constant(s) || numbers_evaluate_expression(numbers, s, result);
+}
 
 /* Gives up where `numbers_evaluate` fails. */
-int64_t numbers_value(struct numbers *numbers, sym s);
+static inline int64_t numbers_value(struct numbers *numbers, sym s) {
+    struct number number;
+    if (!numbers_evaluate(numbers, s, &number) || !sym_is_constant(number.value)) {
+        check_give_up(numbers->check, "A symbolic size has no example value.");
+    }
+    return number.value;
+}
 
 /* Each does nothing unless `s` is a symbol that has no value yet. It then becomes the element with
  * this origin, a size that the computation with this identity found, or just `value`. */

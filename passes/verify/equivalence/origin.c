@@ -22,14 +22,6 @@ struct source source_create(uint64_t identity, enum dtype dtype, const struct no
                            .node = node};
 }
 
-uint64_t origin_hash(const byte_name *bytes, int64_t width) {
-    uint64_t hash = 0;
-    for (int64_t i = 0; i < width; i++) {
-        hash = hash_mix(hash, bytes[i]);
-    }
-    return hash;
-}
-
 /* ---- Casts between real dtypes ---- */
 
 /* The bits of precision and of exponent. A float of 8 bits is described by the most that any has,

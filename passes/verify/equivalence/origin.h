@@ -46,6 +46,25 @@ static inline bool coding_equal(struct coding a, struct coding b) {
 /* Renames the bytes of one element, in room for MAX_ELEMENT_WIDTH, as `copy_` changes them. */
 void origin_recode(byte_name *bytes, struct coding from, struct coding to);
 
-uint64_t origin_hash(const byte_name *bytes, int64_t width);
+/* The name of an element: a weighted sum of those of its bytes. It is linear so that the names of
+ * many elements of one source can be summed without visiting them (probes.c). */
+#define BYTE_WEIGHT UINT64_C(0x9E6C63D0676A9A99)
+
+static inline uint64_t origin_hash(const byte_name *bytes, int64_t width) {
+    uint64_t hash = 0;
+    for (int64_t i = 0; i < width; i++) {
+        hash = (hash + bytes[i]) * BYTE_WEIGHT;
+    }
+    return hash;
+}
+
+/* The name of the element at this address. */
+static inline uint64_t source_element(const struct source *source, int64_t address, int64_t width) {
+    uint64_t hash = 0;
+    for (int64_t i = 0; i < width; i++) {
+        hash = (hash + source_byte(source, address + i)) * BYTE_WEIGHT;
+    }
+    return hash;
+}
 
 #endif

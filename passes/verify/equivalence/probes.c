@@ -124,16 +124,24 @@ static void list_samples(struct prober *prober, const struct tensor *shape, stru
     }
 }
 
-const struct probes *prober_choose(struct prober *prober, const struct tensor *shape) {
-    struct check *check = prober->check;
-    uint64_t key = shape_hash(shape);
-    struct probes *probes = memo_find(&prober->probes, key);
-    if (probes) {
-        return probes;
+static void weigh(struct context *context, struct probes *probes, uint32_t rank) {
+    probes->weights = NEW_ARRAY(context, uint64_t, probes->count);
+    probes->weighted_indexes = NEW_ARRAY(context, uint64_t, rank);
+    for (size_t probe = 0; probe < probes->count; probe++) {
+        uint64_t weight = probes->weights[probe] = hash_pair(probe, rank) | 1;
+        probes->total_weight += weight;
+        for (uint32_t i = 0; i < rank; i++) {
+            probes->weighted_indexes[i] += weight * (uint64_t)probes->indexes[probe * rank + i];
+        }
     }
+}
+
+static struct probes *make_probes(struct prober *prober, const struct tensor *shape) {
+    struct check *check = prober->check;
     int64_t count = tensor_count(check, shape);
     int64_t limit = prober->exhaustive_limit;
-    probes = NEW(check->context, struct probes);
+    struct probes *probes = NEW(check->context, struct probes);
+    probes->elements = count;
     probes->count = count <= limit ? count : limit < MOST_SAMPLES ? limit : MOST_SAMPLES;
     probes->indexes = NEW_ARRAY(check->context, int64_t, (size_t)probes->count * shape->rank + 1);
     if (count <= limit) {
@@ -143,17 +151,48 @@ const struct probes *prober_choose(struct prober *prober, const struct tensor *s
         check->sampled =
             "Large tensors were probed at the borders of regions and at seeded points.";
     }
-    memo_add(check->context, &prober->probes, key, probes);
+    weigh(check->context, probes, shape->rank);
     return probes;
+}
+
+const struct probes *prober_choose(struct prober *prober, const struct tensor *shape) {
+    uint64_t key = shape_hash(shape);
+    struct probes *probes = memo_find(&prober->probes, key);
+    if (!probes) {
+        probes = make_probes(prober, shape);
+        probes->shape = key;
+        memo_add(prober->check->context, &prober->probes, key, probes);
+    }
+    prober->elements += (double)probes->elements;
+    prober->elements_followed += probes->count;
+    return probes;
+}
+
+/* Most operands are views of a result that was never written. The name of such an element is linear
+ * in its index, so the sum takes one term for each dimension. */
+static uint64_t sum_in_source(const struct probes *probes, const struct tensor *tensor,
+                              const struct source *source) {
+    int64_t width = dtype_width(tensor->coding.dtype);
+    uint64_t first = source_element(source, tensor->offset * width, width);
+    uint64_t step = source_element(source, (tensor->offset + 1) * width, width) - first;
+    uint64_t steps = 0;
+    for (uint32_t i = 0; i < tensor->rank; i++) {
+        steps += probes->weighted_indexes[i] * (uint64_t)tensor->dimensions[i].stride;
+    }
+    return first * probes->total_weight + step * steps;
 }
 
 uint64_t prober_fingerprint(struct prober *prober, const struct tensor *tensor) {
     const struct probes *probes = prober_choose(prober, tensor);
-    uint64_t hash = hash_pair(shape_hash(tensor), tensor->coding.dtype);
-    for (size_t i = 0; i < probes->count; i++) {
-        const struct source *source;
-        const int64_t *index = probes->indexes + i * tensor->rank;
-        hash = hash_mix(hash, tensor_read(prober->check, tensor, index, &source));
+    const struct source *source = snapshot_source(tensor->storage->contents);
+    uint64_t sum = 0;
+    if (source && !source->is_undefined && !tensor->coding.conjugated && !tensor->coding.negated) {
+        sum = sum_in_source(probes, tensor, source);
+    } else {
+        for (size_t i = 0; i < probes->count; i++) {
+            const int64_t *index = probes->indexes + i * tensor->rank;
+            sum += probes->weights[i] * tensor_read(prober->check, tensor, index, &source);
+        }
     }
-    return hash;
+    return hash_pair(hash_pair(probes->shape, tensor->coding.dtype), sum);
 }

@@ -12,11 +12,21 @@ struct prober {
     int64_t exhaustive_limit; /* a tensor with more elements is sampled */
     struct memo borders;      /* by the size of a dimension */
     struct memo probes;       /* by shape */
+    /* Of all the tensors that were looked at. */
+    double elements;
+    double elements_followed;
 };
 
 struct probes {
     uint32_t count;
     int64_t *indexes; /* as many for each probe as the shape has dimensions */
+    uint64_t shape;   /* its hash */
+    int64_t elements; /* of the shape */
+
+    /* A fingerprint is a weighted sum over the probes. */
+    uint64_t *weights;
+    uint64_t total_weight;
+    uint64_t *weighted_indexes; /* for each dimension, the weighted sum of the probes' indexes */
 };
 
 /* The limit falls as programs grow, which keeps the cost near that of compiling. */

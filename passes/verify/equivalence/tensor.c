@@ -31,14 +31,15 @@ int64_t tensor_end(struct check *check, const struct tensor *tensor) {
         check_give_up(check, "A tensor has a dtype that we do not know.");
     }
     int64_t last = check_multiply_add(check, tensor->offset, 1, 0);
+    int64_t count = 1;
     for (uint32_t i = 0; i < tensor->rank; i++) {
         struct dimension dimension = tensor->dimensions[i];
-        check_require(check, dimension.size >= 0 && dimension.stride >= 0);
-        check_multiply_add(check, dimension.stride, 1, 0);
-        check_multiply_add(check, dimension.size, 1, 0);
+        check_require(check, (dimension.size | dimension.stride) >= 0);
+        check_multiply_add(check, dimension.size | dimension.stride, 1, 0);
         last = check_multiply_add(check, dimension.size - 1, dimension.stride, last);
+        count = check_multiply_add(check, count, dimension.size, 0);
     }
-    if (tensor_count(check, tensor) == 0) {
+    if (count == 0) {
         return 0;
     }
     check_require(check, tensor->offset >= 0);
