@@ -89,7 +89,7 @@ static void require_returnable(const struct body_call *call, uint32_t body, uint
     require_valid(call, call->operands[index].kind == ARGUMENT_TENSOR);
     const struct view *outer = tensor_of(f, call->operands[index].value)->view;
     require_writable(f, outer);
-    if (outer->set->occurrences > 1 || outer->set->doubt) {
+    if ((!call->operands_apart && outer->set->occurrences > 1) || outer->set->doubt) {
         require_apart(call, index, inner);
     }
 }
@@ -104,7 +104,7 @@ static const struct view *find_written(struct body_call *call, bool **written) {
             if (inner && !last) {
                 find_operands(call);
                 find_results(call);
-                count_occurrences(call->f, call->node);
+                call->operands_apart = operands_lie_apart(call->f, call->node);
                 *written = NEW_ARRAY(call->f->program->scratch, bool, call->operand_count);
             }
             if (inner) {

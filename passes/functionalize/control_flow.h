@@ -38,6 +38,7 @@ struct body_call {
     struct argument *operands; /* parallel to the inputs of each body */
     uint32_t counts[ROLE_COUNT];
     uint32_t operand_count;
+    bool operands_apart;
     argument_list results;
     VECTOR(struct operand_write) writes;
 };

@@ -63,7 +63,7 @@ static void require_wrappable(struct functionalizer *f, const struct node *node)
                 "a custom operator that writes may return only new, single tensors, or be tagged `inplace` or `out`. Change it to return those, or nothing.");
         }
     }
-    count_occurrences(f, node);
+    bool apart = operands_lie_apart(f, node);
     for (uint32_t i = 0; i < schema->parameter_count; i++) {
         if (schema->parameters[i].written && schema->parameters[i].type != TYPE_TENSOR) {
             refuse_operator(f, "it writes something that is no tensor or list of tensors. Pass the "
@@ -71,7 +71,7 @@ static void require_wrappable(struct functionalizer *f, const struct node *node)
         }
         FOR_EACH_LEAF (destination, &node->arguments[i], schema->parameters[i].written) {
             require_writable(f, tensor_of(f, destination->value)->view);
-            if (tensor_of(f, destination->value)->view->set->occurrences > 1) {
+            if (!apart && tensor_of(f, destination->value)->view->set->occurrences > 1) {
                 require_order_independent(f, node, destination);
             }
         }

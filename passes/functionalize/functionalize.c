@@ -240,7 +240,7 @@ static const struct autocast *switched_off(struct context *context, const struct
     return others;
 }
 
-struct functionalizer *functionalize_body(const struct functionalizer *outer, struct graph *body) {
+struct functionalizer *functionalize_body(struct functionalizer *outer, struct graph *body) {
     struct functionalizer *f = NEW(outer->program->scratch, struct functionalizer);
     *f = (struct functionalizer){
         .run = outer->run,
@@ -250,7 +250,15 @@ struct functionalizer *functionalize_body(const struct functionalizer *outer, st
         .without_autocast =
             switched_off(outer->program->context, outer->autocast, outer->without_autocast),
     };
+    FOR_EACH_LEAF (input, body->inputs.items, body->inputs.count) {
+        binding_of(f, input->value)->shape_faults |=
+            input->kind == ARGUMENT_TENSOR ? outer->shape_faults & SHAPE_UNTRUE : 0;
+    }
     functionalize_nodes(f);
+    FOR_EACH_LEAF (output, body->outputs.items, body->outputs.count) {
+        uint8_t faults = binding_of(f, output->value)->shape_faults;
+        outer->shape_faults |= faults & SHAPE_CORRECTED ? faults | SHAPE_SIZES_UNTRUE : faults;
+    }
     return f;
 }
 

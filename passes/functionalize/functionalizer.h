@@ -59,7 +59,7 @@ struct functionalizer {
 
 /* Rewrites the nodes of a body. Its caller may then reorder its inputs and add outputs, which are
  * values of the input program, before it calls `functionalize_finish`. */
-struct functionalizer *functionalize_body(const struct functionalizer *outer, struct graph *body);
+struct functionalizer *functionalize_body(struct functionalizer *outer, struct graph *body);
 void functionalize_finish(struct functionalizer *f);
 
 /* The view of an input of the graph if that was written, else NULL. */
@@ -173,13 +173,17 @@ static inline bool shape_is_untrue(struct functionalizer *f, value_id value) {
     return binding_of(f, value)->shape_faults & SHAPE_UNTRUE;
 }
 
-/* ---- Writing (writes.c) ---- */
+/* ---- Writing (writes.c, operands.c) ---- */
 
 /* Refuses a write to this view unless it has one defined result that a runtime can take back. */
 void require_writable(struct functionalizer *f, const struct view *destination);
 
 /* Sets `occurrences` in the alias set of each operand. */
 void count_occurrences(struct functionalizer *f, const struct node *node);
+
+/* Does the same, and returns true only if no two operands of one set overlap. It sorts them, which
+ * spares a long list of parts of one buffer from being compared pair by pair. */
+bool operands_lie_apart(struct functionalizer *f, const struct node *node);
 
 /* Refuses a node whose result depends on the order in which it reads its other operands and writes
  * `destination`, one of its tensors. */

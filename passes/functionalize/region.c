@@ -37,6 +37,19 @@ bool region_fixed_range(struct sym_table *syms, const struct tensor_type *layout
            range->start < range->end;
 }
 
+bool region_range_in_row(struct sym_table *syms, const struct tensor_type *layout,
+                         const struct tensor_type *whole, struct byte_range *range) {
+    sym row = whole->rank ? stride_in_bytes(syms, whole, 0) : 0;
+    if (!sym_proves_less(syms, 0, row)) {
+        return false;
+    }
+    sym rows;
+    range->start = sym_divide(syms, region_range(syms, layout).start, row, &rows);
+    range->end = sym_add(syms, range->start, extent(syms, layout, row));
+    return sym_is_constant(range->end) && range->start >= 0 && range->start < range->end &&
+           sym_proves_at_most(syms, range->end, row);
+}
+
 bool region_equal(const struct tensor_type *a, const struct tensor_type *b) {
     if (a->dtype != b->dtype || a->offset != b->offset || !tensor_type_same_sizes(a, b)) {
         return false;

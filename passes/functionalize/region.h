@@ -17,6 +17,11 @@ struct byte_range region_range(struct sym_table *syms, const struct tensor_type 
 bool region_fixed_range(struct sym_table *syms, const struct tensor_type *layout,
                         struct byte_range *range);
 
+/* The same, counted from the start of a row of `whole`, for a region that takes the same bytes of
+ * each row that it meets. Regions whose such ranges are apart are disjoint. */
+bool region_range_in_row(struct sym_table *syms, const struct tensor_type *layout,
+                         const struct tensor_type *whole, struct byte_range *range);
+
 /* Both are true only if they hold at every size. Equal regions list the same elements in the same
  * order. */
 bool region_equal(const struct tensor_type *a, const struct tensor_type *b);

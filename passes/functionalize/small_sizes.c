@@ -1,11 +1,12 @@
 /* PyTorch traces as if no dynamic size were 0 or 1, and then runs the program at those sizes too.
  * It records `s - 2` for the length of `x[2:]`, and a `squeeze` of `s` as one that does nothing.
  *
- * Where we can tell the true sizes, of views and of pointwise results, we correct the types. Any
- * other tensor that follows from such a shape is marked as untrue. Its views still get steps, which
- * place writes as in the example, but they are read by calling the exported operator, whose
- * arguments hold at every size. What cannot be kept in that way gets a warning. */
+ * Where we can tell the true sizes, of views and of results that have a shape rule, we correct the
+ * types. Any other tensor that follows from such a shape is marked as untrue. Its views still get
+ * steps, which place writes as in the example, but they are read by calling the exported operator,
+ * whose arguments hold at every size. What cannot be kept in that way gets a warning. */
 #include "passes/functionalize/functionalizer.h"
+#include "passes/ops/infer.h"
 
 enum {
     /* Each read of a view visits those that it was taken from. */
@@ -56,43 +57,81 @@ void shapes_correct(struct functionalizer *f, value_id value, const struct tenso
     binding_of(f, value)->shape_faults |= SHAPE_CORRECTED;
 }
 
-/* Returns false if two operands spell a size in different ways. */
-static bool correct_broadcast(struct functionalizer *f, value_id result) {
+static bool correct_to(struct functionalizer *f, value_id result, const sym *sizes, uint32_t rank) {
     const struct tensor_type *recorded = program_type(f->program, result);
-    sym sizes[MAX_RANK];
-    for (uint32_t d = 0; d < recorded->rank; d++) {
-        sizes[d] = 1;
-    }
-    FOR_EACH_OPERAND (operand, f->node) {
-        const struct tensor_type *type = program_type(f->program, operand->value);
-        for (uint32_t back = 1; operand->kind == ARGUMENT_TENSOR && back <= type->rank; back++) {
-            sym size = type->sizes[type->rank - back];
-            if (back > recorded->rank) {
-                return false;
-            }
-            sym *common = &sizes[recorded->rank - back];
-            if (size != 1 && *common != 1 && size != *common) {
-                return false;
-            }
-            *common = size == 1 ? *common : size;
+    for (uint32_t d = 0; d < rank; d++) {
+        if (rank != recorded->rank || sizes[d] == SIZE_FROM_DATA ||
+            sizes_clash(f->program->syms, sizes[d], recorded->sizes[d])) {
+            return false;
         }
     }
-    const struct tensor_type *truth =
-        layout_contiguous(f->program, recorded, sizes, recorded->rank);
-    if (!layout_fits_record(f->program->syms, truth, recorded)) {
-        return false;
-    }
-    shapes_correct(f, result, truth);
+    shapes_correct(f, result, layout_contiguous(f->program, recorded, sizes, rank));
     return true;
 }
 
+/* A result of a pointwise operator, or item `index` of a foreach operator's. */
+static bool correct_broadcast(struct functionalizer *f, value_id result, uint32_t index) {
+    uint32_t rank = program_type(f->program, result)->rank;
+    sym sizes[MAX_RANK];
+    for (uint32_t d = 0; d < rank; d++) {
+        sizes[d] = 1;
+    }
+    for (uint32_t i = 0; i < f->node->argument_count; i++) {
+        const struct argument *operand = &f->node->arguments[i];
+        if (operand->kind == ARGUMENT_LIST && index < operand->count) {
+            operand = &operand->items[index];
+        }
+        const struct tensor_type *type =
+            operand->kind == ARGUMENT_TENSOR ? program_type(f->program, operand->value) : NULL;
+        for (uint32_t back = 1; type && back <= type->rank; back++) {
+            if (back > rank ||
+                !size_broadcast(f->program->syms, sizes[rank - back],
+                                type->sizes[type->rank - back], &sizes[rank - back])) {
+                return false;
+            }
+        }
+    }
+    return correct_to(f, result, sizes, rank);
+}
+
+/* Returns whether the sizes of all results are now true. */
+static bool correct_results(struct functionalizer *f) {
+    const struct node *node = f->node;
+    bool broadcasts = op_has(node->op, OP_IS_POINTWISE | OP_FILLS) ||
+                      span_starts_with(node->op->name, SPAN("_foreach"));
+    struct inference inference;
+    inference.count = 0;
+    if (!broadcasts && op_can_infer(node->op)) {
+        infer_node(&inference, f->program, node);
+    }
+    bool all = true;
+    uint32_t i = 0;
+    FOR_EACH_RESULT (result, node) {
+        const struct tensor_type *type = program_type(f->program, result->value);
+        if (result->kind == ARGUMENT_TENSOR && layout_clamps_when_small(f->program->syms, type)) {
+            shapes_correct(f, result->value, type); /* not as PyTorch records, so true already */
+        } else if (result->kind == ARGUMENT_TENSOR) {
+            all &= broadcasts ? correct_broadcast(f, result->value, i)
+                              : i < inference.count &&
+                                    correct_to(f, result->value, inference.results[i].sizes,
+                                               inference.results[i].rank);
+        }
+        i++;
+    }
+    return all;
+}
+
 static bool is_rebuilt_from_types(const struct node *node) {
-    return op_is_described_by_steps(node->op) || op_is_scatter(node->op) || node_writes(node);
+    return op_is_described_by_steps(node->op) || op_is_scatter(node->op) ||
+           node->op->id == OP_COPY || node_writes(node);
 }
 
 void shapes_before_node(struct functionalizer *f) {
     const struct node *node = f->node;
     f->shape_faults = 0;
+    if (node->op->id == OP_AUTOCAST || node->op->id == OP_GRAD_MODE) {
+        return; /* its body is inlined */
+    }
     FOR_EACH_OPERAND (operand, node) {
         f->shape_faults |= binding_of(f, operand->value)->shape_faults;
     }
@@ -107,20 +146,16 @@ void shapes_before_node(struct functionalizer *f) {
             }
         }
     }
-    if (!(f->shape_faults & SHAPE_CORRECTED) || is_rebuilt_from_types(node)) {
-        return;
-    }
-    bool broadcasts = op_has(node->op, OP_IS_POINTWISE | OP_ONLY_MOVES);
-    FOR_EACH_RESULT (result, node) {
-        if (result->kind == ARGUMENT_TENSOR &&
-            !(broadcasts && correct_broadcast(f, result->value))) {
-            f->shape_faults |= SHAPE_SIZES_UNTRUE;
-        }
+    if (f->shape_faults & SHAPE_CORRECTED && !is_rebuilt_from_types(node) && !correct_results(f)) {
+        f->shape_faults |= SHAPE_SIZES_UNTRUE;
     }
 }
 
 void shapes_after_node(struct functionalizer *f) {
     uint8_t faults = f->shape_faults & SHAPE_UNTRUE;
+    if (faults && op_is_scatter(f->node->op)) {
+        faults = binding_of(f, node_operand(f->node, 0))->shape_faults & SHAPE_UNTRUE;
+    }
     /* A writer gives back its destination, which keeps its own shape. */
     FOR_EACH_LEAF (result, f->node->results,
                    faults && !node_writes(f->node) ? f->node->result_count : 0) {

@@ -14,6 +14,7 @@ struct variant_call {
      * plain result. */
     const struct argument *destinations[MAX_PARAMETERS];
     bool is_out[MAX_PARAMETERS];
+    enum dtype common_dtype; /* of all operands */
 };
 
 static bool is_foreach(const struct op *op) {
@@ -73,6 +74,11 @@ static void find_destinations(struct variant_call *call) {
 
 /* ---- Results ---- */
 
+static enum dtype operand_dtype(const struct variant_call *call, int64_t item) {
+    return item == ALL_ITEMS ? call->common_dtype
+                             : node_operand_dtype(call->f->program, call->node, item);
+}
+
 static bool is_exact(enum dtype dtype) {
     return dtype_category(dtype) < CATEGORY_FLOATING;
 }
@@ -113,7 +119,7 @@ static enum dtype variant_dtype(struct variant_call *call, uint32_t index, int64
                                 enum dtype wanted) {
     const struct program *program = call->f->program;
     struct node *node = call->node;
-    enum dtype operand = node_operand_dtype(program, node, item);
+    enum dtype operand = operand_dtype(call, item);
     enum dtype natural = op_result_dtype(node->op, index, operand);
     const struct argument *option = node_argument(node, SPAN("dtype"));
     if (option && option->kind == ARGUMENT_DTYPE) {
@@ -174,7 +180,7 @@ static struct argument result_for(struct variant_call *call, uint32_t index, int
     struct tensor_type like = *tensor->view->layout;
     like.dtype = variant_dtype(call, index, item, like.dtype);
     const struct tensor_type *type = layout_contiguous(f->program, &like, like.sizes, like.rank);
-    if (!node_operand_dtype(f->program, call->node, item)) {
+    if (!operand_dtype(call, item)) {
         give_option(call->node, SPAN("device"), argument_device(like.device));
     }
     return argument_tensor(builder_new_tensor(&f->builder, type));
@@ -231,6 +237,7 @@ static void write_through_variant(struct functionalizer *f, const struct node *w
     struct variant_call call = {.f = f, .writer = writer, .node = call_variant(f, writer)};
     call.node->name = node_label(f->program, writer); /* for messages */
     find_destinations(&call);
+    call.common_dtype = node_operand_dtype(f->program, call.node, ALL_ITEMS);
     make_results(&call);
     for (uint32_t i = 0; i < call.node->result_count; i++) {
         const struct argument *written = call.destinations[i];
@@ -311,9 +318,12 @@ void functionalize_through_variant(struct functionalizer *f, struct node *node) 
         write_item_by_item(f, node, items);
         return;
     }
+    interfere = interfere && !operands_lie_apart(f, node);
     for (uint32_t i = 0; interfere && i < node->argument_count; i++) {
         FOR_EACH_LEAF (destination, &node->arguments[i], node_writes_argument(node, i)) {
-            require_order_independent(f, node, destination);
+            if (tensor_of(f, destination->value)->view->set->occurrences > 1) {
+                require_order_independent(f, node, destination);
+            }
         }
     }
     write_through_variant(f, node);

@@ -96,64 +96,6 @@ void require_writable(struct functionalizer *f, const struct view *destination) 
     }
 }
 
-void count_occurrences(struct functionalizer *f, const struct node *node) {
-    FOR_EACH_OPERAND (operand, node) {
-        if (operand->kind == ARGUMENT_TENSOR) {
-            tensor_of(f, operand->value)->view->set->occurrences = 0;
-        }
-    }
-    FOR_EACH_OPERAND (operand, node) {
-        if (operand->kind == ARGUMENT_TENSOR) {
-            tensor_of(f, operand->value)->view->set->occurrences++;
-        }
-    }
-}
-
-static enum read_order read_order_of(const struct node *node) {
-    const struct op *op = node->op->functional_variant ? node->op->functional_variant : node->op;
-    if (op->id == OP_COPY) {
-        return READS_TO_COPY;
-    }
-    bool is_foreach = span_starts_with(op->name, SPAN("_foreach"));
-    return is_foreach || op_has(op, OP_IS_POINTWISE) || op_has(node->op, OP_IS_POINTWISE)
-               ? READS_POINTWISE
-               : READS_IN_ANY_ORDER;
-}
-
-void require_order_independent(struct functionalizer *f, const struct node *node,
-                               const struct argument *destination) {
-    const struct view *written = tensor_of(f, destination->value)->view;
-    bool is_custom = op_has(node->op, OP_IS_CUSTOM);
-    FOR_EACH_OPERAND (operand, node) {
-        const struct tensor_object *tensor = binding_of(f, operand->value)->tensor;
-        if (operand == destination || !tensor || tensor->view->set != written->set ||
-            (is_custom && custom_writes_together(f, node, operand, destination))) {
-            continue;
-        }
-        /* ATen's kernels allow an operand to be the destination itself; a custom one would see
-         * its own writes. */
-        const struct tensor_type *layout = tensor->view->layout;
-        if ((!is_custom && region_equal(layout, written->layout)) ||
-            region_disjoint(f->program->syms, layout, written->layout)) {
-            continue;
-        }
-        enum answer depends =
-            region_read_after_write(f->program, layout, written->layout, read_order_of(node));
-        if (depends == ANSWER_YES || (is_custom && depends == ANSWER_UNSURE)) {
-            node_fail(f->program, node, ERROR_OVERLAPPING_WRITE,
-                      "This reads %.*s while it overwrites it, so the result depends on the "
-                      "kernel's order. Pass a clone of that operand.",
-                      SPAN_ARGS(program_value(f->program, operand->value)->name));
-        }
-        if (depends == ANSWER_UNSURE) {
-            pass_remark(f->run, REMARK_WARNING, "operand_may_overlap", node,
-                        "%.*s may overlap the destination, which PyTorch leaves undefined; it is "
-                        "now read whole before the write",
-                        SPAN_ARGS(program_value(f->program, operand->value)->name));
-        }
-    }
-}
-
 void require_broadcasts(const struct functionalizer *f, value_id source,
                         const struct tensor_type *destination) {
     if (!layout_may_broadcast(f->program->syms, program_type(f->program, source),

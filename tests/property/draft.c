@@ -176,6 +176,7 @@ bool draft_define(struct draft *draft, struct variable *result, const char *call
     /* A trace guards on a symbolic size that is 0 or 1, and only the ranges keep those guards. */
     for (int i = 0; i < result->rank; i++) {
         sym size = result->sizes[i];
+        suits &= sym_proves_at_most(draft->syms, 0, size);
         suits &= sym_is_constant(size) ||
                  (draft->program.size_sets == SIZE_SETS ? draft_example(draft, size)
                                                         : draft_least(draft, size)) >= 2;

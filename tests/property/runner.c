@@ -32,7 +32,8 @@ struct attempt {
     struct generated program;
     struct span original; /* `program` as JSON, once it is needed */
     const struct target *target;
-    struct span passes; /* empty for the whole target */
+    struct span passes;  /* empty for the whole target */
+    bool warned_of_size; /* the compiler said that its output may be wrong at size 1 */
 };
 
 struct tally {
@@ -51,7 +52,7 @@ static void set_option(struct context *context, struct compile_job *job, const c
     }
 }
 
-static struct span compile_body(const struct attempt *attempt, struct span body) {
+static struct span compile_body(struct attempt *attempt, struct span body) {
     struct context *context = attempt->context;
     struct compile_job job = {body, .options = compile_options_default()};
     set_option(context, &job, "target", span_of(attempt->target->name));
@@ -63,6 +64,7 @@ static struct span compile_body(const struct attempt *attempt, struct span body)
     if (!compile(attempt->compiler, context, &job, &result)) {
         context_unwind(context);
     }
+    attempt->warned_of_size = strstr(result.diagnostics.data, "_depends_on_size") != NULL;
     return rope_flatten(context, &result.answer);
 }
 
@@ -126,7 +128,8 @@ static void check_properties(void *data) {
     }
     struct span compiled = compile_body(attempt, attempt->original);
     require_equivalent(attempt, attempt->original, compiled);
-    for (int set = 1; attempt->program.is_symbolic && set < attempt->program.size_sets; set++) {
+    int sets = attempt->warned_of_size ? LARGE_SIZE_SETS : attempt->program.size_sets;
+    for (int set = 1; attempt->program.is_symbolic && set < sets; set++) {
         require_equivalent(attempt, with_other_examples(context, attempt->original, set),
                            with_other_examples(context, compiled, set));
     }
