@@ -2,8 +2,8 @@
 #include "passes/eliminate/eliminate.h"
 #include "passes/rewrite/rewriter.h"
 
-static bool sizes_are_recorded(const struct program *program, const struct argument *sizes,
-                               const struct tensor_type *type) {
+static bool sizes_are_known(const struct program *program, const struct argument *sizes,
+                            const struct tensor_type *type) {
     if (sizes->kind != ARGUMENT_LIST || sizes->count != type->rank) {
         return sizes->kind == ARGUMENT_NONE;
     }
@@ -18,7 +18,7 @@ static bool sizes_are_recorded(const struct program *program, const struct argum
     return true;
 }
 
-static bool metadata_is_recorded(const struct program *program, const struct node *node) {
+static bool metadata_is_known(const struct program *program, const struct node *node) {
     enum {
         TENSOR,
         SIZES,
@@ -32,8 +32,7 @@ static bool metadata_is_recorded(const struct program *program, const struct nod
         return false;
     }
     const struct tensor_type *type = program_type(program, given[TENSOR].value);
-    return sizes_are_recorded(program, &given[SIZES], type) &&
-           given[STRIDES].kind == ARGUMENT_NONE &&
+    return sizes_are_known(program, &given[SIZES], type) && given[STRIDES].kind == ARGUMENT_NONE &&
            (given[DTYPE].kind == ARGUMENT_NONE ||
             (given[DTYPE].kind == ARGUMENT_DTYPE && given[DTYPE].integer == type->dtype)) &&
            (given[LAYOUT].kind == ARGUMENT_NONE ||
@@ -47,7 +46,7 @@ static bool metadata_is_recorded(const struct program *program, const struct nod
 static bool drop_if_proven(struct rewriter *rewriter, struct node *node) {
     const struct argument *condition = node->arguments;
     bool proven = node->op->id == OP_ASSERT_TENSOR_METADATA
-                      ? metadata_is_recorded(rewriter->program, node)
+                      ? metadata_is_known(rewriter->program, node)
                       : node->op->id == OP_ASSERT_SCALAR && condition->kind == ARGUMENT_BOOL &&
                             condition->integer;
     if (proven) {

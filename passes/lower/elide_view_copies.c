@@ -11,7 +11,8 @@ static void mark_outputs(struct rewriter *rewriter) {
     }
 }
 
-/* `view` fails on strides that do not fit, so it needs more than a record of a computed result. */
+/* `view` fails on strides that do not fit, and those recorded for a computed result may be untrue.
+ */
 static bool known_contiguous(const struct rewriter *rewriter, value_id value) {
     const struct node *producer = rewriter_producer(rewriter, value);
     if (producer) {

@@ -1,7 +1,7 @@
 /* Where each tensor of the result will lie in memory when PyTorch runs it, as far as we can tell.
  *
- * The strides that the request records no longer hold once copies have come and gone. This works
- * them out again node by node, and corrects the records on the way. */
+ * The strides of the input program no longer hold once copies have come and gone. This works them
+ * out again node by node, and corrects the types on the way. */
 #ifndef DEALIAS_PASSES_LOWER_PLACEMENT_H
 #define DEALIAS_PASSES_LOWER_PLACEMENT_H
 
@@ -10,7 +10,7 @@
 /* How far the strides in a value's type can be relied on. */
 enum trust {
     TRUST_NONE,
-    TRUST_LIKELY,  /* as far as in the request: kernels choose the strides of their results */
+    TRUST_LIKELY,  /* as in the input program: kernels choose the strides of their results */
     TRUST_CERTAIN, /* an input so recorded, a result that is dense by definition, or a reshape */
 };
 
@@ -18,7 +18,7 @@ struct placement {
     uint8_t trust; /* enum trust */
     bool may_overlap_itself;
     value_id root; /* the value whose storage it may share */
-    value_id copy; /* the last reshape since `root` that copies by the records, though it may not */
+    value_id copy; /* the last reshape since `root` that copies by the types, though it may not */
 };
 
 typedef SIDE_ARRAY(struct placement) placement_table;

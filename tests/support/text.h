@@ -10,7 +10,7 @@
  * stack trace names its line, as in "listing.py:3". */
 struct span text_to_json(struct context *context, struct span source);
 
-/* The listing of a request. */
+/* The listing of an exported program. */
 struct span text_from_json(struct context *context, struct span json);
 
 #endif
