@@ -68,6 +68,13 @@ static const char *share_view(const struct site *site) {
     if (place.offset % result->alignment) {
         return "its elements would not be aligned";
     }
+    if (site->instruction->if_shared.kernel) {
+        /* The maxima of its sizes may multiply to more than its operand can ever hold. */
+        struct tensor_slot *view = schedule_tensor(site->schedule, site->instruction->writes.items[0]);
+        uint64_t most = bytes_of(site, site->instruction->reads.items[0]);
+        view->bytes = view->bytes < most ? view->bytes : most;
+        view->is_pointed = true;
+    }
     result->last_write = 0;
     buffer_merge(result, place);
     return NULL;

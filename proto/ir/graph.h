@@ -36,6 +36,7 @@ struct value {
     sym scalar;
     const struct argument *example; /* a scalar's constant or traced value, if no sym holds it */
     struct span text;               /* of a custom object, which no pass reads */
+    const struct constant *constant; /* its contents, on the way to an ExecuTorch program */
     struct node *producer;          /* NULL for an input of a graph */
 };
 

@@ -11,6 +11,7 @@ enum {
     /* The tags of `InstructionArguments`. */
     TAG_KERNEL_CALL = 1,
     TAG_DELEGATE_CALL = 2,
+    TAG_MOVE_CALL = 3,
     TAG_JUMP_FALSE = 4,
 };
 
@@ -61,8 +62,7 @@ static flat_ref write_tensor(struct file_writer *writer, const struct tensor_slo
     struct flat *flat = &writer->flat;
     uint8_t order[MAX_RUNTIME_RANK];
     for (uint32_t d = 0; d < tensor->rank; d++) {
-        bool moves = tensor->is_channels_last && d > 0;
-        order[d] = (uint8_t)(!moves ? d : d + 1 < tensor->rank ? d + 1 : 1);
+        order[d] = (uint8_t)tensor_dim_order(tensor, d);
     }
     struct flat_field data = FLAT_ABSENT;
     if (tensor->contents) {
@@ -70,7 +70,7 @@ static flat_ref write_tensor(struct file_writer *writer, const struct tensor_slo
         data = flat_int(4, 1 + bundle_add(segment, tensor->contents, TENSOR_ALIGNMENT));
     }
     flat_ref allocation = 0;
-    if (tensor->buffer) {
+    if (tensor->buffer && !tensor->is_pointed) {
         struct address address = tensor_address(tensor);
         allocation = FLAT_TABLE(flat, flat_int(4, address.arena), flat_int(4, (uint32_t)address.offset),
                                 flat_int(4, (uint32_t)(address.offset >> 32)));
@@ -156,6 +156,9 @@ static flat_ref write_chain(struct file_writer *writer, const struct schedule *m
         flat_ref details;
         if (instruction->kind == INSTRUCTION_JUMP_IF_FALSE) {
             details = FLAT_TABLE(flat, flat_int(4, call->arguments.items[0]), flat_int(4, numbers[instruction->target]));
+        } else if (instruction->kind == INSTRUCTION_MOVE) {
+            tag = TAG_MOVE_CALL;
+            details = FLAT_TABLE(flat, flat_int(4, call->arguments.items[0]), flat_int(4, call->arguments.items[1]));
         } else {
             tag = instruction->kind == INSTRUCTION_KERNEL ? TAG_KERNEL_CALL : TAG_DELEGATE_CALL;
             uint32_t callee = tag == TAG_KERNEL_CALL ? kernel_set_add(writer->context, kernels, call->kernel) : instruction->target;

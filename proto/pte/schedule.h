@@ -54,6 +54,7 @@ struct tensor_slot {
     int32_t *sizes; /* the largest, if they are dynamic */
     bool is_dynamic;
     bool is_channels_last;
+    bool is_pointed; /* an instruction points it at its bytes, so the file gives it no address */
     uint64_t bytes;
     struct buffer *buffer;          /* NULL in a constant */
     const struct payload *contents; /* of a constant; what state starts from */
@@ -109,6 +110,7 @@ enum sharing {
 enum instruction_kind {
     INSTRUCTION_KERNEL,
     INSTRUCTION_DELEGATE,
+    INSTRUCTION_MOVE, /* of a scalar, from the first argument to the second */
     INSTRUCTION_JUMP_IF_FALSE,
 };
 
@@ -170,6 +172,11 @@ static inline slot_id schedule_none(struct schedule *schedule) {
 
 static inline struct tensor_slot *schedule_tensor(const struct schedule *schedule, slot_id slot) {
     return schedule->slots.items[slot].tensor;
+}
+
+/* Which dimension comes at this position in memory, from the outermost. */
+static inline uint32_t tensor_dim_order(const struct tensor_slot *tensor, uint32_t position) {
+    return !tensor->is_channels_last || position == 0 ? position : position + 1 < tensor->rank ? position + 1 : 1;
 }
 
 /* Gives a tensor a buffer of its own. */

@@ -1,0 +1,96 @@
+/* What the passes share on the way to an ExecuTorch program, and what a delegate must say of itself:
+ * which nodes it supports, whether a group of them pays, and how a group is written. */
+#ifndef DEALIAS_PASSES_BACKENDS_BACKEND_H
+#define DEALIAS_PASSES_BACKENDS_BACKEND_H
+
+#include "passes/constants/constant.h"
+#include "passes/rewrite/pass.h"
+#include "proto/pte/schedule.h"
+
+/* Nodes of the top graph that run as one call of the delegate. */
+struct partition {
+    node_list nodes;          /* in the order in which they run */
+    VECTOR(value_id) inputs;  /* from outside, but for constants, in the order of first use */
+    VECTOR(value_id) outputs; /* used outside, in the order of definition */
+    struct delegate delegate; /* set by the backend */
+};
+
+struct backend {
+    const char *name; /* "xnnpack" */
+
+    /* Whether `decompose` should leave a call whole for the delegate's sake. If the call ends up in
+     * no partition, it is decomposed then. */
+    bool (*keeps)(const struct lowering *lowering, const struct program *program, const struct node *node);
+
+    /* Rewrites the graph into the shape that the delegate likes best. Constants are folded before
+     * and after. May be NULL. */
+    void (*prepare)(struct pass_run *run);
+
+    /* NULL if the delegate can run the node; else why not, as a phrase for a remark. */
+    const char *(*objection)(struct pass_run *run, const struct node *node);
+
+    bool (*pays)(struct pass_run *run, const struct partition *partition);
+
+    /* Sets `partition->delegate`. */
+    void (*write)(struct pass_run *run, struct partition *partition);
+};
+
+/* A buffer or parameter that some method writes. */
+struct state {
+    struct span name;
+    const struct tensor_type *type;
+    uint64_t offset; /* in the arena of the state */
+};
+
+/* What the methods of one file share. */
+struct shared_memory {
+    struct constant_pool *constants;
+    VECTOR(struct state) states;
+    struct table states_by_name;
+    uint64_t state_bytes;
+};
+
+/* The lowering of one method. */
+struct lowering {
+    struct shared_memory *shared;
+    struct weights *weights;
+    struct span method_name;
+    struct span bounds;             /* the option */
+    const struct backend *delegate; /* NULL for none */
+    void *delegate_state;           /* the backend's own */
+    struct kernel_table *kernels;   /* of the runtime */
+
+    /* By input of the graph; NULL for one that is no state. */
+    const struct state **states;
+    const struct constant **initial_contents;
+
+    VECTOR(struct partition *) partitions;
+};
+
+/* ---- weights.c ---- */
+
+/* Enters what a functional program writes. All methods do so before any binds its weights. */
+void shared_memory_add_states(struct shared_memory *shared, const struct program *program);
+
+/* The pass `bind-weights`. It also drops assertions, which the runtime has no kernels for. */
+void bind_weights(struct pass_run *run);
+
+/* ---- bounds.c ---- */
+
+/* Gives a maximum to each dynamic size that has none. */
+void bound_sizes(struct pass_run *run);
+
+/* The most that a size can be. Refuses the program if that is unknown or beyond 32 bits. */
+int32_t size_bound(const struct program *program, const struct node *node, sym size);
+
+bool type_is_static(const struct tensor_type *type);
+
+/* ---- partition.c ---- */
+
+/* Replaces groups of supported nodes by calls of the delegate. */
+void partition_graph(struct pass_run *run);
+
+/* The partition that a node calls, or NULL. Such a node has the partition's outputs as results. */
+const struct partition *node_partition(const struct lowering *lowering, const struct node *node);
+
+#endif

@@ -1,0 +1,129 @@
+/* The runtime plans memory ahead, so every dynamic size needs a maximum. That comes from the option
+ * `bounds`, else from the export's ranges, else from the example. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "passes/backends/backend.h"
+
+bool type_is_static(const struct tensor_type *type) {
+    for (uint32_t d = 0; d < type->rank; d++) {
+        if (!sym_is_constant(type->sizes[d])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+int32_t size_bound(const struct program *program, const struct node *node, sym size) {
+    int64_t most = size;
+    if (!sym_is_constant(size) && !sym_upper_bound(program->syms, size, &most)) {
+        node_fail(program, node, ERROR_NOT_LOWERABLE,
+                  "The size %.*s has no maximum, and the runtime plans its memory ahead. State one with torch._check(size <= N), or with the option `bounds`.",
+                  SPAN_ARGS(sym_pretty(program->syms, size)));
+    }
+    if (most > INT32_MAX) {
+        node_fail(program, node, ERROR_NOT_LOWERABLE,
+                  "A size can reach %" PRId64 ", and the runtime holds sizes in 32 bits. Give the tensor more dimensions, or its dynamic sizes lower maxima.", most);
+    }
+    return most < 0 ? 0 : (int32_t)most;
+}
+
+/* ---- The option ---- */
+
+/* "tokens.1", or the name of a symbol. */
+static bool find_size(const struct program *program, struct span name, sym *size) {
+    FOR_EACH_LEAF (input, program->graph->inputs.items, program->graph->inputs.count) {
+        const struct value *value = program_value(program, input->value);
+        for (uint32_t d = 0; value->type && span_starts_with(name, value->name) && d < value->type->rank; d++) {
+            if (span_equal(name, context_format(program->scratch, "%.*s.%u", SPAN_ARGS(value->name), d))) {
+                *size = value->type->sizes[d];
+                return true;
+            }
+        }
+    }
+    for (uint32_t cursor = 0; sym_next_symbol(program->syms, &cursor, size);) {
+        if (span_equal(name, sym_name(program->syms, *size))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void apply_bound(struct pass_run *run, struct span entry) {
+    const struct program *program = run->program;
+    const char *text = context_format(program->scratch, "%.*s", SPAN_ARGS(entry)).data;
+    struct span name = {text, strcspn(text, ":")};
+    char *end = NULL;
+    int64_t most = text[name.size] ? strtoll(text + name.size + 1, &end, 10) : 0;
+    if (most <= 0 || *end) {
+        context_fail(program->context, ERROR_INVALID_OPTION, "`bounds` has the entry \"%s\". Write INPUT.DIM:MAX, as in tokens.1:128.", text);
+    }
+    sym size;
+    if (!find_size(program, name, &size)) {
+        pass_remark(run, REMARK_WARNING, "bound_unused", NULL, "`bounds` names %.*s, which this method does not have", SPAN_ARGS(name));
+    } else if (!sym_limit(program->syms, size, most)) {
+        context_fail(program->context, ERROR_INVALID_OPTION,
+                     "`bounds` cannot limit %.*s to %" PRId64 ": that size is %.*s, which is no symbol, or has a higher minimum.",
+                     SPAN_ARGS(name), most, SPAN_ARGS(sym_pretty(program->syms, size)));
+    }
+}
+
+/* ---- Sizes with no maximum ---- */
+
+static void bound_by_example(struct pass_run *run, sym symbol, struct span name) {
+    struct sym_table *syms = run->program->syms;
+    int64_t example;
+    if (sym_name(syms, symbol).size && sym_range(syms, symbol).most > INT32_MAX &&
+        sym_hint(syms, symbol, &example) && sym_limit(syms, symbol, example)) {
+        pass_remark(run, REMARK_WARNING, "bounded_by_example", NULL,
+                    "the size %.*s has no maximum, so memory is planned for its example, %" PRId64
+                    ", and a larger input fails; export with Dim(max=N), or set bounds=%.*s:N",
+                    SPAN_ARGS(name), example, SPAN_ARGS(name));
+    }
+}
+
+/* A selection by a mask, such as `nonzero`, has no more rows than an operand has elements. */
+static void bound_selections(const struct program *program, const struct graph *graph) {
+    for (uint32_t i = 0; i < graph->nodes.count; i++) {
+        const struct node *node = graph->nodes.items[i];
+        FOR_EACH_BODY (body, node) {
+            bound_selections(program, body);
+        }
+        if (node->op->id != OP_NONZERO) {
+            continue;
+        }
+        const struct tensor_type *rows = program_type(program, node_only_result(node));
+        int64_t most;
+        if (rows->rank && sym_upper_bound(program->syms, tensor_type_count(program->syms, program_type(program, node_operand(node, 0))), &most)) {
+            sym_limit(program->syms, rows->sizes[0], most);
+        }
+    }
+}
+
+void bound_sizes(struct pass_run *run) {
+    const struct program *program = run->program;
+    for (struct span rest = run->lowering->bounds; rest.size;) {
+        const char *comma = memchr(rest.data, ',', rest.size);
+        size_t size = comma ? (size_t)(comma - rest.data) : rest.size;
+        apply_bound(run, (struct span){rest.data, size});
+        size += comma != NULL;
+        rest = (struct span){rest.data + size, rest.size - size};
+    }
+    if (!sym_table_in_use(program->syms)) {
+        return;
+    }
+    FOR_EACH_LEAF (input, program->graph->inputs.items, program->graph->inputs.count) {
+        const struct value *value = program_value(program, input->value);
+        for (uint32_t d = 0; value->type && d < value->type->rank; d++) {
+            if (!sym_is_constant(value->type->sizes[d])) {
+                bound_by_example(run, value->type->sizes[d], context_format(program->scratch, "%.*s.%u", SPAN_ARGS(value->name), d));
+            }
+        }
+    }
+    /* Those that inputs hold only within an expression, such as `2*s0`. */
+    sym symbol;
+    for (uint32_t cursor = 0; sym_next_symbol(program->syms, &cursor, &symbol);) {
+        bound_by_example(run, symbol, sym_name(program->syms, symbol));
+    }
+    bound_selections(program, program->graph);
+}

@@ -1,0 +1,158 @@
+/* Making constants. */
+#include "passes/constants/evaluation.h"
+#include "passes/constants/source.h"
+
+enum {
+    MAX_RECIPE_STEPS = 32
+};
+
+static const struct constant *make(const struct program *program, struct constant_source source, const struct tensor_type *layout) {
+    struct constant *constant = NEW(program->context, struct constant);
+    *constant = (struct constant){COPY_ARRAY(program->context, struct constant_source, &source, 1), layout, program};
+    return constant;
+}
+
+static const struct tensor_type *dense(const struct program *program, const struct tensor_type *type) {
+    return layout_contiguous(program, type, type->sizes, type->rank);
+}
+
+const struct constant *constant_of_weight(const struct program *program, struct weights *weights, struct weight weight) {
+    return make(program, (struct constant_source){.weights = weights, .storage = weight.storage}, weight.type);
+}
+
+const struct constant *constant_of_bytes(const struct program *program, const struct tensor_type *type, const void *bytes) {
+    return make(program, (struct constant_source){.bytes = bytes}, dense(program, type));
+}
+
+const struct constant *constant_of_number(const struct program *program, const struct argument *number, enum dtype dtype) {
+    static const struct device host = {SPAN_INITIALIZER("cpu"), -1};
+    char *element = context_alloc(program->context, 1, sizeof(double));
+    if (number->kind == ARGUMENT_FLOAT) {
+        store_reals(element, 0, dtype, &number->real, 1);
+    } else {
+        store_integers(element, 0, dtype, &number->integer, 1);
+    }
+    return constant_of_bytes(program, &(struct tensor_type){dtype, LAYOUT_STRIDED, .device = &host}, element);
+}
+
+uint64_t constant_bytes(const struct constant *constant) {
+    return (uint64_t)(tensor_type_count(constant->program->syms, constant->layout) * dtype_width(constant->layout->dtype));
+}
+
+/* ---- Recipes ---- */
+
+struct attempt {
+    const struct constant *recipe;
+    const void *elements;
+};
+
+static void evaluate(void *data) {
+    struct attempt *attempt = data;
+    attempt->elements = constant_elements(attempt->recipe);
+}
+
+/* Where PyTorch would fail, or a kernel of ours does not cover the case, the node just stays. */
+static const struct constant *evaluated_now(const struct constant *recipe) {
+    struct context *context = recipe->program->context;
+    struct attempt attempt = {recipe, NULL};
+    if (context_run(context, evaluate, &attempt)) {
+        return constant_of_bytes(recipe->program, recipe->layout, attempt.elements);
+    }
+    if (context->error->code != ERROR_INVALID_PROGRAM) {
+        context_unwind(context);
+    }
+    *context->error = (struct error){0};
+    return NULL;
+}
+
+static const struct constant *from_recipe(const struct program *program, struct constant_source recipe, const struct tensor_type *type) {
+    const struct constant *constant = make(program, recipe, dense(program, type));
+    return recipe.steps > MAX_RECIPE_STEPS                    ? NULL
+           : constant_bytes(constant) <= SMALL_CONSTANT_BYTES ? evaluated_now(constant)
+                                                              : constant;
+}
+
+static bool is_plain_argument(const struct argument *argument, bool has_narrow_integers) {
+    switch (argument->kind) {
+    case ARGUMENT_INT: /* a larger one may wrap around first, or not, by operator */
+        return !has_narrow_integers || (argument->integer >= 0 && argument->integer <= INT8_MAX);
+    case ARGUMENT_LARGE_INT:
+    case ARGUMENT_COMPLEX:
+        return false;
+    default:
+        return true;
+    }
+}
+
+const struct constant *constant_of_node(const struct program *program, const struct node *node) {
+    if (!node->op->kernels[KEY_EVALUATE] || !node_only_result(node)) {
+        return NULL;
+    }
+    const struct tensor_type *type = program_type(program, node_only_result(node));
+    struct constant_source recipe = {.node = node, .steps = 1};
+    bool has_narrow_integers = false;
+    bool is_uniform = true;
+    FOR_EACH_OPERAND (operand, node) {
+        const struct constant *constant = program_value(program, operand->value)->constant;
+        enum dtype dtype = constant->layout->dtype;
+        if (!dtype_is_evaluated(dtype)) {
+            return NULL;
+        }
+        has_narrow_integers |= dtype_category(dtype) == CATEGORY_INTEGER && dtype != DTYPE_INT64;
+        is_uniform &= dtype == type->dtype;
+        recipe.steps += constant->source->steps;
+    }
+    for (uint32_t i = 0; i < node->argument_count; i++) {
+        if (!is_plain_argument(&node->arguments[i], has_narrow_integers)) {
+            return NULL;
+        }
+    }
+    /* A large recipe runs when it is too late to leave the node, so its kernel must cover it. */
+    bool always_works = op_has(node->op, OP_IS_POINTWISE) || node->op->id == OP_TO_COPY || node->op->id == OP_FULL ||
+                        ((node->op->id == OP_CAT || node->step) && is_uniform);
+    bool is_small = tensor_type_count(program->syms, type) * dtype_width(type->dtype) <= SMALL_CONSTANT_BYTES;
+    return dtype_is_evaluated(type->dtype) && (is_small || always_works) ? from_recipe(program, recipe, type) : NULL;
+}
+
+/* ---- Views ---- */
+
+int64_t layout_extent(const struct tensor_type *layout) {
+    int64_t end = layout->offset + 1;
+    for (uint32_t d = 0; d < layout->rank; d++) {
+        if (layout->sizes[d] < 0 || layout->strides[d] < 0 || layout->offset < 0) {
+            return -1;
+        }
+        end += (layout->sizes[d] - 1) * layout->strides[d];
+    }
+    return end;
+}
+
+static const struct constant *view_in_place(const struct constant *operand, const struct step *step) {
+    const struct tensor_type *layout;
+    if (step_layout(operand->program, step, operand->layout, &layout) != ANSWER_YES || !tensor_type_is_countable(layout)) {
+        return NULL;
+    }
+    if (layout_is_empty(layout)) {
+        return constant_of_bytes(operand->program, layout, "");
+    }
+    int64_t end = layout_extent(layout);
+    if (end < 0 || layout_is_empty(operand->layout) ||
+        end * dtype_width(layout->dtype) > layout_extent(operand->layout) * dtype_width(operand->layout->dtype)) {
+        return NULL;
+    }
+    struct constant *view = COPY_ARRAY(operand->program->context, struct constant, operand, 1);
+    view->layout = layout;
+    return view;
+}
+
+const struct constant *constant_view(const struct constant *operand, const struct step *step) {
+    const struct program *program = operand->program;
+    bool needs_dense = step->kind == STEP_STRIDED || step->kind == STEP_BITCAST || step->kind == STEP_AS_COMPLEX;
+    const struct constant *view = needs_dense ? NULL : view_in_place(operand, step);
+    if (view || !(needs_dense || step->kind == STEP_RESHAPE)) {
+        return view;
+    }
+    struct constant_source copy = {.copied = operand, .steps = operand->source->steps + 1};
+    operand = from_recipe(program, copy, operand->layout);
+    return operand ? view_in_place(operand, step) : NULL;
+}

@@ -1,0 +1,52 @@
+/* Tensors that are known at compile time: weights, and what is folded from them.
+ *
+ * A constant is a strided view of a source, so transposing or slicing one costs nothing. A small
+ * source is computed at once. A large one stays a recipe until the file is written. */
+#ifndef DEALIAS_PASSES_CONSTANTS_CONSTANT_H
+#define DEALIAS_PASSES_CONSTANTS_CONSTANT_H
+
+#include "passes/ops/step.h"
+#include "proto/ir/weights.h"
+#include "proto/pte/payload.h"
+
+enum {
+    SMALL_CONSTANT_BYTES = 64 << 10
+};
+
+struct constant {
+    const struct constant_source *source;
+    const struct tensor_type *layout; /* all constants; the offset is into the source */
+    const struct program *program;
+};
+
+/* The constants of one file, which all its methods share. */
+struct constant_pool;
+struct constant_pool *constant_pool_create(struct context *context);
+
+const struct constant *constant_of_weight(const struct program *program, struct weights *weights, struct weight weight);
+
+/* `bytes` are the dense elements of `type`, and must last. */
+const struct constant *constant_of_bytes(const struct program *program, const struct tensor_type *type, const void *bytes);
+
+/* A number as a tensor of this dtype with no dimension. */
+const struct constant *constant_of_number(const struct program *program, const struct argument *number, enum dtype dtype);
+
+/* The result of a node whose tensor operands are constants, which must not change afterwards. NULL
+ * if we cannot compute it. */
+const struct constant *constant_of_node(const struct program *program, const struct node *node);
+
+/* A view. NULL if the step has symbolic arguments, or reaches outside the operand. */
+const struct constant *constant_view(const struct constant *operand, const struct step *step);
+
+uint64_t constant_bytes(const struct constant *constant);
+
+/* Calls `visit` with the dense elements, in any alignment, which last only for the call. */
+void constant_visit(const struct constant *constant, void (*visit)(void *data, const char *elements), void *data);
+
+/* A copy of the dense elements in the arena. For small constants. */
+const void *constant_elements(const struct constant *constant);
+
+/* The dense elements, for the file. Constants with equal bytes give the same payload. */
+const struct payload *constant_payload(struct constant_pool *pool, const struct constant *constant);
+
+#endif

@@ -1,0 +1,73 @@
+/* fold-constants: a node whose operands are constants becomes a constant itself.
+ *
+ * That must not make the file much larger. So each weight has an allowance of twice its bytes, a
+ * value shares its allowance among its users, and a result must fit in what its operands give it. */
+#include "passes/constants/constant.h"
+#include "passes/fold/fold.h"
+#include "passes/rewrite/rewriter.h"
+
+/* For masks, rotary tables and the like, which come from no weight. */
+enum {
+    FREE_ALLOWANCE = 256 << 10
+};
+
+typedef SIDE_ARRAY(uint64_t) allowance_table;
+
+static uint64_t share_of(struct rewriter *rewriter, value_id operand) {
+    uint64_t allowance = *SIDE_ARRAY_AT(rewriter->program->scratch, (allowance_table *)rewriter->state, operand);
+    uint32_t uses = rewriter_uses(rewriter, operand);
+    allowance = allowance ? allowance : 2 * constant_bytes(program_value(rewriter->program, operand)->constant);
+    return allowance / (uses ? uses : 1);
+}
+
+static bool is_plain(const struct tensor_type *type) {
+    for (uint32_t d = 0; d < type->rank; d++) {
+        if (!sym_is_constant(type->sizes[d])) {
+            return false;
+        }
+    }
+    return type->layout == LAYOUT_STRIDED && tensor_type_is_countable(type);
+}
+
+static const struct constant *folded(const struct program *program, const struct node *node) {
+    if (node_is_step(node) || node->op->id == OP_CLONE) {
+        const struct constant *operand = program_value(program, node_operand(node, 0))->constant;
+        return node->step ? constant_view(operand, node->step) : operand;
+    }
+    return constant_of_node(program, node);
+}
+
+static bool fold_node(struct rewriter *rewriter, struct node *node) {
+    struct program *program = rewriter->program;
+    value_id result = node_only_result(node);
+    if (!result || node->results->kind != ARGUMENT_TENSOR || node_must_run(node) || node->autocast || !is_plain(rewriter_type(rewriter, result))) {
+        return false;
+    }
+    uint64_t allowance = 0;
+    FOR_EACH_OPERAND (operand, node) {
+        if (!program_value(program, operand->value)->constant) {
+            return false;
+        }
+        allowance += share_of(rewriter, operand->value);
+    }
+    const struct tensor_type *type = rewriter_type(rewriter, result);
+    uint64_t bytes = (uint64_t)(tensor_type_count(program->syms, type) * dtype_width(type->dtype));
+    if (bytes > allowance && bytes > FREE_ALLOWANCE) {
+        pass_remark(rewriter->run, REMARK_MISSED, "grows", node, "it is computed on each call, since storing it would make the file larger");
+        return false;
+    }
+    const struct constant *constant = folded(program, node);
+    if (!constant || !tensor_type_same_sizes(constant->layout, type) || constant->layout->dtype != type->dtype) {
+        return false;
+    }
+    *SIDE_ARRAY_AT(program->scratch, (allowance_table *)rewriter->state, result) = allowance;
+    program_value(program, result)->constant = constant;
+    program_value(program, result)->producer = NULL;
+    pass_count(rewriter->run, "folded");
+    return true;
+}
+
+void fold_constants(struct pass_run *run) {
+    allowance_table allowances = {0};
+    rewrite_program(run, (struct rewrite_rules){.visit = fold_node, .state = &allowances, .counts_uses = true});
+}
