@@ -1,9 +1,11 @@
 /* A program goes one way: bytes, graph, passes, checks, bytes. */
 #include "passes/driver/compile.h"
 
+#include "passes/decompose/decompose.h"
 #include "passes/driver/pipeline.h"
 #include "passes/functionalize/functionalize.h"
 #include "passes/ops/bind.h"
+#include "passes/ops/core.h"
 #include "passes/ops/view.h"
 #include "passes/verify/equivalence.h"
 #include "passes/verify/structure.h"
@@ -29,6 +31,7 @@ static void set_up(void *data) {
     struct registry *registry = registry_create(context);
     view_register_kernels(context, registry);
     functionalize_register_kernels(context, registry);
+    decompose_register_kernels(context, registry);
     equivalence_register_kernels(context, registry);
     setup->compiler = NEW(context, struct compiler);
     *setup->compiler = (struct compiler){context->arena, registry};
@@ -228,6 +231,10 @@ static void compile_graph(void *data) {
         context_fail(
             run->context, ERROR_WEIGHTS_NEEDED,
             "A .pte file holds weights, and bare JSON has none. Send the .pt2 archive that torch.export.save wrote.");
+    }
+    if (options->core_opset) {
+        pipeline->run.opset =
+            opset_core(run->context, pipeline->run.registry, span_of(options->keep.text));
     }
     if (pipeline->diagnostics.pass_count) {
         pipeline_functionalize(pipeline);

@@ -1,5 +1,6 @@
 #include "passes/driver/targets.h"
 
+#include "passes/decompose/decompose.h"
 #include "passes/eliminate/eliminate.h"
 #include "passes/functionalize/functionalize.h"
 #include "passes/lower/lower.h"
@@ -54,7 +55,7 @@ const struct pass *const pipeline_passes[PASS_COUNT + 1] = {
         &(const struct pass){
             "decompose",
             "Rewrites the operators that the consumer lacks in terms of those that it has.",
-            .run = NULL},
+            .run = decompose},
     [PASS_FORWARD_WRITES] =
         &(const struct pass){
             "forward-writes",
