@@ -144,6 +144,10 @@ static void add_verification(const struct printer *printer, const struct verific
     if (result->reason) {
         add_text(printer, object, "reason", span_of(result->reason));
     }
+    if (result->verdict == VERDICT_SAMPLED) {
+        add(printer, object, "elements", cJSON_CreateNumber(result->elements));
+        add(printer, object, "elements_followed", cJSON_CreateNumber(result->elements_followed));
+    }
     cJSON *covers = add(printer, object, "covers", cJSON_CreateArray());
     add_text(printer, covers, NULL, SPAN("functionalization"));
     add_text(printer, covers, NULL, SPAN("elimination"));

@@ -59,6 +59,9 @@ enum verdict {
 struct verification {
     enum verdict verdict;
     const char *reason; /* why it is less than proved; may be NULL */
+    /* Of the operands, outputs and written inputs, at the example sizes. */
+    double elements;
+    double elements_followed;
 };
 
 struct diagnostics {
