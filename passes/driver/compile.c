@@ -154,6 +154,7 @@ static void check_stretch(struct program_run *run) {
 static void run_decomposition(struct program_run *run) {
     check_stretch(run);
     pipeline_run_pass(&run->pipeline, PASS_DECOMPOSE);
+    pipeline_run_pass(&run->pipeline, PASS_PROPAGATE_RESHAPES);
     run->pipeline.diagnostics.decomposed = true;
     if (run->reference) {
         uint64_t start = context_clock();

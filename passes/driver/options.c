@@ -240,7 +240,7 @@ bool compile_options_offer(struct compile_options *options, struct span name, st
 
 bool compile_options_allow(const struct compile_options *options, enum pass_id id) {
     const struct pass *pass = pipeline_passes[id];
-    if (id == PASS_DECOMPOSE) {
+    if (id == PASS_DECOMPOSE || id == PASS_PROPAGATE_RESHAPES) {
         return options->core_opset || options->executable;
     }
     if (options->executable) {

@@ -56,6 +56,11 @@ const struct pass *const pipeline_passes[PASS_COUNT + 1] = {
             "decompose",
             "Rewrites the operators that the consumer lacks in terms of those that it has.",
             .run = decompose},
+    [PASS_PROPAGATE_RESHAPES] =
+        &(const struct pass){
+            "propagate-reshapes",
+            "Runs row-wise operators in the shapes of the products around them, so reshapes cancel.",
+            .run = propagate_reshapes},
     [PASS_FORWARD_WRITES] =
         &(const struct pass){
             "forward-writes",
@@ -125,6 +130,7 @@ const struct pass *const pipeline_passes[PASS_COUNT + 1] = {
 };
 
 bool pass_serves(const struct pass *pass, const struct target *target) {
-    return pass != pipeline_passes[PASS_DECOMPOSE] && pass->scope != FOR_EXECUTABLES &&
+    return pass != pipeline_passes[PASS_DECOMPOSE] &&
+           pass != pipeline_passes[PASS_PROPAGATE_RESHAPES] && pass->scope != FOR_EXECUTABLES &&
            (!pass->serves || pass->serves(target));
 }
