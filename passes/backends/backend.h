@@ -1,5 +1,5 @@
-/* What the passes share on the way to an ExecuTorch program, and what a delegate must say of itself:
- * which nodes it supports, whether a group of them pays, and how a group is written. */
+/* What the passes share on the way to an ExecuTorch program, and what a delegate must say of
+ * itself: which nodes it supports, whether a group of them pays, and how a group is written. */
 #ifndef DEALIAS_PASSES_BACKENDS_BACKEND_H
 #define DEALIAS_PASSES_BACKENDS_BACKEND_H
 
@@ -20,7 +20,8 @@ struct backend {
 
     /* Whether `decompose` should leave a call whole for the delegate's sake. If the call ends up in
      * no partition, it is decomposed then. */
-    bool (*keeps)(const struct lowering *lowering, const struct program *program, const struct node *node);
+    bool (*keeps)(const struct lowering *lowering, const struct program *program,
+                  const struct node *node);
 
     /* Rewrites the graph into the shape that the delegate likes best. Constants are folded before
      * and after. May be NULL. */
@@ -71,6 +72,11 @@ struct lowering {
 
 /* Enters what a functional program writes. All methods do so before any binds its weights. */
 void shared_memory_add_states(struct shared_memory *shared, const struct program *program);
+
+/* An assertion or a print: all that ATen has with no result and no write. */
+static inline bool op_only_checks(const struct op *op) {
+    return op_has_schema(op) && !op_has(op, OP_IS_CUSTOM | OP_WRITES) && !op->schema.result_count;
+}
 
 /* The pass `bind-weights`. It also drops assertions, which the runtime has no kernels for. */
 void bind_weights(struct pass_run *run);

@@ -17,13 +17,17 @@ bool type_is_static(const struct tensor_type *type) {
 int32_t size_bound(const struct program *program, const struct node *node, sym size) {
     int64_t most = size;
     if (!sym_is_constant(size) && !sym_upper_bound(program->syms, size, &most)) {
-        node_fail(program, node, ERROR_NOT_LOWERABLE,
-                  "The size %.*s has no maximum, and the runtime plans its memory ahead. State one with torch._check(size <= N), or with the option `bounds`.",
-                  SPAN_ARGS(sym_pretty(program->syms, size)));
+        node_fail(
+            program, node, ERROR_NOT_LOWERABLE,
+            "The size %.*s has no maximum, and the runtime plans its memory ahead. State one with torch._check(size <= N), or with the option `bounds`.",
+            SPAN_ARGS(sym_pretty(program->syms, size)));
     }
     if (most > INT32_MAX) {
-        node_fail(program, node, ERROR_NOT_LOWERABLE,
-                  "A size can reach %" PRId64 ", and the runtime holds sizes in 32 bits. Give the tensor more dimensions, or its dynamic sizes lower maxima.", most);
+        node_fail(
+            program, node, ERROR_NOT_LOWERABLE,
+            "A size can reach %" PRId64
+            ", and the runtime holds sizes in 32 bits. Give the tensor more dimensions, or its dynamic sizes lower maxima.",
+            most);
     }
     return most < 0 ? 0 : (int32_t)most;
 }
@@ -34,8 +38,10 @@ int32_t size_bound(const struct program *program, const struct node *node, sym s
 static bool find_size(const struct program *program, struct span name, sym *size) {
     FOR_EACH_LEAF (input, program->graph->inputs.items, program->graph->inputs.count) {
         const struct value *value = program_value(program, input->value);
-        for (uint32_t d = 0; value->type && span_starts_with(name, value->name) && d < value->type->rank; d++) {
-            if (span_equal(name, context_format(program->scratch, "%.*s.%u", SPAN_ARGS(value->name), d))) {
+        for (uint32_t d = 0;
+             value->type && span_starts_with(name, value->name) && d < value->type->rank; d++) {
+            if (span_equal(
+                    name, context_format(program->scratch, "%.*s.%u", SPAN_ARGS(value->name), d))) {
                 *size = value->type->sizes[d];
                 return true;
             }
@@ -56,14 +62,18 @@ static void apply_bound(struct pass_run *run, struct span entry) {
     char *end = NULL;
     int64_t most = text[name.size] ? strtoll(text + name.size + 1, &end, 10) : 0;
     if (most <= 0 || *end) {
-        context_fail(program->context, ERROR_INVALID_OPTION, "`bounds` has the entry \"%s\". Write INPUT.DIM:MAX, as in tokens.1:128.", text);
+        context_fail(program->context, ERROR_INVALID_OPTION,
+                     "`bounds` has the entry \"%s\". Write INPUT.DIM:MAX, as in tokens.1:128.",
+                     text);
     }
     sym size;
     if (!find_size(program, name, &size)) {
-        pass_remark(run, REMARK_WARNING, "bound_unused", NULL, "`bounds` names %.*s, which this method does not have", SPAN_ARGS(name));
+        pass_remark(run, REMARK_WARNING, "bound_unused", NULL,
+                    "`bounds` names %.*s, which this method does not have", SPAN_ARGS(name));
     } else if (!sym_limit(program->syms, size, most)) {
         context_fail(program->context, ERROR_INVALID_OPTION,
-                     "`bounds` cannot limit %.*s to %" PRId64 ": that size is %.*s, which is no symbol, or has a higher minimum.",
+                     "`bounds` cannot limit %.*s to %" PRId64
+                     ": that size is %.*s, which is no symbol, or has a higher minimum.",
                      SPAN_ARGS(name), most, SPAN_ARGS(sym_pretty(program->syms, size)));
     }
 }
@@ -83,18 +93,23 @@ static void bound_by_example(struct pass_run *run, sym symbol, struct span name)
 }
 
 /* A selection by a mask, such as `nonzero`, has no more rows than an operand has elements. */
-static void bound_selections(const struct program *program, const struct graph *graph) {
+static void bound_selections(const struct program *program, const struct op *nonzero,
+                             const struct graph *graph) {
     for (uint32_t i = 0; i < graph->nodes.count; i++) {
         const struct node *node = graph->nodes.items[i];
         FOR_EACH_BODY (body, node) {
-            bound_selections(program, body);
+            bound_selections(program, nonzero, body);
         }
-        if (node->op->id != OP_NONZERO) {
+        if (node->op != nonzero) {
             continue;
         }
         const struct tensor_type *rows = program_type(program, node_only_result(node));
         int64_t most;
-        if (rows->rank && sym_upper_bound(program->syms, tensor_type_count(program->syms, program_type(program, node_operand(node, 0))), &most)) {
+        if (rows->rank &&
+            sym_upper_bound(
+                program->syms,
+                tensor_type_count(program->syms, program_type(program, node_operand(node, 0))),
+                &most)) {
             sym_limit(program->syms, rows->sizes[0], most);
         }
     }
@@ -116,7 +131,9 @@ void bound_sizes(struct pass_run *run) {
         const struct value *value = program_value(program, input->value);
         for (uint32_t d = 0; value->type && d < value->type->rank; d++) {
             if (!sym_is_constant(value->type->sizes[d])) {
-                bound_by_example(run, value->type->sizes[d], context_format(program->scratch, "%.*s.%u", SPAN_ARGS(value->name), d));
+                bound_by_example(
+                    run, value->type->sizes[d],
+                    context_format(program->scratch, "%.*s.%u", SPAN_ARGS(value->name), d));
             }
         }
     }
@@ -125,5 +142,8 @@ void bound_sizes(struct pass_run *run) {
     for (uint32_t cursor = 0; sym_next_symbol(program->syms, &cursor, &symbol);) {
         bound_by_example(run, symbol, sym_name(program->syms, symbol));
     }
-    bound_selections(program, program->graph);
+    bound_selections(
+        program,
+        registry_find(program->context, run->registry, SPAN("torch.ops.aten.nonzero.default")),
+        program->graph);
 }

@@ -1,6 +1,5 @@
 /* bind-weights: what a method writes becomes state, and every other stored tensor a constant. */
 #include "passes/backends/backend.h"
-#include "passes/ops/core.h"
 #include "passes/rewrite/rewriter.h"
 
 static const struct state *find_state(const struct shared_memory *shared, struct span name) {
@@ -17,14 +16,21 @@ void shared_memory_add_states(struct shared_memory *shared, const struct program
     struct context *context = program->context;
     for (uint32_t i = 0; i < program->output_specs.count; i++) {
         const struct output_spec *spec = &program->output_specs.items[i];
-        bool is_state = spec->kind == OUTPUT_BUFFER_MUTATION || spec->kind == OUTPUT_PARAMETER_MUTATION;
+        bool is_state =
+            spec->kind == OUTPUT_BUFFER_MUTATION || spec->kind == OUTPUT_PARAMETER_MUTATION;
         if (!is_state || find_state(shared, spec->target)) {
             continue;
         }
-        const struct tensor_type *type = program_type(program, program->graph->inputs.items[spec->input].value);
-        VECTOR_PUSH(context, &shared->states, ((struct state){spec->target, type, shared->state_bytes}));
-        table_insert(context, &shared->states_by_name, span_hash(spec->target), shared->states.count);
-        uint64_t bytes = type_is_static(type) ? (uint64_t)(tensor_type_count(program->syms, type) * dtype_width(type->dtype)) : 0;
+        const struct tensor_type *type =
+            program_type(program, program->graph->inputs.items[spec->input].value);
+        VECTOR_PUSH(context, &shared->states,
+                    ((struct state){spec->target, type, shared->state_bytes}));
+        table_insert(context, &shared->states_by_name, span_hash(spec->target),
+                     shared->states.count);
+        uint64_t bytes =
+            type_is_static(type)
+                ? (uint64_t)(tensor_type_count(program->syms, type) * dtype_width(type->dtype))
+                : 0;
         shared->state_bytes += align_up(bytes ? bytes : 1, TENSOR_ALIGNMENT);
     }
 }
@@ -41,25 +47,34 @@ static void bind_input(struct pass_run *run, uint32_t index) {
     const struct tensor_type *type = program_type(program, input);
     struct weight weight = lowering->weights->find(lowering->weights, spec);
     if (!same_contents_type(weight.type, type)) {
-        node_fail(program, NULL, ERROR_INVALID_PROGRAM,
-                  "`%.*s` is stored with another dtype or other sizes than the graph gives it. Export and save the program again.", SPAN_ARGS(spec->target));
+        node_fail(
+            program, NULL, ERROR_INVALID_PROGRAM,
+            "`%.*s` is stored with another dtype or other sizes than the graph gives it. Export and save the program again.",
+            SPAN_ARGS(spec->target));
     }
     if (type->layout != LAYOUT_STRIDED) {
-        node_fail(program, NULL, ERROR_NOT_LOWERABLE, "`%.*s` is sparse, and the runtime has only dense tensors. Call to_dense() on it before the export.", SPAN_ARGS(spec->target));
+        node_fail(
+            program, NULL, ERROR_NOT_LOWERABLE,
+            "`%.*s` is sparse, and the runtime has only dense tensors. Call to_dense() on it before the export.",
+            SPAN_ARGS(spec->target));
     }
     const struct constant *contents = constant_of_weight(program, lowering->weights, weight);
-    const struct state *state = spec->kind == INPUT_TENSOR_CONSTANT ? NULL : find_state(lowering->shared, spec->target);
+    const struct state *state =
+        spec->kind == INPUT_TENSOR_CONSTANT ? NULL : find_state(lowering->shared, spec->target);
     if (state && !same_contents_type(state->type, type)) {
-        node_fail(program, NULL, ERROR_NOT_LOWERABLE,
-                  "Methods share a written buffer by its name, but `%.*s` has another dtype or other sizes in each. Rename one of them.", SPAN_ARGS(spec->target));
+        node_fail(
+            program, NULL, ERROR_NOT_LOWERABLE,
+            "Methods share a written buffer by its name, but `%.*s` has another dtype or other sizes in each. Rename one of them.",
+            SPAN_ARGS(spec->target));
     }
     lowering->states[index] = state;
-    *(state ? &lowering->initial_contents[index] : &program_value(program, input)->constant) = contents;
+    *(state ? &lowering->initial_contents[index] : &program_value(program, input)->constant) =
+        contents;
     pass_count(run, state ? "states" : "constants");
 }
 
 static bool is_only_checked(const struct node *node) {
-    return op_is_assertion(node->op) || node_can_be_skipped(node);
+    return op_only_checks(node->op) || node_can_be_skipped(node);
 }
 
 void bind_weights(struct pass_run *run) {
@@ -67,7 +82,8 @@ void bind_weights(struct pass_run *run) {
     const argument_list *inputs = &program->graph->inputs;
     run->changed |= remove_unused(run, is_only_checked) > 0;
     run->lowering->states = NEW_ARRAY(program->context, const struct state *, inputs->count);
-    run->lowering->initial_contents = NEW_ARRAY(program->context, const struct constant *, inputs->count);
+    run->lowering->initial_contents =
+        NEW_ARRAY(program->context, const struct constant *, inputs->count);
     /* `remove_unused` has left a mark on each value that is used. */
     for (uint32_t i = 0; i < program->output_specs.count; i++) {
         const struct output_spec *spec = &program->output_specs.items[i];
@@ -77,8 +93,10 @@ void bind_weights(struct pass_run *run) {
     }
     for (uint32_t i = 0; i < inputs->count; i++) {
         enum input_kind kind = program->input_specs.items[i].kind;
-        bool is_stored = kind == INPUT_PARAMETER || kind == INPUT_BUFFER || kind == INPUT_TENSOR_CONSTANT;
-        if (is_stored && inputs->items[i].kind == ARGUMENT_TENSOR && run->uses.items[inputs->items[i].value]) {
+        bool is_stored =
+            kind == INPUT_PARAMETER || kind == INPUT_BUFFER || kind == INPUT_TENSOR_CONSTANT;
+        if (is_stored && inputs->items[i].kind == ARGUMENT_TENSOR &&
+            run->uses.items[inputs->items[i].value]) {
             bind_input(run, i);
         }
     }

@@ -66,14 +66,16 @@ bool rows_next(struct rows *rows) {
     return false;
 }
 
-ALWAYS_INLINE void copy_each(char *to, int64_t to_step, const char *from, int64_t from_step, uint32_t count, int64_t width) {
+ALWAYS_INLINE void copy_each(char *to, int64_t to_step, const char *from, int64_t from_step,
+                             uint32_t count, int64_t width) {
     for (uint32_t i = 0; i < count; i++) {
         memcpy(to + i * to_step, from + i * from_step, (size_t)width);
     }
 }
 
 /* A constant width makes each element one move. */
-void elements_copy(char *to, int64_t to_step, const char *from, int64_t from_step, uint32_t count, int64_t width) {
+void elements_copy(char *to, int64_t to_step, const char *from, int64_t from_step, uint32_t count,
+                   int64_t width) {
     if (to_step == width && from_step == width) {
         memcpy(to, from, count * (size_t)width);
     } else if (width == 4) {
@@ -90,6 +92,7 @@ void elements_copy(char *to, int64_t to_step, const char *from, int64_t from_ste
 void array_copy(const struct array *to, const struct array *from) {
     struct rows rows;
     for (rows_start(&rows, (struct array[]){*to, *from}, 2); rows_next(&rows);) {
-        elements_copy(rows.starts[0], rows.steps[0], rows.starts[1], rows.steps[1], rows.length, dtype_width(to->dtype));
+        elements_copy(rows.starts[0], rows.steps[0], rows.starts[1], rows.steps[1], rows.length,
+                      dtype_width(to->dtype));
     }
 }

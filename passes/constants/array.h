@@ -47,7 +47,8 @@ void rows_start(struct rows *rows, const struct array *arrays, uint32_t count);
 bool rows_next(struct rows *rows);
 
 /* Copies `count` elements of `width` bytes. */
-void elements_copy(char *to, int64_t to_step, const char *from, int64_t from_step, uint32_t count, int64_t width);
+void elements_copy(char *to, int64_t to_step, const char *from, int64_t from_step, uint32_t count,
+                   int64_t width);
 
 /* ---- Elements as numbers (numbers.c) ---- */
 

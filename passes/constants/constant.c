@@ -6,25 +6,32 @@ enum {
     MAX_RECIPE_STEPS = 32
 };
 
-static const struct constant *make(const struct program *program, struct constant_source source, const struct tensor_type *layout) {
+static const struct constant *make(const struct program *program, struct constant_source source,
+                                   const struct tensor_type *layout) {
     struct constant *constant = NEW(program->context, struct constant);
-    *constant = (struct constant){COPY_ARRAY(program->context, struct constant_source, &source, 1), layout, program};
+    *constant = (struct constant){COPY_ARRAY(program->context, struct constant_source, &source, 1),
+                                  layout, program};
     return constant;
 }
 
-static const struct tensor_type *dense(const struct program *program, const struct tensor_type *type) {
+static const struct tensor_type *dense(const struct program *program,
+                                       const struct tensor_type *type) {
     return layout_contiguous(program, type, type->sizes, type->rank);
 }
 
-const struct constant *constant_of_weight(const struct program *program, struct weights *weights, struct weight weight) {
-    return make(program, (struct constant_source){.weights = weights, .storage = weight.storage}, weight.type);
+const struct constant *constant_of_weight(const struct program *program, struct weights *weights,
+                                          struct weight weight) {
+    return make(program, (struct constant_source){.weights = weights, .storage = weight.storage},
+                weight.type);
 }
 
-const struct constant *constant_of_bytes(const struct program *program, const struct tensor_type *type, const void *bytes) {
+const struct constant *constant_of_bytes(const struct program *program,
+                                         const struct tensor_type *type, const void *bytes) {
     return make(program, (struct constant_source){.bytes = bytes}, dense(program, type));
 }
 
-const struct constant *constant_of_number(const struct program *program, const struct argument *number, enum dtype dtype) {
+const struct constant *constant_of_number(const struct program *program,
+                                          const struct argument *number, enum dtype dtype) {
     static const struct device host = {SPAN_INITIALIZER("cpu"), -1};
     char *element = context_alloc(program->context, 1, sizeof(double));
     if (number->kind == ARGUMENT_FLOAT) {
@@ -32,11 +39,13 @@ const struct constant *constant_of_number(const struct program *program, const s
     } else {
         store_integers(element, 0, dtype, &number->integer, 1);
     }
-    return constant_of_bytes(program, &(struct tensor_type){dtype, LAYOUT_STRIDED, .device = &host}, element);
+    return constant_of_bytes(program, &(struct tensor_type){dtype, LAYOUT_STRIDED, .device = &host},
+                             element);
 }
 
 uint64_t constant_bytes(const struct constant *constant) {
-    return (uint64_t)(tensor_type_count(constant->program->syms, constant->layout) * dtype_width(constant->layout->dtype));
+    return (uint64_t)(tensor_type_count(constant->program->syms, constant->layout) *
+                      dtype_width(constant->layout->dtype));
 }
 
 /* ---- Recipes ---- */
@@ -65,7 +74,9 @@ static const struct constant *evaluated_now(const struct constant *recipe) {
     return NULL;
 }
 
-static const struct constant *from_recipe(const struct program *program, struct constant_source recipe, const struct tensor_type *type) {
+static const struct constant *from_recipe(const struct program *program,
+                                          struct constant_source recipe,
+                                          const struct tensor_type *type) {
     const struct constant *constant = make(program, recipe, dense(program, type));
     return recipe.steps > MAX_RECIPE_STEPS                    ? NULL
            : constant_bytes(constant) <= SMALL_CONSTANT_BYTES ? evaluated_now(constant)
@@ -108,10 +119,14 @@ const struct constant *constant_of_node(const struct program *program, const str
         }
     }
     /* A large recipe runs when it is too late to leave the node, so its kernel must cover it. */
-    bool always_works = op_has(node->op, OP_IS_POINTWISE) || node->op->id == OP_TO_COPY || node->op->id == OP_FULL ||
+    bool always_works = op_has(node->op, OP_IS_POINTWISE) || node->op->id == OP_TO_COPY ||
+                        node->op->id == OP_FULL ||
                         ((node->op->id == OP_CAT || node->step) && is_uniform);
-    bool is_small = tensor_type_count(program->syms, type) * dtype_width(type->dtype) <= SMALL_CONSTANT_BYTES;
-    return dtype_is_evaluated(type->dtype) && (is_small || always_works) ? from_recipe(program, recipe, type) : NULL;
+    bool is_small =
+        tensor_type_count(program->syms, type) * dtype_width(type->dtype) <= SMALL_CONSTANT_BYTES;
+    return dtype_is_evaluated(type->dtype) && (is_small || always_works)
+               ? from_recipe(program, recipe, type)
+               : NULL;
 }
 
 /* ---- Views ---- */
@@ -127,9 +142,11 @@ int64_t layout_extent(const struct tensor_type *layout) {
     return end;
 }
 
-static const struct constant *view_in_place(const struct constant *operand, const struct step *step) {
+static const struct constant *view_in_place(const struct constant *operand,
+                                            const struct step *step) {
     const struct tensor_type *layout;
-    if (step_layout(operand->program, step, operand->layout, &layout) != ANSWER_YES || !tensor_type_is_countable(layout)) {
+    if (step_layout(operand->program, step, operand->layout, &layout) != ANSWER_YES ||
+        !tensor_type_is_countable(layout)) {
         return NULL;
     }
     if (layout_is_empty(layout)) {
@@ -137,7 +154,8 @@ static const struct constant *view_in_place(const struct constant *operand, cons
     }
     int64_t end = layout_extent(layout);
     if (end < 0 || layout_is_empty(operand->layout) ||
-        end * dtype_width(layout->dtype) > layout_extent(operand->layout) * dtype_width(operand->layout->dtype)) {
+        end * dtype_width(layout->dtype) >
+            layout_extent(operand->layout) * dtype_width(operand->layout->dtype)) {
         return NULL;
     }
     struct constant *view = COPY_ARRAY(operand->program->context, struct constant, operand, 1);
@@ -147,7 +165,8 @@ static const struct constant *view_in_place(const struct constant *operand, cons
 
 const struct constant *constant_view(const struct constant *operand, const struct step *step) {
     const struct program *program = operand->program;
-    bool needs_dense = step->kind == STEP_STRIDED || step->kind == STEP_BITCAST || step->kind == STEP_AS_COMPLEX;
+    bool needs_dense =
+        step->kind == STEP_STRIDED || step->kind == STEP_BITCAST || step->kind == STEP_AS_COMPLEX;
     const struct constant *view = needs_dense ? NULL : view_in_place(operand, step);
     if (view || !(needs_dense || step->kind == STEP_RESHAPE)) {
         return view;

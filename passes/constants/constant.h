@@ -23,13 +23,16 @@ struct constant {
 struct constant_pool;
 struct constant_pool *constant_pool_create(struct context *context);
 
-const struct constant *constant_of_weight(const struct program *program, struct weights *weights, struct weight weight);
+const struct constant *constant_of_weight(const struct program *program, struct weights *weights,
+                                          struct weight weight);
 
 /* `bytes` are the dense elements of `type`, and must last. */
-const struct constant *constant_of_bytes(const struct program *program, const struct tensor_type *type, const void *bytes);
+const struct constant *constant_of_bytes(const struct program *program,
+                                         const struct tensor_type *type, const void *bytes);
 
 /* A number as a tensor of this dtype with no dimension. */
-const struct constant *constant_of_number(const struct program *program, const struct argument *number, enum dtype dtype);
+const struct constant *constant_of_number(const struct program *program,
+                                          const struct argument *number, enum dtype dtype);
 
 /* The result of a node whose tensor operands are constants, which must not change afterwards. NULL
  * if we cannot compute it. */
@@ -41,7 +44,8 @@ const struct constant *constant_view(const struct constant *operand, const struc
 uint64_t constant_bytes(const struct constant *constant);
 
 /* Calls `visit` with the dense elements, in any alignment, which last only for the call. */
-void constant_visit(const struct constant *constant, void (*visit)(void *data, const char *elements), void *data);
+void constant_visit(const struct constant *constant,
+                    void (*visit)(void *data, const char *elements), void *data);
 
 /* A copy of the dense elements in the arena. For small constants. */
 const void *constant_elements(const struct constant *constant);

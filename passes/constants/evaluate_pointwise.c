@@ -18,7 +18,7 @@ struct formula {
 };
 
 /* Makes the reals what they would be as elements of this dtype. */
-static void round_reals(double *reals, enum dtype dtype, uint32_t count) {
+static void round_to_dtype(double *reals, enum dtype dtype, uint32_t count) {
     double elements[ROW_LENGTH];
     store_reals((char *)elements, sizeof *elements, dtype, reals, count);
     load_reals(reals, dtype, (char *)elements, sizeof *elements, count);
@@ -29,12 +29,16 @@ static struct array operand_array(struct evaluation *evaluation, const struct ar
         return evaluation_operand(evaluation, argument->value);
     }
     evaluation_require(evaluation, argument_number_dtype(argument) != DTYPE_UNKNOWN);
-    return (struct array){argument->kind == ARGUMENT_FLOAT ? DTYPE_FLOAT64 : DTYPE_INT64, .data = (char *)&argument->integer};
+    return (struct array){argument->kind == ARGUMENT_FLOAT ? DTYPE_FLOAT64 : DTYPE_INT64,
+                          .data = (char *)&argument->integer};
 }
 
-static void apply_to(struct evaluation *evaluation, const struct formula *formula, const struct argument *arguments) {
+static void apply_to(struct evaluation *evaluation, const struct formula *formula,
+                     const struct argument *arguments) {
     struct array arrays[MAX_ROW_ARRAYS] = {evaluation->result};
-    enum dtype dtype = formula->in_operand_dtype ? arguments_result_type(evaluation->program, arguments, formula->count) : evaluation->result.dtype;
+    enum dtype dtype = formula->in_operand_dtype
+                           ? arguments_result_type(evaluation->program, arguments, formula->count)
+                           : evaluation->result.dtype;
     enum dtype rounded_to[MAX_OPERANDS];
     for (uint32_t i = 0; i < formula->count; i++) {
         arrays[i + 1] = operand_array(evaluation, &arguments[i]);
@@ -48,9 +52,10 @@ static void apply_to(struct evaluation *evaluation, const struct formula *formul
         if (dtype_is_inexact(dtype)) {
             double reals[MAX_OPERANDS][ROW_LENGTH];
             for (uint32_t i = 0; i < formula->count; i++) {
-                load_reals(reals[i], arrays[i + 1].dtype, rows.starts[i + 1], rows.steps[i + 1], rows.length);
+                load_reals(reals[i], arrays[i + 1].dtype, rows.starts[i + 1], rows.steps[i + 1],
+                           rows.length);
                 if (arrays[i + 1].dtype != rounded_to[i]) {
-                    round_reals(reals[i], rounded_to[i], rows.length);
+                    round_to_dtype(reals[i], rounded_to[i], rows.length);
                 }
             }
             formula->on_reals(reals, rows.length);
@@ -58,16 +63,19 @@ static void apply_to(struct evaluation *evaluation, const struct formula *formul
         } else {
             int64_t integers[MAX_OPERANDS][ROW_LENGTH];
             for (uint32_t i = 0; i < formula->count; i++) {
-                load_integers(integers[i], arrays[i + 1].dtype, rows.starts[i + 1], rows.steps[i + 1], rows.length);
+                load_integers(integers[i], arrays[i + 1].dtype, rows.starts[i + 1],
+                              rows.steps[i + 1], rows.length);
             }
             formula->on_integers(integers, rows.length);
-            store_integers(rows.starts[0], rows.steps[0], arrays[0].dtype, integers[0], rows.length);
+            store_integers(rows.starts[0], rows.steps[0], arrays[0].dtype, integers[0],
+                           rows.length);
         }
     }
 }
 
 static void apply(struct evaluation *evaluation, const struct formula *formula) {
-    evaluation_require(evaluation, formula->first + formula->count <= evaluation->node->argument_count);
+    evaluation_require(evaluation,
+                       formula->first + formula->count <= evaluation->node->argument_count);
     apply_to(evaluation, formula, evaluation->node->arguments + formula->first);
 }
 
@@ -82,7 +90,7 @@ static void apply(struct evaluation *evaluation, const struct formula *formula) 
 #define UZ ((uint64_t)Z)
 
 #define ROWS(name, type, expression)                                                               \
-    static void name(type (*rows)[ROW_LENGTH], uint32_t length) {                                  \
+    static void name(type(*rows)[ROW_LENGTH], uint32_t length) {                                   \
         for (uint32_t i = 0; i < length; i++) {                                                    \
             X = (type)(expression);                                                                \
         }                                                                                          \
@@ -91,7 +99,8 @@ static void apply(struct evaluation *evaluation, const struct formula *formula) 
 #define FORMULA(name, first, count, in_operand_dtype, of_reals, of_integers)                       \
     ROWS(name##_reals, double, of_reals)                                                           \
     ROWS(name##_integers, int64_t, of_integers)                                                    \
-    static const struct formula name##_formula = {first, count, in_operand_dtype, name##_reals, name##_integers}
+    static const struct formula name##_formula = {first, count, in_operand_dtype, name##_reals,    \
+                                                  name##_integers}
 
 #define FORMULA_KERNEL(name, ...)                                                                  \
     FORMULA(name, __VA_ARGS__);                                                                    \
@@ -101,15 +110,18 @@ static void apply(struct evaluation *evaluation, const struct formula *formula) 
     }                                                                                              \
     BOXED_KERNEL(evaluation, name##_elements)
 
-#define ARITHMETIC(name, count, of_reals, of_integers) FORMULA_KERNEL(name, 0, count, false, of_reals, of_integers)
-#define PREDICATE(name, count, expression) FORMULA_KERNEL(name, 0, count, true, expression, expression)
+#define ARITHMETIC(name, count, of_reals, of_integers)                                             \
+    FORMULA_KERNEL(name, 0, count, false, of_reals, of_integers)
+#define PREDICATE(name, count, expression)                                                         \
+    FORMULA_KERNEL(name, 0, count, true, expression, expression)
 
 /* Its result is a float whatever the operand is. */
 #define FUNCTION(name, expression) ARITHMETIC(name, 1, expression, X)
 
 static int64_t integer_power(uint64_t base, int64_t exponent) {
     if (exponent < 0) {
-        return base == 1 || (base == UINT64_MAX && exponent % 2) ? (int64_t)base : base == UINT64_MAX;
+        return base == 1 || (base == UINT64_MAX && exponent % 2) ? (int64_t)base
+                                                                 : base == UINT64_MAX;
     }
     uint64_t power = 1;
     for (; exponent; exponent /= 2, base *= base) {
@@ -170,7 +182,8 @@ FORMULA(complement, 0, 1, false, X, ~X);
 
 static void evaluate_bitwise_not(struct evaluation *evaluation, const struct node *node) {
     (void)node;
-    apply(evaluation, evaluation->result.dtype == DTYPE_BOOL ? &logical_not_formula : &complement_formula);
+    apply(evaluation,
+          evaluation->result.dtype == DTYPE_BOOL ? &logical_not_formula : &complement_formula);
 }
 BOXED_KERNEL(evaluation, evaluate_bitwise_not);
 

@@ -27,8 +27,10 @@ static char *element_at(const struct array *array, int64_t position) {
 
 static struct array without_dims(struct array array, uint32_t first, uint32_t count) {
     array.rank -= count;
-    memmove(array.sizes + first, array.sizes + first + count, (array.rank - first) * sizeof(int64_t));
-    memmove(array.strides + first, array.strides + first + count, (array.rank - first) * sizeof(int64_t));
+    memmove(array.sizes + first, array.sizes + first + count,
+            (array.rank - first) * sizeof(int64_t));
+    memmove(array.strides + first, array.strides + first + count,
+            (array.rank - first) * sizeof(int64_t));
     return array;
 }
 
@@ -49,21 +51,24 @@ static void evaluate_arange(struct evaluation *evaluation, const struct node *no
     const struct argument *start = &node->arguments[0];
     const struct argument *step = &node->arguments[2];
     bool is_real = start->kind == ARGUMENT_FLOAT || step->kind == ARGUMENT_FLOAT;
-    evaluation_require(evaluation, result->rank == 1 && (!is_real || dtype_is_inexact(result->dtype)));
+    evaluation_require(evaluation,
+                       result->rank == 1 && (!is_real || dtype_is_inexact(result->dtype)));
     for (int64_t i = 0; i < result->sizes[0]; i++) {
         char *element = result->data + i * result->strides[0];
         if (is_real) {
             double real = argument_to_double(start) + (double)i * argument_to_double(step);
             store_reals(element, 0, result->dtype, &real, 1);
         } else {
-            int64_t integer = (int64_t)((uint64_t)start->integer + (uint64_t)i * (uint64_t)step->integer);
+            int64_t integer =
+                (int64_t)((uint64_t)start->integer + (uint64_t)i * (uint64_t)step->integer);
             store_integers(element, 0, result->dtype, &integer, 1);
         }
     }
 }
 BOXED_KERNEL(evaluation, evaluate_arange);
 
-static void evaluate_cat(struct evaluation *evaluation, const struct argument *pieces, int64_t axis) {
+static void evaluate_cat(struct evaluation *evaluation, const struct argument *pieces,
+                         int64_t axis) {
     struct array window = evaluation->result;
     uint32_t dim = dim_within(evaluation, axis, window.rank);
     int64_t left = window.sizes[dim];
@@ -99,14 +104,16 @@ KERNEL(evaluation, evaluate_scatter, TENSOR, TENSOR);
 /* ---- Lookups ---- */
 
 /* The `count` indexes, broadcast together, choose along the dimensions of `table` from `dim` on. */
-static void look_up(struct evaluation *evaluation, struct array table, uint32_t dim, struct array *indexes, uint32_t count, bool wraps) {
+static void look_up(struct evaluation *evaluation, struct array table, uint32_t dim,
+                    struct array *indexes, uint32_t count, bool wraps) {
     const struct array *result = &evaluation->result;
     evaluation_require(evaluation, dim + count <= table.rank && result->rank + count >= table.rank);
     struct array places = *result;
     uint32_t index_rank = result->rank + count - table.rank;
     places = without_dims(without_dims(places, 0, dim), index_rank, table.rank - dim - count);
     for (uint32_t i = 0; i < count; i++) {
-        evaluation_require(evaluation, indexes[i].dtype == DTYPE_INT64 || indexes[i].dtype == DTYPE_INT32);
+        evaluation_require(evaluation,
+                           indexes[i].dtype == DTYPE_INT64 || indexes[i].dtype == DTYPE_INT32);
         evaluation_broadcast(evaluation, &indexes[i], &places);
     }
     struct array to = without_dims(*result, dim, index_rank);
@@ -125,7 +132,8 @@ static void look_up(struct evaluation *evaluation, struct array table, uint32_t 
     }
 }
 
-static void evaluate_index_select(struct evaluation *evaluation, value_id self, int64_t dim, value_id index) {
+static void evaluate_index_select(struct evaluation *evaluation, value_id self, int64_t dim,
+                                  value_id index) {
     struct array table = evaluation_operand(evaluation, self);
     struct array indexes = evaluation_operand(evaluation, index);
     look_up(evaluation, table, dim_within(evaluation, dim, table.rank), &indexes, 1, false);
@@ -138,7 +146,8 @@ static void evaluate_embedding(struct evaluation *evaluation, value_id weight, v
 KERNEL(evaluation, evaluate_embedding, TENSOR, TENSOR);
 
 /* Only with the indexes next to each other. */
-static void evaluate_index(struct evaluation *evaluation, value_id self, const struct argument *list) {
+static void evaluate_index(struct evaluation *evaluation, value_id self,
+                           const struct argument *list) {
     struct array indexes[MAX_ROW_ARRAYS];
     uint32_t dim = 0;
     uint32_t count = 0;
@@ -155,7 +164,8 @@ KERNEL(evaluation, evaluate_index, TENSOR, ANY);
 
 /* ---- Sums of floats ---- */
 
-static void add_up(struct evaluation *evaluation, value_id self, const struct argument *dims, bool averages) {
+static void add_up(struct evaluation *evaluation, value_id self, const struct argument *dims,
+                   bool averages) {
     struct array kept = evaluation_operand(evaluation, self);
     struct array summed = kept;
     bool all = dims->kind != ARGUMENT_LIST || !dims->count;
@@ -167,7 +177,8 @@ static void add_up(struct evaluation *evaluation, value_id self, const struct ar
         (all || is_summed[d] ? &kept : &summed)->sizes[d] = 1;
     }
     const struct array *result = &evaluation->result;
-    evaluation_require(evaluation, dtype_is_inexact(result->dtype) && result->dtype == kept.dtype && count_of(&kept) == count_of(result));
+    evaluation_require(evaluation, dtype_is_inexact(result->dtype) && result->dtype == kept.dtype &&
+                                       count_of(&kept) == count_of(result));
     for (int64_t position = 0; position < count_of(result); position++) {
         double sum = 0;
         struct rows rows;
@@ -185,12 +196,14 @@ static void add_up(struct evaluation *evaluation, value_id self, const struct ar
     }
 }
 
-static void evaluate_sum(struct evaluation *evaluation, value_id self, const struct argument *dims) {
+static void evaluate_sum(struct evaluation *evaluation, value_id self,
+                         const struct argument *dims) {
     add_up(evaluation, self, dims, false);
 }
 KERNEL(evaluation, evaluate_sum, TENSOR, ANY);
 
-static void evaluate_mean(struct evaluation *evaluation, value_id self, const struct argument *dims) {
+static void evaluate_mean(struct evaluation *evaluation, value_id self,
+                          const struct argument *dims) {
     add_up(evaluation, self, dims, true);
 }
 KERNEL(evaluation, evaluate_mean, TENSOR, ANY);
@@ -204,11 +217,13 @@ static void evaluate_matmul(struct evaluation *evaluation, value_id self, value_
     struct array right = evaluation_operand(evaluation, other);
     const struct array *result = &evaluation->result;
     uint32_t rank = result->rank;
-    evaluation_require(evaluation, rank >= 2 && left.rank == rank && right.rank == rank && dtype_is_inexact(result->dtype));
+    evaluation_require(evaluation, rank >= 2 && left.rank == rank && right.rank == rank &&
+                                       dtype_is_inexact(result->dtype));
     int64_t depth = left.sizes[rank - 1];
     int64_t left_step = left.strides[rank - 1];
     int64_t right_step = right.strides[rank - 2];
-    evaluation_require(evaluation, right.sizes[rank - 2] == depth && depth <= MAX_PRODUCTS / (count_of(result) + 1));
+    evaluation_require(evaluation, right.sizes[rank - 2] == depth &&
+                                       depth <= MAX_PRODUCTS / (count_of(result) + 1));
     left.sizes[rank - 1] = right.sizes[rank - 2] = 1;
     evaluation_broadcast(evaluation, &left, result);
     evaluation_broadcast(evaluation, &right, result);

@@ -17,13 +17,14 @@ struct heap {
     struct block {
         struct block *below;
         max_align_t bytes[];
-    } *top;
+    } * top;
 };
 
 static char *heap_push(struct heap *heap, uint64_t size) {
     struct block *block = malloc(sizeof *block + size);
     if (!block) {
-        context_fail(heap->context, ERROR_MEMORY_LIMIT, "There is no memory for a constant of %llu bytes.", (unsigned long long)size);
+        context_fail(heap->context, ERROR_MEMORY_LIMIT,
+                     "There is no memory for a constant of %llu bytes.", (unsigned long long)size);
     }
     block->below = heap->top;
     heap->top = block;
@@ -46,14 +47,18 @@ void evaluation_register_kernels(struct context *context, struct registry *regis
 void evaluation_require(const struct evaluation *evaluation, bool condition) {
     if (!condition) {
         node_fail(evaluation->program, evaluation->node, ERROR_INVALID_PROGRAM,
-                  "The constant operands of %.*s do not fit each other, or its result.", SPAN_ARGS(evaluation->node->op->name));
+                  "The constant operands of %.*s do not fit each other, or its result.",
+                  SPAN_ARGS(evaluation->node->op->name));
     }
 }
 
-void evaluation_broadcast(const struct evaluation *evaluation, struct array *array, const struct array *like) {
+void evaluation_broadcast(const struct evaluation *evaluation, struct array *array,
+                          const struct array *like) {
     evaluation_require(evaluation, array->rank <= like->rank);
     for (uint32_t d = 0; d < array->rank; d++) {
-        evaluation_require(evaluation, array->sizes[d] == 1 || array->sizes[d] == like->sizes[like->rank - array->rank + d]);
+        evaluation_require(evaluation,
+                           array->sizes[d] == 1 ||
+                               array->sizes[d] == like->sizes[like->rank - array->rank + d]);
     }
     array_broadcast(array, like->sizes, like->rank);
 }
@@ -73,8 +78,11 @@ static struct array dense_array(struct heap *heap, const struct tensor_type *typ
 
 static struct array load(struct heap *heap, const struct constant *constant);
 
-static const char *compute(struct heap *heap, const struct program *program, const struct constant_source *source) {
-    const struct tensor_type *type = source->copied ? source->copied->layout : program_type(program, node_only_result(source->node));
+static const char *compute(struct heap *heap, const struct program *program,
+                           const struct constant_source *source) {
+    const struct tensor_type *type = source->copied
+                                         ? source->copied->layout
+                                         : program_type(program, node_only_result(source->node));
     struct evaluation evaluation = {program, source->node, dense_array(heap, type), heap};
     const struct block *mark = heap->top;
     if (source->copied) {
@@ -91,14 +99,20 @@ static struct array load(struct heap *heap, const struct constant *constant) {
     const struct constant_source *source = constant->source;
     const struct tensor_type *layout = constant->layout;
     if (!source->weights) {
-        return array_of(layout, source->bytes ? source->bytes : compute(heap, constant->program, source));
+        return array_of(layout,
+                        source->bytes ? source->bytes : compute(heap, constant->program, source));
     }
     struct tensor_type at_start = *layout;
     int64_t width = dtype_width(layout->dtype);
-    size_t size = layout_is_empty(layout) ? 0 : (size_t)(layout_extent(layout) - layout->offset) * (size_t)width;
+    size_t size = layout_is_empty(layout)
+                      ? 0
+                      : (size_t)(layout_extent(layout) - layout->offset) * (size_t)width;
     char *room = heap_push(heap, size);
     at_start.offset = 0;
-    return array_of(&at_start, size ? source->weights->read(source->weights, source->storage, (uint64_t)(layout->offset * width), size, room) : room);
+    return array_of(&at_start,
+                    size ? source->weights->read(source->weights, source->storage,
+                                                 (uint64_t)(layout->offset * width), size, room)
+                         : room);
 }
 
 struct array evaluation_operand(struct evaluation *evaluation, value_id value) {
@@ -131,11 +145,13 @@ static bool is_in_order(const struct constant *constant) {
 static void visit_whole(void *data) {
     struct use *use = data;
     const struct constant_source copy = {.copied = use->constant};
-    use->visit(use->data, is_in_order(use->constant) ? load(&use->heap, use->constant).data
-                                                     : compute(&use->heap, use->constant->program, &copy));
+    use->visit(use->data, is_in_order(use->constant)
+                              ? load(&use->heap, use->constant).data
+                              : compute(&use->heap, use->constant->program, &copy));
 }
 
-void constant_visit(const struct constant *constant, void (*visit)(void *data, const char *elements), void *data) {
+void constant_visit(const struct constant *constant,
+                    void (*visit)(void *data, const char *elements), void *data) {
     run_use(visit_whole, (struct use){.constant = constant, .visit = visit, .data = data});
 }
 
@@ -155,12 +171,16 @@ const void *constant_elements(const struct constant *constant) {
 static void write_stored(void *data) {
     struct use *use = data;
     const struct constant_source *source = use->constant->source;
-    uint64_t start = (uint64_t)(use->constant->layout->offset * dtype_width(use->constant->layout->dtype));
+    uint64_t start =
+        (uint64_t)(use->constant->layout->offset * dtype_width(use->constant->layout->dtype));
     uint64_t end = start + constant_bytes(use->constant);
     char *room = heap_push(&use->heap, PIECE_BYTES);
     for (uint64_t at = start; at < end; at += PIECE_BYTES) {
         size_t size = end - at < PIECE_BYTES ? end - at : PIECE_BYTES;
-        use->sink.write(use->sink.data, (struct span){source->weights->read(source->weights, source->storage, at, size, room), size});
+        use->sink.write(
+            use->sink.data,
+            (struct span){source->weights->read(source->weights, source->storage, at, size, room),
+                          size});
     }
 }
 
@@ -184,7 +204,8 @@ static void write_gathered(void *data) {
 
 void constant_write(const struct constant *constant, struct sink sink) {
     bool is_stored = constant->source->weights && is_in_order(constant);
-    run_use(is_stored ? write_stored : write_gathered, (struct use){.constant = constant, .sink = sink});
+    run_use(is_stored ? write_stored : write_gathered,
+            (struct use){.constant = constant, .sink = sink});
 }
 
 uint64_t constant_fingerprint(const struct constant *constant) {
@@ -200,7 +221,8 @@ uint64_t constant_fingerprint(const struct constant *constant) {
     if (source->node) {
         hash = hash_mix(hash + (uint64_t)layout->offset, span_hash(source->node->op->name));
         FOR_EACH_OPERAND (operand, source->node) {
-            hash = hash_mix(hash, constant_fingerprint(program_value(constant->program, operand->value)->constant));
+            hash = hash_mix(hash, constant_fingerprint(
+                                      program_value(constant->program, operand->value)->constant));
         }
         return hash;
     }
@@ -212,6 +234,8 @@ uint64_t constant_fingerprint(const struct constant *constant) {
     uint64_t start = (uint64_t)layout->offset * width;
     uint64_t size = (uint64_t)layout_extent(layout) * width - start;
     size = size < sizeof room ? size : sizeof room;
-    const char *bytes = source->bytes ? source->bytes + start : source->weights->read(source->weights, source->storage, start, size, room);
+    const char *bytes =
+        source->bytes ? source->bytes + start
+                      : source->weights->read(source->weights, source->storage, start, size, room);
     return hash_mix(hash, span_hash((struct span){bytes, size}));
 }

@@ -23,7 +23,8 @@ struct array evaluation_operand(struct evaluation *evaluation, value_id value);
 void evaluation_require(const struct evaluation *evaluation, bool condition);
 
 /* `array_broadcast`, failing if the sizes do not allow it. */
-void evaluation_broadcast(const struct evaluation *evaluation, struct array *array, const struct array *like);
+void evaluation_broadcast(const struct evaluation *evaluation, struct array *array,
+                          const struct array *like);
 
 extern const struct kernel_entry evaluation_pointwise_kernels[];
 extern const struct kernel_entry evaluation_structure_kernels[];

@@ -4,7 +4,8 @@
 #include "passes/constants/array.h"
 
 bool dtype_is_evaluated(enum dtype dtype) {
-    return (dtype >= DTYPE_UINT8 && dtype <= DTYPE_FLOAT64) || dtype == DTYPE_BOOL || dtype == DTYPE_BFLOAT16;
+    return (dtype >= DTYPE_UINT8 && dtype <= DTYPE_FLOAT64) || dtype == DTYPE_BOOL ||
+           dtype == DTYPE_BFLOAT16;
 }
 
 static float float_of_bits(uint32_t bits) {
@@ -24,7 +25,8 @@ static float from_half(uint16_t half) {
     uint32_t sign = (uint32_t)(half & 0x8000) << 16;
     uint32_t magnitude = (uint32_t)(half & 0x7FFF) << 13;
     bool is_finite = (half & 0x7C00) != 0x7C00;
-    return is_finite ? float_of_bits(sign | magnitude) * 0x1p112F : float_of_bits(sign | magnitude | 0x7F800000);
+    return is_finite ? float_of_bits(sign | magnitude) * 0x1p112F
+                     : float_of_bits(sign | magnitude | 0x7F800000);
 }
 
 static uint32_t round_to_even(uint32_t bits, uint32_t dropped) {
@@ -36,8 +38,9 @@ static uint16_t to_half(float real) {
     float magnitude = fabsf(real);
     uint32_t rest = isnan(real)             ? 0x7E00
                     : magnitude >= 65520.0F ? 0x7C00
-                    : magnitude < 0x1p-14F  ? (uint32_t)nearbyintf(magnitude * 0x1p24F)
-                                            : round_to_even(bits_of_float(magnitude) - (112U << 23), 13);
+                    : magnitude < 0x1p-14F
+                        ? (uint32_t)nearbyintf(magnitude * 0x1p24F)
+                        : round_to_even(bits_of_float(magnitude) - (112U << 23), 13);
     return (uint16_t)(sign | rest);
 }
 

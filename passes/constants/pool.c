@@ -63,15 +63,18 @@ static bool have_equal_contents(const struct constant *a, const struct constant 
     return inspection.equal;
 }
 
-static const struct payload *add(struct constant_pool *pool, const struct constant *constant, struct table *table, uint64_t hash) {
+static const struct payload *add(struct constant_pool *pool, const struct constant *constant,
+                                 struct table *table, uint64_t hash) {
     struct pooled *entry = NEW(pool->context, struct pooled);
-    *entry = (struct pooled){{constant_bytes(constant), write_pooled}, constant, table == &pool->by_contents};
+    *entry = (struct pooled){
+        {constant_bytes(constant), write_pooled}, constant, table == &pool->by_contents};
     VECTOR_PUSH(pool->context, &pool->entries, entry);
     table_insert(pool->context, table, hash, pool->entries.count);
     return &entry->payload;
 }
 
-const struct payload *constant_payload(struct constant_pool *pool, const struct constant *constant) {
+const struct payload *constant_payload(struct constant_pool *pool,
+                                       const struct constant *constant) {
     uint64_t fingerprint = constant_fingerprint(constant);
     struct table_probe probe = table_probe(&pool->by_fingerprint, fingerprint);
     uint32_t number = table_next(&probe);

@@ -1,9 +1,12 @@
 #include "passes/driver/targets.h"
 
+#include "passes/backends/backend.h"
 #include "passes/decompose/decompose.h"
+#include "passes/driver/device_passes.h"
 #include "passes/eliminate/eliminate.h"
 #include "passes/functionalize/functionalize.h"
 #include "passes/lower/lower.h"
+#include "passes/memory/memory.h"
 
 const struct target *const pipeline_targets[] = {
     &(const struct target){
@@ -98,35 +101,35 @@ const struct pass *const pipeline_passes[PASS_COUNT + 1] = {
     [PASS_BIND_WEIGHTS] =
         &(const struct pass){
             "bind-weights",
-            "Makes weights constants or state, and gives each dynamic size a maximum.", NULL,
-            .scope = FOR_EXECUTABLES},
+            "Makes weights constants or state, and gives each dynamic size a maximum.",
+            bind_weights, .scope = FOR_EXECUTABLES},
     [PASS_FOLD_CONSTANTS] = &(
         const struct pass){"fold-constants",
                            "Computes what depends on no input; folds batch norm into convolution.",
-                           NULL, .scope = FOR_EXECUTABLES},
+                           device_fold, .scope = FOR_EXECUTABLES},
     [PASS_PARTITION] = &(const struct pass){"partition", "Hands groups of nodes to the delegate.",
-                                            NULL, .scope = FOR_EXECUTABLES},
+                                            device_partition, .scope = FOR_EXECUTABLES},
     [PASS_SCHEDULE] =
-        &(const struct pass){"schedule", "Turns nodes into instructions of the runtime.", NULL,
-                             .scope = FOR_EXECUTABLES},
+        &(const struct pass){"schedule", "Turns nodes into instructions of the runtime.",
+                             device_schedule, .scope = FOR_EXECUTABLES},
     [PASS_FREE_VIEWS] =
         &(const struct pass){"free-views",
                              "Lets reshapes and contiguous slices use the bytes of their operand.",
-                             NULL, .scope = FOR_EXECUTABLES},
+                             free_views, .scope = FOR_EXECUTABLES},
     [PASS_REINPLACE] =
-        &(const struct pass){"reinplace", "Lets a result overwrite an operand that dies.", NULL,
-                             .scope = FOR_EXECUTABLES},
+        &(const struct pass){"reinplace", "Lets a result overwrite an operand that dies.",
+                             reinplace, .scope = FOR_EXECUTABLES},
     [PASS_CAT_IN_PLACE] =
         &(const struct pass){"cat-in-place",
-                             "Has the producers of a cat's pieces write into its result.", NULL,
-                             .scope = FOR_EXECUTABLES},
+                             "Has the producers of a cat's pieces write into its result.",
+                             cat_in_place, .scope = FOR_EXECUTABLES},
     [PASS_UPDATE_STATE] =
         &(const struct pass){"update-state",
-                             "Computes the new contents of a buffer in the buffer itself.", NULL,
-                             .scope = FOR_EXECUTABLES},
+                             "Computes the new contents of a buffer in the buffer itself.",
+                             update_state, .scope = FOR_EXECUTABLES},
     [PASS_PLAN_MEMORY] =
-        &(const struct pass){"plan-memory", "Gives each tensor its offset in the arena.", NULL,
-                             .scope = FOR_EXECUTABLES},
+        &(const struct pass){"plan-memory", "Gives each tensor its offset in the arena.",
+                             plan_memory, .scope = FOR_EXECUTABLES},
 };
 
 bool pass_serves(const struct pass *pass, const struct target *target) {

@@ -24,7 +24,8 @@ static value_id optional(const struct node *node, uint32_t index) {
 
 /* Whether the tensors from the second argument up to `last` are constants, the vectors among them
  * with one item for each channel. */
-static bool has_constant_weights(const struct program *program, const struct node *node, uint32_t last, sym channels) {
+static bool has_constant_weights(const struct program *program, const struct node *node,
+                                 uint32_t last, sym channels) {
     FOR_EACH_LEAF (operand, node->arguments + 1, last) {
         const struct value *value = program_value(program, operand->value);
         if (!value->constant || (value->type->rank == 1 && value->type->sizes[0] != channels)) {
@@ -38,7 +39,8 @@ static const struct node *foldable_convolution(struct rewriter *rewriter, const 
     value_id input = node_operand(norm, 0);
     const struct node *convolution = rewriter_producer(rewriter, input);
     const struct tensor_type *type = rewriter_type(rewriter, input);
-    if (!convolution || convolution->op->id != OP_CONVOLUTION || rewriter_uses(rewriter, input) != 1 || type->rank < 3 || type->dtype != DTYPE_FLOAT32) {
+    if (!convolution || convolution->op != builder_op(&rewriter->builder, "convolution") ||
+        rewriter_uses(rewriter, input) != 1 || type->rank < 3 || type->dtype != DTYPE_FLOAT32) {
         return NULL;
     }
     FOR_EACH_LEAF (statistic, norm->results + 1, norm->result_count - 1) {
@@ -46,8 +48,11 @@ static const struct node *foldable_convolution(struct rewriter *rewriter, const 
             return NULL;
         }
     }
-    bool is_grouped_transpose = convolution->arguments[CONVOLUTION_TRANSPOSED].integer && convolution->arguments[CONVOLUTION_GROUPS].integer != 1;
-    return !is_grouped_transpose && has_constant_weights(rewriter->program, convolution, CONVOLUTION_BIAS, type->sizes[1]) &&
+    bool is_grouped_transpose = convolution->arguments[CONVOLUTION_TRANSPOSED].integer &&
+                                convolution->arguments[CONVOLUTION_GROUPS].integer != 1;
+    return !is_grouped_transpose &&
+                   has_constant_weights(rewriter->program, convolution, CONVOLUTION_BIAS,
+                                        type->sizes[1]) &&
                    has_constant_weights(rewriter->program, norm, NORM_VARIANCE, type->sizes[1])
                ? convolution
                : NULL;
@@ -55,29 +60,38 @@ static const struct node *foldable_convolution(struct rewriter *rewriter, const 
 
 static bool fold_norm(struct rewriter *rewriter, struct node *norm) {
     struct builder *b = &rewriter->builder;
-    const struct node *convolution = norm->op->id == OP_BATCH_NORM_INFERENCE ? foldable_convolution(rewriter, norm) : NULL;
+    const struct node *convolution =
+        norm->op == builder_op(b, "_native_batch_norm_legit_no_training")
+            ? foldable_convolution(rewriter, norm)
+            : NULL;
     if (!convolution) {
         return false;
     }
-    value_id scale = emit(b, "rsqrt", emit_add(b, node_operand(norm, NORM_VARIANCE), &norm->arguments[NORM_EPSILON]));
-    scale = optional(norm, NORM_WEIGHT) ? emit_mul(b, scale, node_operand(norm, NORM_WEIGHT)) : scale;
+    value_id scale = emit(
+        b, "rsqrt", emit_add(b, node_operand(norm, NORM_VARIANCE), &norm->arguments[NORM_EPSILON]));
+    scale =
+        optional(norm, NORM_WEIGHT) ? emit_mul(b, scale, node_operand(norm, NORM_WEIGHT)) : scale;
     value_id mean = node_operand(norm, NORM_MEAN);
     value_id bias = optional(convolution, CONVOLUTION_BIAS);
     bias = emit_mul(b, bias ? emit_sub(b, bias, mean) : emit(b, "neg", mean), scale);
     bias = optional(norm, NORM_BIAS) ? emit_add(b, bias, node_operand(norm, NORM_BIAS)) : bias;
     value_id weight = node_operand(convolution, CONVOLUTION_WEIGHT);
-    weight = emit_mul(b, weight, emit_along(b, scale, convolution->arguments[CONVOLUTION_TRANSPOSED].integer, rank_of(b, weight)));
+    weight = emit_mul(b, weight,
+                      emit_along(b, scale, convolution->arguments[CONVOLUTION_TRANSPOSED].integer,
+                                 rank_of(b, weight)));
 
     struct argument arguments[CONVOLUTION_ARGUMENTS];
     memcpy(arguments, convolution->arguments, sizeof arguments);
     arguments[CONVOLUTION_WEIGHT] = argument_tensor(weight);
     arguments[CONVOLUTION_BIAS] = argument_tensor(bias);
     b->origin = convolution;
-    value_id fused = emit_call(b, OP_CONVOLUTION, arguments, CONVOLUTION_ARGUMENTS, rewriter_type(rewriter, norm->results[0].value));
-    return rewriter_replace(rewriter, norm, fused, "batch_norms", "folded into the convolution before it");
+    value_id fused = emit_boxed(b, convolution->op, arguments, CONVOLUTION_ARGUMENTS).items[0];
+    return rewriter_replace(rewriter, norm, fused, "batch_norms",
+                            "folded into the convolution before it");
 }
 
 void fold_batch_norms(struct pass_run *run) {
-    rewrite_program(run, (struct rewrite_rules){.visit = fold_norm, .counts_uses = true, .leaves_no_orphans = true});
+    rewrite_program(run, (struct rewrite_rules){
+                             .visit = fold_norm, .counts_uses = true, .leaves_no_orphans = true});
     remove_unused(run, node_can_be_skipped);
 }

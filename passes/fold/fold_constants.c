@@ -1,7 +1,8 @@
 /* fold-constants: a node whose operands are constants becomes a constant itself.
  *
  * That must not make the file much larger. So each weight has an allowance of twice its bytes, a
- * value shares its allowance among its users, and a result must fit in what its operands give it. */
+ * value shares its allowance among its users, and a result must fit in what its operands give it.
+ */
 #include "passes/constants/constant.h"
 #include "passes/fold/fold.h"
 #include "passes/rewrite/rewriter.h"
@@ -14,9 +15,11 @@ enum {
 typedef SIDE_ARRAY(uint64_t) allowance_table;
 
 static uint64_t share_of(struct rewriter *rewriter, value_id operand) {
-    uint64_t allowance = *SIDE_ARRAY_AT(rewriter->program->scratch, (allowance_table *)rewriter->state, operand);
+    uint64_t allowance =
+        *SIDE_ARRAY_AT(rewriter->program->scratch, (allowance_table *)rewriter->state, operand);
     uint32_t uses = rewriter_uses(rewriter, operand);
-    allowance = allowance ? allowance : 2 * constant_bytes(program_value(rewriter->program, operand)->constant);
+    allowance = allowance ? allowance
+                          : 2 * constant_bytes(program_value(rewriter->program, operand)->constant);
     return allowance / (uses ? uses : 1);
 }
 
@@ -40,7 +43,8 @@ static const struct constant *folded(const struct program *program, const struct
 static bool fold_node(struct rewriter *rewriter, struct node *node) {
     struct program *program = rewriter->program;
     value_id result = node_only_result(node);
-    if (!result || node->results->kind != ARGUMENT_TENSOR || node_must_run(node) || node->autocast || !is_plain(rewriter_type(rewriter, result))) {
+    if (!result || node->results->kind != ARGUMENT_TENSOR || node_must_run(node) ||
+        node->autocast || !is_plain(rewriter_type(rewriter, result))) {
         return false;
     }
     uint64_t allowance = 0;
@@ -53,11 +57,13 @@ static bool fold_node(struct rewriter *rewriter, struct node *node) {
     const struct tensor_type *type = rewriter_type(rewriter, result);
     uint64_t bytes = (uint64_t)(tensor_type_count(program->syms, type) * dtype_width(type->dtype));
     if (bytes > allowance && bytes > FREE_ALLOWANCE) {
-        pass_remark(rewriter->run, REMARK_MISSED, "grows", node, "it is computed on each call, since storing it would make the file larger");
+        pass_remark(rewriter->run, REMARK_MISSED, "grows", node,
+                    "it is computed on each call, since storing it would make the file larger");
         return false;
     }
     const struct constant *constant = folded(program, node);
-    if (!constant || !tensor_type_same_sizes(constant->layout, type) || constant->layout->dtype != type->dtype) {
+    if (!constant || !tensor_type_same_sizes(constant->layout, type) ||
+        constant->layout->dtype != type->dtype) {
         return false;
     }
     *SIDE_ARRAY_AT(program->scratch, (allowance_table *)rewriter->state, result) = allowance;
@@ -69,5 +75,6 @@ static bool fold_node(struct rewriter *rewriter, struct node *node) {
 
 void fold_constants(struct pass_run *run) {
     allowance_table allowances = {0};
-    rewrite_program(run, (struct rewrite_rules){.visit = fold_node, .state = &allowances, .counts_uses = true});
+    rewrite_program(
+        run, (struct rewrite_rules){.visit = fold_node, .state = &allowances, .counts_uses = true});
 }

@@ -30,8 +30,8 @@ static struct buffer *result_root(const struct site *site) {
 /* Returned by a rule whose failure is no news. */
 static const char unremarkable[] = "";
 
-static void apply(struct pass_run *run, enum sharing sharing, const char *(*rule)(const struct site *site),
-                  const char *code) {
+static void apply(struct pass_run *run, enum byte_sharing sharing,
+                  const char *(*rule)(const struct site *site), const char *code) {
     struct schedule *schedule = run->schedule;
     for (uint32_t i = 0; i < schedule->instructions.count; i++) {
         struct instruction *instruction = &schedule->instructions.items[i];
@@ -45,7 +45,8 @@ static void apply(struct pass_run *run, enum sharing sharing, const char *(*rule
             report_count(run->report, code, 1);
         } else if (obstacle != unremarkable) {
             report_count(run->report, "kept", 1);
-            pass_remark(run, REMARK_MISSED, "copy", instruction->node, "a copy stays: %s", obstacle);
+            pass_remark(run, REMARK_MISSED, "copy", instruction->node, "a copy stays: %s",
+                        obstacle);
         }
     }
 }
@@ -70,7 +71,8 @@ static const char *share_view(const struct site *site) {
     }
     if (site->instruction->if_shared.kernel) {
         /* The maxima of its sizes may multiply to more than its operand can ever hold. */
-        struct tensor_slot *view = schedule_tensor(site->schedule, site->instruction->writes.items[0]);
+        struct tensor_slot *view =
+            schedule_tensor(site->schedule, site->instruction->writes.items[0]);
         uint64_t most = bytes_of(site, site->instruction->reads.items[0]);
         view->bytes = view->bytes < most ? view->bytes : most;
         view->is_pointed = true;
@@ -99,7 +101,8 @@ static bool may_overwrite(const struct site *site, const struct buffer *root) {
         slot_id operand = instruction->reads.items[i];
         if (locate(site, operand).root == root) {
             is_read = true;
-            if (i >= 32 || !(instruction->overwritable >> i & 1) || !fills_its_buffer(site, operand)) {
+            if (i >= 32 || !(instruction->overwritable >> i & 1) ||
+                !fills_its_buffer(site, operand)) {
                 return false;
             }
         }
@@ -121,7 +124,8 @@ static const char *overwrite_operand(const struct site *site) {
     }
     if (!dying) {
         bool only_updates = instruction->if_shared.kernel != instruction->call.kernel;
-        return only_updates ? "the tensor that it updates is a constant, or is still needed" : unremarkable;
+        return only_updates ? "the tensor that it updates is a constant, or is still needed"
+                            : unremarkable;
     }
     buffer_merge(result_root(site), (struct location){dying, 0});
     return NULL;
@@ -141,7 +145,8 @@ static const char *piece_obstacle(const struct site *site, slot_id piece, uint64
     if (!fills_its_buffer(site, piece)) {
         return "a piece is part of a larger tensor";
     }
-    if (root->last_write > site->time || (root->last > site->time && result_root(site)->last_write > site->time)) {
+    if (root->last_write > site->time ||
+        (root->last > site->time && result_root(site)->last_write > site->time)) {
         return "a piece and the result are both needed after one of them is overwritten";
     }
     return offset % root->alignment ? "a piece would not be aligned" : NULL;
@@ -183,11 +188,12 @@ static const char *compute_in_state(const struct site *site) {
     slot_id contents = site->instruction->reads.items[0];
     struct buffer *source = locate(site, contents).root;
     struct buffer *state = result_root(site);
-    if (!source || source->role != BUFFER_TEMPORARY || source->holds_input || source->holds_output ||
-        !fills_its_buffer(site, contents)) {
+    if (!source || source->role != BUFFER_TEMPORARY || source->holds_input ||
+        source->holds_output || !fills_its_buffer(site, contents)) {
         return "the new contents are also an input, an output, a constant or part of another tensor";
     }
-    struct site first = {site->schedule, &site->schedule->instructions.items[source->first - 1], source->first};
+    struct site first = {site->schedule, &site->schedule->instructions.items[source->first - 1],
+                         source->first};
     if (state->last >= source->first) {
         if (first.instruction->sharing != SHARE_OVERWRITE || !may_overwrite(&first, state) ||
             !fills_its_buffer(site, first.instruction->writes.items[0])) {

@@ -34,10 +34,10 @@ struct value {
     /* The expression of a symbolic scalar, or of a tensor held as one. That of a float or a boolean
      * is opaque, or 0 if it is a constant. */
     sym scalar;
-    const struct argument *example; /* a scalar's constant or traced value, if no sym holds it */
-    struct span text;               /* of a custom object, which no pass reads */
+    const struct argument *example;  /* a scalar's constant or traced value, if no sym holds it */
+    struct span text;                /* of a custom object, which no pass reads */
     const struct constant *constant; /* its contents, on the way to an ExecuTorch program */
-    struct node *producer;          /* NULL for an input of a graph */
+    struct node *producer;           /* NULL for an input of a graph */
 };
 
 enum argument_kind {

@@ -72,13 +72,15 @@ static flat_ref write_tensor(struct file_writer *writer, const struct tensor_slo
     flat_ref allocation = 0;
     if (tensor->buffer && !tensor->is_pointed) {
         struct address address = tensor_address(tensor);
-        allocation = FLAT_TABLE(flat, flat_int(4, address.arena), flat_int(4, (uint32_t)address.offset),
-                                flat_int(4, (uint32_t)(address.offset >> 32)));
+        allocation =
+            FLAT_TABLE(flat, flat_int(4, address.arena), flat_int(4, (uint32_t)address.offset),
+                       flat_int(4, (uint32_t)(address.offset >> 32)));
     }
     flat_ref sizes = flat_vector(flat, tensor->sizes, tensor->rank, sizeof *tensor->sizes);
     flat_ref dim_order = flat_vector(flat, order, tensor->rank, sizeof *order);
-    return FLAT_TABLE(flat, flat_int(1, pte_scalar_type(tensor->dtype)), FLAT_ABSENT, flat_object(sizes),
-                      flat_object(dim_order), FLAT_ABSENT, data, flat_object(allocation), FLAT_ABSENT,
+    return FLAT_TABLE(flat, flat_int(1, pte_scalar_type(tensor->dtype)), FLAT_ABSENT,
+                      flat_object(sizes), flat_object(dim_order), FLAT_ABSENT, data,
+                      flat_object(allocation), FLAT_ABSENT,
                       flat_int(1, tensor->is_dynamic ? SHAPE_BOUNDED : SHAPE_STATIC));
 }
 
@@ -155,13 +157,17 @@ static flat_ref write_chain(struct file_writer *writer, const struct schedule *m
         int64_t tag = TAG_JUMP_FALSE;
         flat_ref details;
         if (instruction->kind == INSTRUCTION_JUMP_IF_FALSE) {
-            details = FLAT_TABLE(flat, flat_int(4, call->arguments.items[0]), flat_int(4, numbers[instruction->target]));
+            details = FLAT_TABLE(flat, flat_int(4, call->arguments.items[0]),
+                                 flat_int(4, numbers[instruction->target]));
         } else if (instruction->kind == INSTRUCTION_MOVE) {
             tag = TAG_MOVE_CALL;
-            details = FLAT_TABLE(flat, flat_int(4, call->arguments.items[0]), flat_int(4, call->arguments.items[1]));
+            details = FLAT_TABLE(flat, flat_int(4, call->arguments.items[0]),
+                                 flat_int(4, call->arguments.items[1]));
         } else {
             tag = instruction->kind == INSTRUCTION_KERNEL ? TAG_KERNEL_CALL : TAG_DELEGATE_CALL;
-            uint32_t callee = tag == TAG_KERNEL_CALL ? kernel_set_add(writer->context, kernels, call->kernel) : instruction->target;
+            uint32_t callee = tag == TAG_KERNEL_CALL
+                                  ? kernel_set_add(writer->context, kernels, call->kernel)
+                                  : instruction->target;
             flat_ref arguments = write_slots(writer, &call->arguments);
             details = FLAT_TABLE(flat, flat_int(4, callee), flat_object(arguments));
         }
@@ -170,7 +176,8 @@ static flat_ref write_chain(struct file_writer *writer, const struct schedule *m
     flat_ref instructions = flat_objects(flat, written, numbers[method->instructions.count]);
     flat_ref inputs = write_slots(writer, &method->inputs);
     flat_ref outputs = write_slots(writer, &method->outputs);
-    flat_ref chain = FLAT_TABLE(flat, flat_object(inputs), flat_object(outputs), flat_object(instructions));
+    flat_ref chain =
+        FLAT_TABLE(flat, flat_object(inputs), flat_object(outputs), flat_object(instructions));
     return flat_objects(flat, &chain, 1);
 }
 
@@ -183,13 +190,15 @@ static flat_ref write_delegates(struct file_writer *writer, const struct schedul
         flat_ref option = 0;
         if (delegate->option_key.size) {
             flat_ref key = flat_string(flat, delegate->option_key);
-            flat_ref value = flat_vector(flat, delegate->option_value.data, (uint32_t)delegate->option_value.size, 1);
+            flat_ref value = flat_vector(flat, delegate->option_value.data,
+                                         (uint32_t)delegate->option_value.size, 1);
             option = FLAT_TABLE(flat, flat_object(key), flat_object(value));
         }
         flat_ref options = flat_objects(flat, &option, option != 0);
         flat_ref backend = flat_string(flat, span_of(delegate->backend));
         flat_ref data = FLAT_TABLE(flat, flat_int(1, DATA_IN_SEGMENT), flat_int(4, segment));
-        delegates[i] = FLAT_TABLE(flat, flat_object(backend), flat_object(data), flat_object(options));
+        delegates[i] =
+            FLAT_TABLE(flat, flat_object(backend), flat_object(data), flat_object(options));
     }
     return flat_objects(flat, delegates, method->delegates.count);
 }
@@ -197,8 +206,11 @@ static flat_ref write_delegates(struct file_writer *writer, const struct schedul
 static flat_ref write_method(struct file_writer *writer, const struct schedule *method) {
     struct flat *flat = &writer->flat;
     struct kernel_set kernels = {0};
-    uint64_t arenas[] = {[ARENA_ACTIVATIONS] = method->arena_bytes, [ARENA_STATE] = writer->state_bytes};
-    uint32_t last_arena = !method->buffers.count ? 0 : writer->state_bytes ? ARENA_STATE : ARENA_ACTIVATIONS;
+    uint64_t arenas[] = {
+        [ARENA_ACTIVATIONS] = method->arena_bytes, [ARENA_STATE] = writer->state_bytes};
+    uint32_t last_arena = !method->buffers.count ? 0
+                          : writer->state_bytes  ? ARENA_STATE
+                                                 : ARENA_ACTIVATIONS;
     flat_ref arena_sizes = flat_vector(flat, arenas, last_arena + 1, sizeof *arenas);
     flat_ref delegates = write_delegates(writer, method);
     flat_ref chains = write_chain(writer, method, &kernels);
@@ -207,9 +219,9 @@ static flat_ref write_method(struct file_writer *writer, const struct schedule *
     flat_ref inputs = write_slots(writer, &method->inputs);
     flat_ref values = write_values(writer, method);
     flat_ref name = flat_string(flat, method->name);
-    return FLAT_TABLE(flat, flat_object(name), FLAT_ABSENT, flat_object(values), flat_object(inputs),
-                      flat_object(outputs), flat_object(chains), flat_object(operators),
-                      flat_object(delegates), flat_object(arena_sizes));
+    return FLAT_TABLE(flat, flat_object(name), FLAT_ABSENT, flat_object(values),
+                      flat_object(inputs), flat_object(outputs), flat_object(chains),
+                      flat_object(operators), flat_object(delegates), flat_object(arena_sizes));
 }
 
 /* ---- The file ---- */
@@ -237,25 +249,36 @@ static flat_ref write_segments(struct file_writer *writer) {
     return flat_objects(&writer->flat, segments, bundle->parts.count);
 }
 
-const struct payload *pte_file(struct context *context, struct schedule *const *methods,
-                               uint32_t count, uint64_t state_bytes) {
-    struct file_writer writer = {context, {.context = context}, bundle_create(context), bundle_create(context), bundle_create(context), state_bytes};
+const struct payload *pte_file(struct context *context, const schedule_list *methods,
+                               uint64_t state_bytes) {
+    uint32_t count = methods->count;
+    struct file_writer writer = {context,
+                                 {.context = context},
+                                 bundle_create(context),
+                                 bundle_create(context),
+                                 bundle_create(context),
+                                 state_bytes};
     struct flat *flat = &writer.flat;
     flat_ref *written = NEW_ARRAY(context, flat_ref, count);
     for (uint32_t i = 0; i < count; i++) {
-        written[i] = write_method(&writer, methods[i]);
+        written[i] = write_method(&writer, methods->items[i]);
     }
     flat_ref plans = flat_objects(flat, written, count);
     flat_ref constants = write_subsegments(&writer, writer.constants);
-    flat_ref state = writer.initial_state->parts.count ? write_subsegments(&writer, writer.initial_state) : 0;
+    flat_ref state =
+        writer.initial_state->parts.count ? write_subsegments(&writer, writer.initial_state) : 0;
     flat_ref states = flat_objects(flat, &state, state != 0);
     flat_ref segments = write_segments(&writer);
     flat_ref none = flat_objects(flat, NULL, 0);
-    flat_ref root = FLAT_TABLE(flat, FLAT_ABSENT, flat_object(plans), flat_object(none), flat_object(none),
-                               flat_object(segments), flat_object(constants), flat_object(states));
+    flat_ref root =
+        FLAT_TABLE(flat, FLAT_ABSENT, flat_object(plans), flat_object(none), flat_object(none),
+                   flat_object(segments), flat_object(constants), flat_object(states));
 
-    struct file_header header = {{'E', 'T', '1', '2'}, {'e', 'h', '0', '0'}, .size = sizeof header - sizeof header.identifier};
-    struct span program = flat_finish(flat, root, (struct span){(const char *)&header, sizeof header});
+    struct file_header header = {{'E', 'T', '1', '2'},
+                                 {'e', 'h', '0', '0'},
+                                 .size = sizeof header - sizeof header.identifier};
+    struct span program =
+        flat_finish(flat, root, (struct span){(const char *)&header, sizeof header});
     struct bundle *file = bundle_create(context);
     bundle_add(file, payload_of_bytes(context, program), 1);
     header.program_size = program.size;

@@ -98,7 +98,7 @@ struct call {
 };
 
 /* How an instruction's one result may share bytes with what it reads. */
-enum sharing {
+enum byte_sharing {
     SHARE_NOTHING,
     SHARE_VIEW,       /* it is the bytes of the operand from `offset` on */
     SHARE_SNAPSHOT,   /* the same at offset 0, unless the operand is about to be assigned */
@@ -123,7 +123,7 @@ struct instruction {
     slot_list reads;
     slot_list writes;
 
-    enum sharing sharing;
+    enum byte_sharing sharing;
     uint64_t offset;
     uint32_t overwritable; /* a bit for each of the first `reads` */
     struct call if_shared; /* what runs in place of `call`, once `is_shared` is set */
@@ -135,6 +135,7 @@ struct instruction {
 struct delegate {
     const char *backend; /* "XnnpackBackend" */
     const struct payload *blob;
+    uint32_t node_count;    /* of the graph, that it stands for */
     struct span option_key; /* one compile spec, if it is not empty */
     struct span option_value;
 };
@@ -151,6 +152,8 @@ struct schedule {
     uint64_t arena_bytes; /* of the activations, once they are placed */
     struct table constant_slots;
 };
+
+typedef VECTOR(struct schedule *) schedule_list;
 
 struct schedule *schedule_create(struct context *context, struct span name);
 
@@ -176,7 +179,9 @@ static inline struct tensor_slot *schedule_tensor(const struct schedule *schedul
 
 /* Which dimension comes at this position in memory, from the outermost. */
 static inline uint32_t tensor_dim_order(const struct tensor_slot *tensor, uint32_t position) {
-    return !tensor->is_channels_last || position == 0 ? position : position + 1 < tensor->rank ? position + 1 : 1;
+    return !tensor->is_channels_last || position == 0 ? position
+           : position + 1 < tensor->rank              ? position + 1
+                                                      : 1;
 }
 
 /* Gives a tensor a buffer of its own. */

@@ -25,13 +25,15 @@ slot_id slot_define(struct emitter *emitter, value_id value);
 slot_id slot_new_tensor(struct emitter *emitter, const struct tensor_type *type);
 slot_id slot_new_scalar(struct emitter *emitter, enum slot_kind kind);
 slot_id slot_of_constant(struct emitter *emitter, const struct constant *constant);
-slot_id slot_new_list(struct emitter *emitter, enum slot_kind kind, const slot_id *items, uint32_t count);
+slot_id slot_new_list(struct emitter *emitter, enum slot_kind kind, const slot_id *items,
+                      uint32_t count);
 
 /* A value, None, a number or a string, as it is. */
 slot_id slot_of_argument(struct emitter *emitter, const struct argument *argument);
 
 /* The size of a dimension as it is at this point of the run. */
-slot_id slot_of_size(struct emitter *emitter, slot_id tensor, const struct tensor_type *type, uint32_t dim);
+slot_id slot_of_size(struct emitter *emitter, slot_id tensor, const struct tensor_type *type,
+                     uint32_t dim);
 
 static inline struct tensor_slot *slot_tensor(const struct emitter *emitter, slot_id slot) {
     return schedule_tensor(emitter->schedule, slot);
@@ -41,31 +43,37 @@ static inline struct tensor_slot *slot_tensor(const struct emitter *emitter, slo
 
 slot_list slot_list_of(struct emitter *emitter, const slot_id *slots, uint32_t count);
 #define SLOTS(emitter, ...)                                                                        \
-    slot_list_of(emitter, (slot_id[]){__VA_ARGS__}, sizeof((slot_id[]){__VA_ARGS__}) / sizeof(slot_id))
+    slot_list_of(emitter, (slot_id[]){__VA_ARGS__},                                                \
+                 sizeof((slot_id[]){__VA_ARGS__}) / sizeof(slot_id))
 
 struct instruction *emit_instruction(struct emitter *emitter, struct instruction instruction);
 
 /* A call of an out variant, whose parameters are found among the node's by name. Defines the node's
  * results. The first result may overwrite the arguments in `in_place`, as in `struct rule`. */
-struct instruction *emit_kernel(struct emitter *emitter, const struct signature *signature, const struct node *node, uint32_t in_place);
+struct instruction *emit_kernel(struct emitter *emitter, const struct signature *signature,
+                                const struct node *node, uint32_t in_place);
 
 /* The same for the node's own operator and rule. */
 struct instruction *emit_own_kernel(struct emitter *emitter, const struct node *node);
 
 struct call call_of_copy(struct emitter *emitter, slot_id from, slot_id to);
-struct instruction *emit_copy(struct emitter *emitter, slot_id from, slot_id to, enum sharing sharing);
+struct instruction *emit_copy(struct emitter *emitter, slot_id from, slot_id to,
+                              enum byte_sharing sharing);
 
 /* Sets the sizes of a dynamic tensor, and leaves its bytes alone. */
 struct call call_of_resize(struct emitter *emitter, slot_id tensor, const slot_id *sizes);
 
-/* An operator on scalars: `emit_primitive(e, "executorch_prim::add.Scalar", SLOT_INT, SLOTS(e, a, b))`. */
-slot_id emit_primitive(struct emitter *emitter, const char *kernel, enum slot_kind result, slot_list operands);
+/* An operator on scalars: `emit_primitive(e, "executorch_prim::add.Scalar", SLOT_INT, SLOTS(e, a,
+ * b))`. */
+slot_id emit_primitive(struct emitter *emitter, const char *kernel, enum slot_kind result,
+                       slot_list operands);
 
 /* ---- Graphs (schedule.c) ---- */
 
 void emit_nodes(struct emitter *emitter, const struct graph *graph);
 
 /* Assigns all at once: no source is read after a target is written. */
-void emit_assignments(struct emitter *emitter, const slot_id *targets, const slot_id *sources, uint32_t count);
+void emit_assignments(struct emitter *emitter, const slot_id *targets, const slot_id *sources,
+                      uint32_t count);
 
 #endif

@@ -3,7 +3,6 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "passes/ops/core.h"
 #include "proto/pte/file.h"
 
 static const struct row {
@@ -61,7 +60,8 @@ static const struct signature *find_row(struct kernel_table *table, struct span 
     }
     struct signature *signature = &table->parsed[row - rows];
     if (!signature->kernel) {
-        *signature = (struct signature){row->kernel, schema_parse(table->context, span_of(row->schema))};
+        *signature =
+            (struct signature){row->kernel, schema_parse(table->context, span_of(row->schema))};
     }
     return signature;
 }
@@ -77,21 +77,29 @@ static bool is_out_variant(const struct schema *out, const struct schema *call) 
     bool fits = out->parameter_count == call->parameter_count + call->result_count;
     for (uint32_t i = 0; fits && i < out->parameter_count; i++) {
         const struct parameter *parameter = &out->parameters[i];
-        fits = i < call->parameter_count ? span_equal(out->parameter_names[i], call->parameter_names[i]) && parameter->type == call->parameters[i].type
-                                         : parameter->written && parameter->keyword_only;
+        fits = i < call->parameter_count
+                   ? span_equal(out->parameter_names[i], call->parameter_names[i]) &&
+                         parameter->type == call->parameters[i].type
+                   : parameter->written && parameter->keyword_only;
     }
     return fits;
 }
 
 static const struct signature *find_custom(struct kernel_table *table, const struct schema *call) {
     struct context *context = table->context;
-    struct span overloads[] = {context_format(context, "%.*s_out", SPAN_ARGS(call->overload)), SPAN("out")};
+    struct span overloads[] = {context_format(context, "%.*s_out", SPAN_ARGS(call->overload)),
+                               SPAN("out")};
     for (size_t i = 0; i < sizeof overloads / sizeof *overloads; i++) {
-        struct span name = context_format(context, "%.*s.%.*s", SPAN_ARGS(call->name), SPAN_ARGS(overloads[i]));
-        const struct op *out = registry_find(context, table->registry, context_format(context, "torch.ops.%.*s.%s", SPAN_ARGS(call->space), name.data));
+        struct span name =
+            context_format(context, "%.*s.%.*s", SPAN_ARGS(call->name), SPAN_ARGS(overloads[i]));
+        const struct op *out = registry_find(
+            context, table->registry,
+            context_format(context, "torch.ops.%.*s.%s", SPAN_ARGS(call->space), name.data));
         if (out && is_out_variant(&out->schema, call)) {
             struct signature *signature = NEW(context, struct signature);
-            *signature = (struct signature){context_format(context, "%.*s::%s", SPAN_ARGS(call->space), name.data).data, out->schema};
+            *signature = (struct signature){
+                context_format(context, "%.*s::%s", SPAN_ARGS(call->space), name.data).data,
+                out->schema};
             return signature;
         }
     }
@@ -99,7 +107,8 @@ static const struct signature *find_custom(struct kernel_table *table, const str
 }
 
 const struct signature *kernel_table_find(struct kernel_table *table, const struct op *op) {
-    const struct signature *signature = find_row(table, (op->copy_variant ? op->copy_variant : op)->name);
+    const struct signature *signature =
+        find_row(table, (op->copy_variant ? op->copy_variant : op)->name);
     return signature || !op_has(op, OP_IS_CUSTOM) ? signature : find_custom(table, &op->schema);
 }
 
@@ -113,7 +122,9 @@ const struct rule *rule_of(const struct program *program, const struct node *nod
     return rule;
 }
 
-static const char *tensors_objection(const struct program *program, const struct argument *arguments, uint32_t count, enum dtype *first) {
+static const char *tensors_objection(const struct program *program,
+                                     const struct argument *arguments, uint32_t count,
+                                     enum dtype *first) {
     FOR_EACH_LEAF (leaf, arguments, count) {
         const struct tensor_type *type = program_type(program, leaf->value);
         if (leaf->kind == ARGUMENT_CUSTOM_OBJECT) {
@@ -122,7 +133,8 @@ static const char *tensors_objection(const struct program *program, const struct
         if (leaf->kind != ARGUMENT_TENSOR) {
             continue;
         }
-        if (type->layout != LAYOUT_STRIDED || type->rank > MAX_RUNTIME_RANK || pte_scalar_type(type->dtype) < 0) {
+        if (type->layout != LAYOUT_STRIDED || type->rank > MAX_RUNTIME_RANK ||
+            pte_scalar_type(type->dtype) < 0) {
             return "the runtime has only dense tensors of up to 16 dimensions, and no 8-bit floats";
         }
         *first = *first ? *first : type->dtype;
@@ -130,13 +142,16 @@ static const char *tensors_objection(const struct program *program, const struct
     return NULL;
 }
 
-const char *portable_objection(const struct lowering *lowering, const struct program *program, const struct node *node) {
-    if (node_partition(lowering, node) || op_is_assertion(node->op)) {
+const char *portable_objection(const struct lowering *lowering, const struct program *program,
+                               const struct node *node) {
+    if (node_partition(lowering, node) || op_only_checks(node->op)) {
         return NULL;
     }
     const struct rule *rule = rule_of(program, node);
     if (!rule || (!rule->emit && !kernel_table_find(lowering->kernels, node->op))) {
-        return op_has(node->op, OP_IS_CUSTOM) ? "it has no out variant; send the schema of one in `op_schemas`" : "the runtime has no kernel for it";
+        return op_has(node->op, OP_IS_CUSTOM)
+                   ? "it has no out variant; send the schema of one in `op_schemas`"
+                   : "the runtime has no kernel for it";
     }
     if (node->autocast) {
         return "the runtime has no autocast; cast the tensors themselves";
@@ -148,10 +163,34 @@ const char *portable_objection(const struct lowering *lowering, const struct pro
         }
     }
     enum dtype dtype = DTYPE_UNKNOWN;
-    const char *objection = tensors_objection(program, node->arguments, node->argument_count, &dtype);
-    objection = objection ? objection : tensors_objection(program, node->results, node->result_count, &dtype);
+    const char *objection =
+        tensors_objection(program, node->arguments, node->argument_count, &dtype);
+    objection = objection ? objection
+                          : tensors_objection(program, node->results, node->result_count, &dtype);
     if (!objection && dtype && !(rule->dtypes & DTYPE_BIT(dtype))) {
         return "its kernel does not take this dtype";
     }
-    return objection || !rule->objection ? objection : rule->objection(&(struct rule_call){lowering, program, node});
+    return objection || !rule->objection
+               ? objection
+               : rule->objection(&(struct rule_call){lowering, program, node});
+}
+
+struct portable_opset {
+    struct opset opset;
+    const struct lowering *lowering;
+    const struct backend *delegate;
+};
+
+static bool portable_admits(const struct opset *opset, const struct program *program,
+                            const struct node *node) {
+    const struct portable_opset *own = (const struct portable_opset *)opset;
+    return (own->delegate && own->delegate->keeps(own->lowering, program, node)) ||
+           !portable_objection(own->lowering, program, node);
+}
+
+const struct opset *portable_opset(struct context *context, const struct lowering *lowering,
+                                   const struct backend *delegate) {
+    struct portable_opset *own = NEW(context, struct portable_opset);
+    *own = (struct portable_opset){{portable_admits}, lowering, delegate};
+    return &own->opset;
 }

@@ -25,8 +25,12 @@ const struct registry *kernel_table_registry(const struct kernel_table *table);
 
 /* Sets of dtypes. */
 #define DTYPE_BIT(dtype) (UINT64_C(1) << (dtype))
-#define DTYPES_FLOAT (DTYPE_BIT(DTYPE_FLOAT16) | DTYPE_BIT(DTYPE_BFLOAT16) | DTYPE_BIT(DTYPE_FLOAT32) | DTYPE_BIT(DTYPE_FLOAT64))
-#define DTYPES_INTEGER (DTYPE_BIT(DTYPE_UINT8) | DTYPE_BIT(DTYPE_INT8) | DTYPE_BIT(DTYPE_INT16) | DTYPE_BIT(DTYPE_INT32) | DTYPE_BIT(DTYPE_INT64))
+#define DTYPES_FLOAT                                                                               \
+    (DTYPE_BIT(DTYPE_FLOAT16) | DTYPE_BIT(DTYPE_BFLOAT16) | DTYPE_BIT(DTYPE_FLOAT32) |             \
+     DTYPE_BIT(DTYPE_FLOAT64))
+#define DTYPES_INTEGER                                                                             \
+    (DTYPE_BIT(DTYPE_UINT8) | DTYPE_BIT(DTYPE_INT8) | DTYPE_BIT(DTYPE_INT16) |                     \
+     DTYPE_BIT(DTYPE_INT32) | DTYPE_BIT(DTYPE_INT64))
 #define DTYPES_NUMBER (DTYPES_FLOAT | DTYPES_INTEGER)
 #define DTYPES_REAL (DTYPES_NUMBER | DTYPE_BIT(DTYPE_BOOL))
 #define DTYPES_ANY UINT64_MAX

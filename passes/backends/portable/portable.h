@@ -9,7 +9,12 @@ void portable_register_kernels(struct context *context, struct registry *registr
 struct kernel_table *kernel_table_create(struct context *context, const struct registry *registry);
 
 /* NULL if the runtime's kernels compute the node as PyTorch does; else why not, as a phrase. */
-const char *portable_objection(const struct lowering *lowering, const struct program *program, const struct node *node);
+const char *portable_objection(const struct lowering *lowering, const struct program *program,
+                               const struct node *node);
+
+/* What has no objection, and what `delegate` keeps, which may be NULL. */
+const struct opset *portable_opset(struct context *context, const struct lowering *lowering,
+                                   const struct backend *delegate);
 
 /* The pass `schedule`: sets `run->schedule`. Refuses the program, naming every operator that the
  * runtime cannot run. */

@@ -8,7 +8,8 @@ static uint32_t next_instruction(const struct emitter *emitter) {
 
 /* Returns the jump's index, so that a target that is not yet known can be set. */
 static uint32_t emit_jump_unless(struct emitter *emitter, slot_id condition, uint32_t target) {
-    struct instruction jump = {INSTRUCTION_JUMP_IF_FALSE, .call.arguments = SLOTS(emitter, condition), .target = target};
+    struct instruction jump = {INSTRUCTION_JUMP_IF_FALSE,
+                               .call.arguments = SLOTS(emitter, condition), .target = target};
     if (emitter->schedule->slots.items[condition].kind == SLOT_TENSOR) {
         jump.reads = jump.call.arguments;
     }
@@ -25,7 +26,8 @@ static void land_here(struct emitter *emitter, uint32_t jump) {
 }
 
 /* Appends the slots of these arguments, with lists flattened. */
-static void add_slots(struct emitter *emitter, slot_list *slots, const struct argument *arguments, uint32_t count) {
+static void add_slots(struct emitter *emitter, slot_list *slots, const struct argument *arguments,
+                      uint32_t count) {
     for (uint32_t i = 0; i < count; i++) {
         if (arguments[i].kind == ARGUMENT_LIST) {
             add_slots(emitter, slots, arguments[i].items, arguments[i].count);
@@ -36,7 +38,8 @@ static void add_slots(struct emitter *emitter, slot_list *slots, const struct ar
     }
 }
 
-static slot_list slots_of(struct emitter *emitter, const struct argument *arguments, uint32_t count) {
+static slot_list slots_of(struct emitter *emitter, const struct argument *arguments,
+                          uint32_t count) {
     slot_list slots = {0};
     add_slots(emitter, &slots, arguments, count);
     return slots;
@@ -44,14 +47,18 @@ static slot_list slots_of(struct emitter *emitter, const struct argument *argume
 
 static void require(const struct emitter *emitter, bool condition) {
     if (!condition) {
-        node_fail(emitter->program, emitter->node, ERROR_INVALID_PROGRAM, "The operands, bodies and results of %.*s do not fit each other.", SPAN_ARGS(emitter->node->op->name));
+        node_fail(emitter->program, emitter->node, ERROR_INVALID_PROGRAM,
+                  "The operands, bodies and results of %.*s do not fit each other.",
+                  SPAN_ARGS(emitter->node->op->name));
     }
 }
 
-static void require_same_kind(const struct emitter *emitter, slot_id slot, const struct argument *argument) {
+static void require_same_kind(const struct emitter *emitter, slot_id slot,
+                              const struct argument *argument) {
     bool is_tensor = emitter->schedule->slots.items[slot].kind == SLOT_TENSOR;
     require(emitter, is_tensor == (argument->kind == ARGUMENT_TENSOR));
-    require(emitter, !is_tensor || slot_tensor(emitter, slot)->rank == program_type(emitter->program, argument->value)->rank);
+    require(emitter, !is_tensor || slot_tensor(emitter, slot)->rank ==
+                                       program_type(emitter->program, argument->value)->rank);
 }
 
 /* Emits a body in line, and returns its outputs. */
@@ -67,13 +74,15 @@ static slot_list emit_body(struct emitter *emitter, const struct argument *body,
     return slots_of(emitter, body->graph->outputs.items, body->graph->outputs.count);
 }
 
-static void add_variables(struct emitter *emitter, slot_list *variables, const struct argument *results, uint32_t count) {
+static void add_variables(struct emitter *emitter, slot_list *variables,
+                          const struct argument *results, uint32_t count) {
     for (uint32_t i = 0; i < count; i++) {
         if (results[i].kind == ARGUMENT_LIST) {
             add_variables(emitter, variables, results[i].items, results[i].count);
             continue;
         }
-        slot_id slot = argument_is_value(&results[i]) ? slot_define(emitter, results[i].value) : slot_new_scalar(emitter, SLOT_INT);
+        slot_id slot = argument_is_value(&results[i]) ? slot_define(emitter, results[i].value)
+                                                      : slot_new_scalar(emitter, SLOT_INT);
         if (results[i].kind == ARGUMENT_TENSOR) {
             slot_tensor(emitter, slot)->buffer->role = BUFFER_VARIABLE;
         }
@@ -89,11 +98,13 @@ static slot_list define_variables(struct emitter *emitter, const struct node *no
 }
 
 /* Assigns the first `count` of each. */
-static void assign(struct emitter *emitter, slot_list variables, slot_list sources, uint32_t count) {
+static void assign(struct emitter *emitter, slot_list variables, slot_list sources,
+                   uint32_t count) {
     require(emitter, variables.count >= count && sources.count >= count);
     for (uint32_t i = 0; i < count; i++) {
         const struct slot *slots = emitter->schedule->slots.items;
-        require(emitter, (slots[variables.items[i]].kind == SLOT_TENSOR) == (slots[sources.items[i]].kind == SLOT_TENSOR));
+        require(emitter, (slots[variables.items[i]].kind == SLOT_TENSOR) ==
+                             (slots[sources.items[i]].kind == SLOT_TENSOR));
     }
     emit_assignments(emitter, variables.items, sources.items, count);
 }
@@ -119,8 +130,11 @@ static void emit_cond(struct emitter *emitter, const struct node *node) {
 
 static const char *cond_objection(const struct rule_call *call) {
     const struct argument *predicate = call->node->arguments;
-    bool is_boolean = call->node->argument_count && (predicate->kind == ARGUMENT_TENSOR ? program_type(call->program, predicate->value)->dtype == DTYPE_BOOL
-                                                                                        : predicate->kind == ARGUMENT_SYM_BOOL || predicate->kind == ARGUMENT_BOOL);
+    bool is_boolean =
+        call->node->argument_count &&
+        (predicate->kind == ARGUMENT_TENSOR
+             ? program_type(call->program, predicate->value)->dtype == DTYPE_BOOL
+             : predicate->kind == ARGUMENT_SYM_BOOL || predicate->kind == ARGUMENT_BOOL);
     return is_boolean ? NULL : "its predicate is no boolean; compare it with 0";
 }
 RULE(cond, DTYPES_ANY, .objection = cond_objection, .emit = emit_cond);
@@ -145,19 +159,24 @@ RULE(while_loop, DTYPES_ANY, .emit = emit_while_loop);
 /* ---- Loops over the first dimension ---- */
 
 static slot_id emit_row_read(struct emitter *emitter, const struct argument *rows, slot_id index) {
-    require(emitter, rows->kind == ARGUMENT_TENSOR && program_type(emitter->program, rows->value)->rank);
+    require(emitter,
+            rows->kind == ARGUMENT_TENSOR && program_type(emitter->program, rows->value)->rank);
     struct tensor_type type = *program_type(emitter->program, rows->value);
     type.rank--;
     type.sizes++;
     slot_id whole = slot_of(emitter, rows->value);
     slot_id row = slot_new_tensor(emitter, &type);
-    slot_list arguments = SLOTS(emitter, whole, schedule_int(emitter->schedule, 0), index, row, row);
-    emit_instruction(emitter, (struct instruction){.call = {"aten::select_copy.int_out", arguments}, .reads = SLOTS(emitter, whole), .writes = SLOTS(emitter, row)});
+    slot_list arguments =
+        SLOTS(emitter, whole, schedule_int(emitter->schedule, 0), index, row, row);
+    emit_instruction(emitter, (struct instruction){.call = {"aten::select_copy.int_out", arguments},
+                                                   .reads = SLOTS(emitter, whole),
+                                                   .writes = SLOTS(emitter, row)});
     return row;
 }
 
 /* `et_copy_index` makes `rows` as long as it needs to be, but leaves its other sizes alone. */
-static void emit_row_write(struct emitter *emitter, slot_id rows, slot_id row, const struct argument *output, slot_id index) {
+static void emit_row_write(struct emitter *emitter, slot_id rows, slot_id row,
+                           const struct argument *output, slot_id index) {
     require(emitter, output->kind == ARGUMENT_TENSOR);
     const struct tensor_type *type = program_type(emitter->program, output->value);
     require(emitter, slot_tensor(emitter, rows)->rank == type->rank + 1);
@@ -166,17 +185,22 @@ static void emit_row_write(struct emitter *emitter, slot_id rows, slot_id row, c
         for (uint32_t d = 0; d < type->rank; d++) {
             sizes[d + 1] = slot_of_size(emitter, row, type, d);
         }
-        emit_instruction(emitter, (struct instruction){.call = call_of_resize(emitter, rows, sizes)});
+        emit_instruction(emitter,
+                         (struct instruction){.call = call_of_resize(emitter, rows, sizes)});
     }
-    emit_instruction(emitter, (struct instruction){.call = {"executorch_prim::et_copy_index.tensor", SLOTS(emitter, rows, row, index)},
-                                                   .reads = SLOTS(emitter, rows, row), .writes = SLOTS(emitter, rows)});
+    emit_instruction(emitter, (struct instruction){.call = {"executorch_prim::et_copy_index.tensor",
+                                                            SLOTS(emitter, rows, row, index)},
+                                                   .reads = SLOTS(emitter, rows, row),
+                                                   .writes = SLOTS(emitter, rows)});
 }
 
 /* The body takes what is carried, a row of each sequence, and the others. It gives what is carried
  * on, and a row of each further result. */
-static void emit_row_loop(struct emitter *emitter, const struct node *node, slot_list initial, const struct argument *sequences) {
+static void emit_row_loop(struct emitter *emitter, const struct node *node, slot_list initial,
+                          const struct argument *sequences) {
     struct schedule *schedule = emitter->schedule;
-    require(emitter, sequences->kind == ARGUMENT_LIST && sequences->count && sequences->items->kind == ARGUMENT_TENSOR);
+    require(emitter, sequences->kind == ARGUMENT_LIST && sequences->count &&
+                         sequences->items->kind == ARGUMENT_TENSOR);
     const struct tensor_type *first = program_type(emitter->program, sequences->items->value);
     require(emitter, first->rank);
     slot_list results = define_variables(emitter, node);
@@ -184,14 +208,19 @@ static void emit_row_loop(struct emitter *emitter, const struct node *node, slot
     for (uint32_t i = initial.count; i < results.count; i++) {
         require(emitter, schedule->slots.items[results.items[i]].kind == SLOT_TENSOR);
         slot_tensor(emitter, results.items[i])->is_dynamic = true;
-        emit_instruction(emitter, (struct instruction){.writes = SLOTS(emitter, results.items[i])}); /* lives from here on */
+        emit_instruction(emitter,
+                         (struct instruction){
+                             .writes = SLOTS(emitter, results.items[i])}); /* lives from here on */
     }
     slot_id length = slot_of_size(emitter, slot_of(emitter, sequences->items->value), first, 0);
     slot_id index = slot_new_scalar(emitter, SLOT_INT);
     emit_assignments(emitter, &index, &(slot_id){schedule_int(schedule, 0)}, 1);
 
     uint32_t start = next_instruction(emitter);
-    uint32_t to_end = emit_jump_unless(emitter, emit_primitive(emitter, "executorch_prim::lt.Scalar", SLOT_BOOL, SLOTS(emitter, index, length)), 0);
+    uint32_t to_end = emit_jump_unless(emitter,
+                                       emit_primitive(emitter, "executorch_prim::lt.Scalar",
+                                                      SLOT_BOOL, SLOTS(emitter, index, length)),
+                                       0);
     slot_list inputs = first_of(emitter, results, initial.count);
     for (uint32_t i = 0; i < sequences->count; i++) {
         slot_id row = emit_row_read(emitter, &sequences->items[i], index);
@@ -199,12 +228,17 @@ static void emit_row_loop(struct emitter *emitter, const struct node *node, slot
     }
     add_slots(emitter, &inputs, sequences + 1, 1);
     slot_list outputs = emit_body(emitter, node->arguments, inputs);
-    require(emitter, outputs.count == results.count && outputs.count == node->arguments->graph->outputs.count);
+    require(emitter, outputs.count == results.count &&
+                         outputs.count == node->arguments->graph->outputs.count);
     for (uint32_t i = initial.count; i < results.count; i++) {
-        emit_row_write(emitter, results.items[i], outputs.items[i], &node->arguments->graph->outputs.items[i], index);
+        emit_row_write(emitter, results.items[i], outputs.items[i],
+                       &node->arguments->graph->outputs.items[i], index);
     }
     assign(emitter, results, outputs, initial.count);
-    emit_instruction(emitter, (struct instruction){.call = {"executorch_prim::add.Scalar", SLOTS(emitter, index, schedule_int(schedule, 1), index)}});
+    emit_instruction(
+        emitter,
+        (struct instruction){.call = {"executorch_prim::add.Scalar",
+                                      SLOTS(emitter, index, schedule_int(schedule, 1), index)}});
     emit_jump(emitter, start);
     land_here(emitter, to_end);
 }
@@ -226,7 +260,8 @@ RULE(scan, DTYPES_ANY, .emit = emit_scan);
 /* invoke_subgraph(body, name, operands...) */
 static void emit_invocation(struct emitter *emitter, const struct node *node) {
     require(emitter, node->argument_count >= 2);
-    slot_list outputs = emit_body(emitter, node->arguments, slots_of(emitter, node->arguments + 2, node->argument_count - 2));
+    slot_list outputs = emit_body(emitter, node->arguments,
+                                  slots_of(emitter, node->arguments + 2, node->argument_count - 2));
     uint32_t next = 0;
     FOR_EACH_RESULT (result, node) {
         require(emitter, next < outputs.count);

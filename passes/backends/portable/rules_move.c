@@ -3,24 +3,29 @@
 #include "passes/backends/portable/emitter.h"
 #include "passes/ops/layout.h"
 
-static const struct tensor_type *operand_type(const struct program *program, const struct node *node, uint32_t index) {
+static const struct tensor_type *operand_type(const struct program *program,
+                                              const struct node *node, uint32_t index) {
     return program_type(program, node_operand(node, index));
 }
 
-static const struct tensor_type *result_type(const struct program *program, const struct node *node) {
+static const struct tensor_type *result_type(const struct program *program,
+                                             const struct node *node) {
     return program_type(program, node->results->value);
 }
 
 /* Whether the step takes one run of bytes at a fixed place, and where that starts. */
-static bool is_one_run(const struct program *program, const struct step *step, const struct tensor_type *from, uint64_t *offset) {
+static bool is_one_run(const struct program *program, const struct step *step,
+                       const struct tensor_type *from, uint64_t *offset) {
     const struct tensor_type *layout;
     if (!type_is_static(from) || !type_is_static(step->type) || layout_is_empty(step->type) ||
-        step_layout(program, step, layout_contiguous(program, from, from->sizes, from->rank), &layout) != ANSWER_YES ||
+        step_layout(program, step, layout_contiguous(program, from, from->sizes, from->rank),
+                    &layout) != ANSWER_YES ||
         layout->offset < 0 || !layout_proves_format(program->syms, layout, MEMORY_CONTIGUOUS)) {
         return false;
     }
     *offset = (uint64_t)(layout->offset * dtype_width(from->dtype));
-    return layout->offset + tensor_type_count(program->syms, layout) <= tensor_type_count(program->syms, from);
+    return layout->offset + tensor_type_count(program->syms, layout) <=
+           tensor_type_count(program->syms, from);
 }
 
 /* ---- Views ---- */
@@ -31,19 +36,25 @@ static void emit_identity(struct emitter *emitter, const struct node *node) {
 RULE(identity, DTYPES_ANY, .emit = emit_identity);
 
 static void emit_conversion(struct emitter *emitter, const struct node *node) {
-    if (operand_type(emitter->program, node, 0)->dtype == result_type(emitter->program, node)->dtype) {
+    if (operand_type(emitter->program, node, 0)->dtype ==
+        result_type(emitter->program, node)->dtype) {
         emit_identity(emitter, node);
         return;
     }
     struct schedule *schedule = emitter->schedule;
     slot_id from = slot_of(emitter, node_operand(node, 0));
     slot_id to = slot_define(emitter, node->results->value);
-    slot_list arguments = SLOTS(emitter, from, schedule_bool(schedule, false), schedule_none(schedule), to, to);
-    emit_instruction(emitter, (struct instruction){.call = {"aten::_to_copy.out", arguments}, .reads = SLOTS(emitter, from), .writes = SLOTS(emitter, to)});
+    slot_list arguments =
+        SLOTS(emitter, from, schedule_bool(schedule, false), schedule_none(schedule), to, to);
+    emit_instruction(emitter, (struct instruction){.call = {"aten::_to_copy.out", arguments},
+                                                   .reads = SLOTS(emitter, from),
+                                                   .writes = SLOTS(emitter, to)});
 }
 
 static const char *conversion_objection(const struct rule_call *call) {
-    return DTYPES_REAL & DTYPE_BIT(result_type(call->program, call->node)->dtype) ? NULL : "its kernel does not give this dtype";
+    return DTYPES_REAL & DTYPE_BIT(result_type(call->program, call->node)->dtype)
+               ? NULL
+               : "its kernel does not give this dtype";
 }
 RULE(conversion, DTYPES_REAL, .objection = conversion_objection, .emit = emit_conversion);
 
@@ -55,15 +66,18 @@ static void emit_reshape_view(struct emitter *emitter, const struct node *node) 
     renamed.argument_names = renamed.op->schema.parameter_names;
     struct instruction *copy = emit_kernel(emitter, view_copy, &renamed, 0);
     copy->sharing = SHARE_VIEW;
-    if (slot_tensor(emitter, copy->writes.items[0])->is_dynamic || slot_tensor(emitter, copy->reads.items[0])->is_dynamic) {
-        copy->if_shared = (struct call){"executorch_prim::et_view.default", slot_list_of(emitter, copy->call.arguments.items, 3)};
+    if (slot_tensor(emitter, copy->writes.items[0])->is_dynamic ||
+        slot_tensor(emitter, copy->reads.items[0])->is_dynamic) {
+        copy->if_shared = (struct call){"executorch_prim::et_view.default",
+                                        slot_list_of(emitter, copy->call.arguments.items, 3)};
     }
 }
 RULE(reshape, DTYPES_ANY, .emit = emit_reshape_view);
 
 static void emit_part(struct emitter *emitter, const struct node *node) {
     struct instruction *copy = emit_own_kernel(emitter, node);
-    if (node->step && is_one_run(emitter->program, node->step, operand_type(emitter->program, node, 0), &copy->offset)) {
+    if (node->step && is_one_run(emitter->program, node->step,
+                                 operand_type(emitter->program, node, 0), &copy->offset)) {
         copy->sharing = SHARE_VIEW;
     }
 }
@@ -76,22 +90,32 @@ static void emit_reinterpretation(struct emitter *emitter, const struct node *no
     const struct tensor_type *from = operand_type(emitter->program, node, 0);
     const struct tensor_type *to = result_type(emitter->program, node);
     slot_id copy = slot_new_tensor(emitter, from);
-    emit_copy(emitter, slot_of(emitter, node_operand(node, 0)), copy, type_is_static(from) ? SHARE_VIEW : SHARE_NOTHING);
+    emit_copy(emitter, slot_of(emitter, node_operand(node, 0)), copy,
+              type_is_static(from) ? SHARE_VIEW : SHARE_NOTHING);
     slot_id result = slot_define(emitter, node->results->value);
-    struct instruction alias = {.reads = SLOTS(emitter, copy), .writes = SLOTS(emitter, result), .sharing = SHARE_VIEW, .is_shared = true};
+    struct instruction alias = {.reads = SLOTS(emitter, copy),
+                                .writes = SLOTS(emitter, result),
+                                .sharing = SHARE_VIEW,
+                                .is_shared = true};
     if (!type_is_static(to)) {
         slot_id sizes[MAX_RUNTIME_RANK];
         for (uint32_t d = 0; d < to->rank; d++) {
             bool is_fixed = sym_is_constant(to->sizes[d]);
-            sizes[d] = is_fixed ? schedule_int(schedule, to->sizes[d]) : slot_of_size(emitter, copy, from, d);
+            sizes[d] = is_fixed ? schedule_int(schedule, to->sizes[d])
+                                : slot_of_size(emitter, copy, from, d);
             if (!is_fixed && to->sizes[d] != from->sizes[d]) {
-                slot_id bytes = emit_primitive(emitter, "executorch_prim::mul.Scalar", SLOT_INT, SLOTS(emitter, sizes[d], schedule_int(schedule, dtype_width(from->dtype))));
-                sizes[d] = emit_primitive(emitter, "executorch_prim::floordiv.Scalar", SLOT_INT, SLOTS(emitter, bytes, schedule_int(schedule, dtype_width(to->dtype))));
+                slot_id bytes = emit_primitive(
+                    emitter, "executorch_prim::mul.Scalar", SLOT_INT,
+                    SLOTS(emitter, sizes[d], schedule_int(schedule, dtype_width(from->dtype))));
+                sizes[d] = emit_primitive(
+                    emitter, "executorch_prim::floordiv.Scalar", SLOT_INT,
+                    SLOTS(emitter, bytes, schedule_int(schedule, dtype_width(to->dtype))));
             }
         }
         alias.if_shared = call_of_resize(emitter, result, sizes);
     }
-    buffer_merge(slot_tensor(emitter, result)->buffer, (struct location){slot_tensor(emitter, copy)->buffer, 0});
+    buffer_merge(slot_tensor(emitter, result)->buffer,
+                 (struct location){slot_tensor(emitter, copy)->buffer, 0});
     emit_instruction(emitter, alias);
 }
 RULE(reinterpretation, DTYPES_ANY, .emit = emit_reinterpretation);
@@ -121,17 +145,22 @@ static void emit_scatter(struct emitter *emitter, const struct node *node) {
     const struct tensor_type *part = operand_type(emitter->program, node, 1);
     struct instruction *update = emit_own_kernel(emitter, node);
     uint64_t offset;
-    if (node->step && part->dtype == whole->dtype && is_one_run(emitter->program, node->step, whole, &offset)) {
+    if (node->step && part->dtype == whole->dtype &&
+        is_one_run(emitter->program, node->step, whole, &offset)) {
         slot_id window = slot_new_tensor(emitter, part);
-        buffer_merge(slot_tensor(emitter, window)->buffer, (struct location){slot_tensor(emitter, update->writes.items[0])->buffer, offset});
+        buffer_merge(
+            slot_tensor(emitter, window)->buffer,
+            (struct location){slot_tensor(emitter, update->writes.items[0])->buffer, offset});
         update->if_shared = call_of_copy(emitter, update->reads.items[1], window);
     }
 }
 RULE(scatter, DTYPES_REAL, .in_place = 1, .emit = emit_scatter);
 
 static const char *index_copy_objection(const struct rule_call *call) {
-    bool is_plain = operand_type(call->program, call->node, 2)->rank == 1 && result_type(call->program, call->node)->rank > 0 &&
-                    operand_type(call->program, call->node, 3)->rank == result_type(call->program, call->node)->rank;
+    bool is_plain = operand_type(call->program, call->node, 2)->rank == 1 &&
+                    result_type(call->program, call->node)->rank > 0 &&
+                    operand_type(call->program, call->node, 3)->rank ==
+                        result_type(call->program, call->node)->rank;
     return is_plain ? NULL : "its index or its source has no dimension";
 }
 
@@ -139,7 +168,9 @@ static const char *index_copy_objection(const struct rule_call *call) {
 static void emit_index_copy(struct emitter *emitter, const struct node *node) {
     const struct tensor_type *type = result_type(emitter->program, node);
     uint32_t dim = (uint32_t)(node->arguments[1].integer % type->rank + type->rank) % type->rank;
-    slot_list reads = SLOTS(emitter, slot_of(emitter, node_operand(node, 0)), slot_of(emitter, node_operand(node, 2)), slot_of(emitter, node_operand(node, 3)));
+    slot_list reads =
+        SLOTS(emitter, slot_of(emitter, node_operand(node, 0)),
+              slot_of(emitter, node_operand(node, 2)), slot_of(emitter, node_operand(node, 3)));
     slot_id indexes[MAX_RUNTIME_RANK];
     for (uint32_t d = 0; d <= dim; d++) {
         indexes[d] = d == dim ? reads.items[1] : NO_SLOT;
@@ -147,10 +178,18 @@ static void emit_index_copy(struct emitter *emitter, const struct node *node) {
     slot_id list = slot_new_list(emitter, SLOT_OPTIONAL_TENSOR_LIST, indexes, dim + 1);
     slot_id accumulates = schedule_bool(emitter->schedule, false);
     slot_id result = slot_define(emitter, node->results->value);
-    struct call copying = {"aten::index_put.out", SLOTS(emitter, reads.items[0], list, reads.items[2], accumulates, result, result)};
-    struct call in_place = {"aten::index_put_", SLOTS(emitter, result, list, reads.items[2], accumulates, result)};
-    emit_instruction(emitter, (struct instruction){.call = copying, .reads = reads, .writes = SLOTS(emitter, result), .sharing = SHARE_OVERWRITE, .overwritable = 1,
-                                                   .if_shared = type_is_static(type) ? in_place : copying});
+    struct call copying = {
+        "aten::index_put.out",
+        SLOTS(emitter, reads.items[0], list, reads.items[2], accumulates, result, result)};
+    struct call in_place = {"aten::index_put_",
+                            SLOTS(emitter, result, list, reads.items[2], accumulates, result)};
+    emit_instruction(emitter,
+                     (struct instruction){.call = copying,
+                                          .reads = reads,
+                                          .writes = SLOTS(emitter, result),
+                                          .sharing = SHARE_OVERWRITE,
+                                          .overwritable = 1,
+                                          .if_shared = type_is_static(type) ? in_place : copying});
 }
 RULE(index_copy, DTYPES_REAL, .objection = index_copy_objection, .emit = emit_index_copy);
 

@@ -8,7 +8,9 @@ static enum slot_kind kind_of(const struct emitter *emitter, slot_id slot) {
 }
 
 static enum slot_kind result_kind(const struct node *node) {
-    return node->results->kind == ARGUMENT_SYM_FLOAT ? SLOT_DOUBLE : node->results->kind == ARGUMENT_SYM_BOOL ? SLOT_BOOL : SLOT_INT;
+    return node->results->kind == ARGUMENT_SYM_FLOAT  ? SLOT_DOUBLE
+           : node->results->kind == ARGUMENT_SYM_BOOL ? SLOT_BOOL
+                                                      : SLOT_INT;
 }
 
 static slot_id operand(struct emitter *emitter, uint32_t index) {
@@ -16,13 +18,17 @@ static slot_id operand(struct emitter *emitter, uint32_t index) {
 }
 
 static slot_id choose(struct emitter *emitter, slot_id condition, slot_id yes, slot_id no) {
-    return emit_primitive(emitter, PRIMITIVE("sym_ite"), kind_of(emitter, yes), SLOTS(emitter, condition, yes, no));
+    return emit_primitive(emitter, PRIMITIVE("sym_ite"), kind_of(emitter, yes),
+                          SLOTS(emitter, condition, yes, no));
 }
 
 /* The arithmetic kernels take no booleans. */
 static slot_id number(struct emitter *emitter, uint32_t index) {
     slot_id slot = operand(emitter, index);
-    return kind_of(emitter, slot) == SLOT_BOOL ? choose(emitter, slot, schedule_int(emitter->schedule, 1), schedule_int(emitter->schedule, 0)) : slot;
+    return kind_of(emitter, slot) == SLOT_BOOL
+               ? choose(emitter, slot, schedule_int(emitter->schedule, 1),
+                        schedule_int(emitter->schedule, 0))
+               : slot;
 }
 
 static slot_id binary(struct emitter *emitter, const char *kernel, slot_id a, slot_id b) {
@@ -40,17 +46,21 @@ static slot_id rounded(struct emitter *emitter, const char *kernel, slot_id a) {
 
 /* The runtime's own `mod` takes the sign of the dividend, and Python's that of the divisor. */
 static slot_id modulo(struct emitter *emitter, slot_id a, slot_id b) {
-    return binary(emitter, PRIMITIVE("sub"), a, binary(emitter, PRIMITIVE("mul"), binary(emitter, PRIMITIVE("floordiv"), a, b), b));
+    return binary(
+        emitter, PRIMITIVE("sub"), a,
+        binary(emitter, PRIMITIVE("mul"), binary(emitter, PRIMITIVE("floordiv"), a, b), b));
 }
 
 /* `sym_max` and `sym_min` take only integers. */
-static slot_id extreme(struct emitter *emitter, const char *of_integers, const char *comparison, slot_id a, slot_id b) {
+static slot_id extreme(struct emitter *emitter, const char *of_integers, const char *comparison,
+                       slot_id a, slot_id b) {
     if (result_kind(emitter->node) == SLOT_INT) {
         return binary(emitter, of_integers, a, b);
     }
     a = unary(emitter, PRIMITIVE("sym_float"), a);
     b = unary(emitter, PRIMITIVE("sym_float"), b);
-    return choose(emitter, emit_primitive(emitter, comparison, SLOT_BOOL, SLOTS(emitter, a, b)), a, b);
+    return choose(emitter, emit_primitive(emitter, comparison, SLOT_BOOL, SLOTS(emitter, a, b)), a,
+                  b);
 }
 
 static slot_id power(struct emitter *emitter, slot_id base) {
@@ -65,7 +75,8 @@ static slot_id sum(struct emitter *emitter) {
     const struct argument *terms = emitter->node->arguments;
     slot_id total = schedule_int(emitter->schedule, 0);
     for (uint32_t i = 0; i < terms->count; i++) {
-        total = binary(emitter, PRIMITIVE("add"), total, slot_of_argument(emitter, &terms->items[i]));
+        total =
+            binary(emitter, PRIMITIVE("add"), total, slot_of_argument(emitter, &terms->items[i]));
     }
     return total;
 }
@@ -74,7 +85,9 @@ static slot_id sum(struct emitter *emitter) {
 #define SCALAR_IF(name, count, condition, expression)                                              \
     static const char *name##_objection(const struct rule_call *call) {                            \
         const struct node *node = call->node;                                                      \
-        return node->argument_count == (count) && node->result_count == 1 && (condition) ? NULL : "the runtime has no such arithmetic on scalars"; \
+        return node->argument_count == (count) && node->result_count == 1 && (condition)           \
+                   ? NULL                                                                          \
+                   : "the runtime has no such arithmetic on scalars";                              \
     }                                                                                              \
     static void name##_instructions(struct emitter *e, const struct node *node) {                  \
         if (node_only_result(node)) {                                                              \
@@ -127,8 +140,10 @@ SCALAR(numel, 1, unary(e, "aten::sym_numel", operand(e, 0)));
 static void emit_size_read(struct emitter *emitter, const struct node *node) {
     const struct tensor_type *type = program_type(emitter->program, node_operand(node, 0));
     if (node_only_result(node) && type->rank) {
-        uint32_t dim = (uint32_t)(node->arguments[1].integer % type->rank + type->rank) % type->rank;
-        slot_bind(emitter, node_only_result(node), slot_of_size(emitter, operand(emitter, 0), type, dim));
+        uint32_t dim =
+            (uint32_t)(node->arguments[1].integer % type->rank + type->rank) % type->rank;
+        slot_bind(emitter, node_only_result(node),
+                  slot_of_size(emitter, operand(emitter, 0), type, dim));
     }
 }
 RULE(size, DTYPES_ANY, .emit = emit_size_read);
@@ -137,7 +152,9 @@ static void emit_item(struct emitter *emitter, const struct node *node) {
     slot_id tensor = operand(emitter, 0);
     if (node_only_result(node)) {
         slot_id item = slot_define(emitter, node_only_result(node));
-        emit_instruction(emitter, (struct instruction){.call = {"aten::_local_scalar_dense", SLOTS(emitter, tensor, item)}, .reads = SLOTS(emitter, tensor)});
+        emit_instruction(emitter, (struct instruction){.call = {"aten::_local_scalar_dense",
+                                                                SLOTS(emitter, tensor, item)},
+                                                       .reads = SLOTS(emitter, tensor)});
     }
 }
 RULE(item, DTYPES_REAL, .emit = emit_item);

@@ -14,7 +14,8 @@ enum {
     MOST_OPERATORS_NAMED = 64
 };
 
-static void find_refusals(const struct pass_run *run, const struct graph *graph, struct refusal *refusal) {
+static void find_refusals(const struct pass_run *run, const struct graph *graph,
+                          struct refusal *refusal) {
     struct context *context = run->program->context;
     for (uint32_t i = 0; i < graph->nodes.count && refusal->ops.count < MOST_OPERATORS_NAMED; i++) {
         const struct node *node = graph->nodes.items[i];
@@ -29,8 +30,11 @@ static void find_refusals(const struct pass_run *run, const struct graph *graph,
             struct span source = node_source(context, node);
             VECTOR_PUSH(context, &refusal->ops, node->op);
             refusal->first = refusal->first ? refusal->first : node;
-            rope_append(context, &refusal->text,
-                        context_format(context, " %.*s at %.*s: %s.", SPAN_ARGS(node->op->name), SPAN_ARGS(source.size ? source : node_label(run->program, node)), objection));
+            rope_append(
+                context, &refusal->text,
+                context_format(context, " %.*s at %.*s: %s.", SPAN_ARGS(node->op->name),
+                               SPAN_ARGS(source.size ? source : node_label(run->program, node)),
+                               objection));
         }
     }
 }
@@ -39,9 +43,11 @@ static void refuse_what_cannot_run(const struct pass_run *run) {
     struct refusal refusal = {0};
     find_refusals(run, run->program->graph, &refusal);
     if (refusal.first) {
-        node_fail(run->program, refusal.first, ERROR_NO_KERNEL,
-                  "ExecuTorch cannot run %u operator%s as called. Write each with other operators, or as a custom operator with an out variant.%s",
-                  refusal.ops.count, refusal.ops.count > 1 ? "s" : "", rope_flatten(run->program->context, &refusal.text).data);
+        node_fail(
+            run->program, refusal.first, ERROR_NO_KERNEL,
+            "ExecuTorch cannot run %u operator%s as called. Write each with other operators, or as a custom operator with an out variant.%s",
+            refusal.ops.count, refusal.ops.count > 1 ? "s" : "",
+            rope_flatten(run->program->context, &refusal.text).data);
     }
 }
 
@@ -53,7 +59,9 @@ static void emit_delegate(struct emitter *emitter, const struct partition *parti
     VECTOR_PUSH(schedule->context, &schedule->delegates, partition->delegate);
     for (uint32_t i = 0; i < partition->inputs.count + partition->outputs.count; i++) {
         bool is_input = i < partition->inputs.count;
-        slot_id slot = is_input ? slot_of(emitter, partition->inputs.items[i]) : slot_define(emitter, partition->outputs.items[i - partition->inputs.count]);
+        slot_id slot =
+            is_input ? slot_of(emitter, partition->inputs.items[i])
+                     : slot_define(emitter, partition->outputs.items[i - partition->inputs.count]);
         VECTOR_PUSH(schedule->context, &call.call.arguments, slot);
         if (schedule->slots.items[slot].kind == SLOT_TENSOR) {
             VECTOR_PUSH(schedule->context, is_input ? &call.reads : &call.writes, slot);
@@ -81,20 +89,24 @@ void emit_nodes(struct emitter *emitter, const struct graph *graph) {
 }
 
 /* A new tensor with the same contents. */
-static slot_id emit_duplicate(struct emitter *emitter, slot_id source, enum sharing sharing) {
-    struct tensor_slot *tensor = COPY_ARRAY(emitter->program->context, struct tensor_slot, slot_tensor(emitter, source), 1);
+static slot_id emit_duplicate(struct emitter *emitter, slot_id source, enum byte_sharing sharing) {
+    struct tensor_slot *tensor =
+        COPY_ARRAY(emitter->program->context, struct tensor_slot, slot_tensor(emitter, source), 1);
     tensor->contents = NULL;
     schedule_add_buffer(emitter->schedule, tensor);
-    slot_id copy = schedule_add_slot(emitter->schedule, (struct slot){SLOT_TENSOR, .tensor = tensor});
+    slot_id copy =
+        schedule_add_slot(emitter->schedule, (struct slot){SLOT_TENSOR, .tensor = tensor});
     emit_copy(emitter, source, copy, sharing);
     return copy;
 }
 
 static void emit_move(struct emitter *emitter, slot_id from, slot_id to) {
-    emit_instruction(emitter, (struct instruction){INSTRUCTION_MOVE, .call.arguments = SLOTS(emitter, from, to)});
+    emit_instruction(emitter, (struct instruction){INSTRUCTION_MOVE,
+                                                   .call.arguments = SLOTS(emitter, from, to)});
 }
 
-void emit_assignments(struct emitter *emitter, const slot_id *targets, const slot_id *sources, uint32_t count) {
+void emit_assignments(struct emitter *emitter, const slot_id *targets, const slot_id *sources,
+                      uint32_t count) {
     const struct node *node = emitter->node;
     slot_id *snapshots = COPY_ARRAY(emitter->program->scratch, slot_id, sources, count);
     for (uint32_t i = 0; i < count; i++) {
@@ -104,7 +116,8 @@ void emit_assignments(struct emitter *emitter, const slot_id *targets, const slo
         }
         if (source.kind == SLOT_TENSOR && source.tensor->buffer) {
             emitter->node = node ? node : source.tensor->node;
-            snapshots[i] = emit_duplicate(emitter, sources[i], source.tensor->is_dynamic ? SHARE_NOTHING : SHARE_SNAPSHOT);
+            snapshots[i] = emit_duplicate(
+                emitter, sources[i], source.tensor->is_dynamic ? SHARE_NOTHING : SHARE_SNAPSHOT);
         } else if (source.is_computed) {
             snapshots[i] = slot_new_scalar(emitter, source.kind);
             emit_move(emitter, sources[i], snapshots[i]);
@@ -117,7 +130,8 @@ void emit_assignments(struct emitter *emitter, const slot_id *targets, const slo
         if (emitter->schedule->slots.items[targets[i]].kind == SLOT_TENSOR) {
             bool is_state = slot_tensor(emitter, targets[i])->buffer->role == BUFFER_STATE;
             emitter->node = node ? node : slot_tensor(emitter, sources[i])->node;
-            emit_copy(emitter, snapshots[i], targets[i], is_state ? SHARE_WRITE_BACK : SHARE_NOTHING);
+            emit_copy(emitter, snapshots[i], targets[i],
+                      is_state ? SHARE_WRITE_BACK : SHARE_NOTHING);
         } else {
             emit_move(emitter, snapshots[i], targets[i]);
         }
@@ -134,13 +148,20 @@ static void emit_reordering(struct emitter *emitter, slot_id from, slot_id to) {
     for (uint32_t d = 0; d < tensor->rank; d++) {
         order[d] = schedule_int(schedule, tensor_dim_order(tensor, d));
     }
-    slot_list arguments = SLOTS(emitter, from, schedule_bool(schedule, false), slot_new_list(emitter, SLOT_INT_LIST, order, tensor->rank), to, to);
-    emit_instruction(emitter, (struct instruction){.call = {"dim_order_ops::_to_dim_order_copy.out", arguments}, .reads = SLOTS(emitter, from), .writes = SLOTS(emitter, to)});
+    slot_list arguments = SLOTS(emitter, from, schedule_bool(schedule, false),
+                                slot_new_list(emitter, SLOT_INT_LIST, order, tensor->rank), to, to);
+    emit_instruction(
+        emitter, (struct instruction){.call = {"dim_order_ops::_to_dim_order_copy.out", arguments},
+                                      .reads = SLOTS(emitter, from),
+                                      .writes = SLOTS(emitter, to)});
 }
 
 static bool is_channels_last(const struct program *program, const struct tensor_type *type) {
-    return (type->rank == 4 || type->rank == 5) && layout_has_format(program->syms, type, MEMORY_CONTIGUOUS) == ANSWER_NO &&
-           layout_has_format(program->syms, type, type->rank == 4 ? MEMORY_CHANNELS_LAST : MEMORY_CHANNELS_LAST_3D) == ANSWER_YES;
+    return (type->rank == 4 || type->rank == 5) &&
+           layout_has_format(program->syms, type, MEMORY_CONTIGUOUS) == ANSWER_NO &&
+           layout_has_format(program->syms, type,
+                             type->rank == 4 ? MEMORY_CHANNELS_LAST : MEMORY_CHANNELS_LAST_3D) ==
+               ANSWER_YES;
 }
 
 static slot_id emit_user_input(struct emitter *emitter, const struct argument *input) {
@@ -150,8 +171,10 @@ static slot_id emit_user_input(struct emitter *emitter, const struct argument *i
     }
     const struct value *value = program_value(program, input->value);
     if (input->kind != ARGUMENT_TENSOR) {
-        node_fail(program, NULL, ERROR_NOT_LOWERABLE,
-                  "The input `%.*s` is a number that varies, and the runtime only compares such an input with a stored value. Pass a tensor, and call item() on it.", SPAN_ARGS(value->name));
+        node_fail(
+            program, NULL, ERROR_NOT_LOWERABLE,
+            "The input `%.*s` is a number that varies, and the runtime only compares such an input with a stored value. Pass a tensor, and call item() on it.",
+            SPAN_ARGS(value->name));
     }
     if (is_channels_last(program, value->type)) {
         slot_id given = slot_new_tensor(emitter, value->type);
@@ -160,8 +183,10 @@ static slot_id emit_user_input(struct emitter *emitter, const struct argument *i
         return given;
     }
     if (layout_has_format(program->syms, value->type, MEMORY_CONTIGUOUS) == ANSWER_NO) {
-        node_fail(program, NULL, ERROR_NOT_LOWERABLE,
-                  "The input `%.*s` was neither contiguous nor channels-last in the export, and the runtime takes no other layout. Export with a contiguous example.", SPAN_ARGS(value->name));
+        node_fail(
+            program, NULL, ERROR_NOT_LOWERABLE,
+            "The input `%.*s` was neither contiguous nor channels-last in the export, and the runtime takes no other layout. Export with a contiguous example.",
+            SPAN_ARGS(value->name));
     }
     return slot_define(emitter, input->value);
 }
@@ -174,7 +199,8 @@ static void emit_inputs(struct emitter *emitter) {
         enum input_kind kind = program->input_specs.items[i].kind;
         if (lowering->states[i]) {
             struct tensor_slot *state = slot_tensor(emitter, slot_define(emitter, input->value));
-            state->contents = constant_payload(lowering->shared->constants, lowering->initial_contents[i]);
+            state->contents =
+                constant_payload(lowering->shared->constants, lowering->initial_contents[i]);
             state->buffer->role = BUFFER_STATE;
             state->buffer->offset = lowering->states[i]->offset;
         } else if (kind == INPUT_USER || kind == INPUT_CONSTANT) {
@@ -198,7 +224,8 @@ static slot_id emit_user_output(struct emitter *emitter, const struct argument *
         slot_tensor(emitter, reordered)->is_channels_last = true;
         emit_reordering(emitter, slot, reordered);
         slot = reordered;
-    } else if (!buffer || buffer->parent || buffer->role == BUFFER_STATE || buffer->holds_output || !tensor->node) {
+    } else if (!buffer || buffer->parent || buffer->role == BUFFER_STATE || buffer->holds_output ||
+               !tensor->node) {
         slot = emit_duplicate(emitter, slot, SHARE_NOTHING);
     }
     slot_tensor(emitter, slot)->buffer->holds_output = true;
@@ -213,7 +240,8 @@ static void emit_outputs(struct emitter *emitter) {
         const struct argument *output = &program->graph->outputs.items[i];
         const struct output_spec *spec = &program->output_specs.items[i];
         if (spec->kind == OUTPUT_BUFFER_MUTATION || spec->kind == OUTPUT_PARAMETER_MUTATION) {
-            slot_id slots[] = {slot_of(emitter, program->graph->inputs.items[spec->input].value), slot_of(emitter, output->value)};
+            slot_id slots[] = {slot_of(emitter, program->graph->inputs.items[spec->input].value),
+                               slot_of(emitter, output->value)};
             VECTOR_PUSH(program->scratch, &states, slots[0]);
             VECTOR_PUSH(program->scratch, &contents, slots[1]);
         } else if (spec->kind != OUTPUT_TOKEN) {

@@ -1,0 +1,23 @@
+/* A planned method for people and for build systems: as JSON, and as a listing. */
+#ifndef DEALIAS_PROTO_PTE_REPORT_H
+#define DEALIAS_PROTO_PTE_REPORT_H
+
+#include "proto/base/rope.h"
+#include "proto/pte/schedule.h"
+
+struct plan_report {
+    const struct program *program;
+    const struct schedule *schedule;
+    uint64_t state_bytes;
+    bool with_sources;
+    bool with_buffers; /* each one's offset and lifetime, for drawing the plan */
+};
+
+/* The diagnostics' `plan`, with a NUL after it: an object with one member, named like the method.
+ */
+struct span plan_describe(const struct plan_report *report);
+
+/* A line for each instruction that is in the file. */
+void plan_list(const struct plan_report *report, struct rope *out);
+
+#endif
