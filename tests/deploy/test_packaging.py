@@ -65,7 +65,9 @@ def test_image_serves_and_checks_its_health(make, run, private_storage, example,
     config = json.loads(run("buildah", "inspect", "dealias-test"))["Docker"]["config"]
     container = run("buildah", "from", "--pull-never", "dealias-test").strip()
     root = Path(run("buildah", "mount", container).strip())
-    assert {name for name in files_under(root) if ".so" not in name and "gconv" not in name} == {"usr/bin/dealias"}
+    assert {name for name in files_under(root) if ".so" not in name and "gconv" not in name} == {
+        "usr/bin/dealias"
+    }
     size = sum((root / name).stat().st_size for name in files_under(root))
     print(f"The image holds {size / 1e6:.1f} MB.")
 

@@ -11,6 +11,7 @@ FUZZ_MAKE = $(MAKE) BUILD=$(BUILD)/fuzz CC=$(FUZZ_CC) \
     CFLAGS='$(SANITIZE_CFLAGS) -fsanitize=fuzzer-no-link'
 
 # Seeds of a target, beside those in seeds/NAME/.
+FUZZ_SEEDS_archive := tests/fixtures/tied_buffers.pt2
 FUZZ_SEEDS_graph := $(wildcard tests/fixtures/*.json)
 FUZZ_SEEDS_json := tests/fixtures/refused.json
 FUZZ_SEEDS_pipeline := tests/fixtures/scalar_read.json

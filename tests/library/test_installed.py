@@ -76,6 +76,10 @@ class Installed(unittest.TestCase):
             self.assertEqual(output_of("locale", "decimal_point", **environment), b",\n")
             for source in (path, FIXTURES / "dynamic.json", FIXTURES / "example.pt2"):
                 command = self.example, source, "print_after", "all"
-                self.assertEqual(output_of(*command, **environment), output_of(*command, LC_ALL="C"))
+                self.assertEqual(
+                    output_of(*command, **environment), output_of(*command, LC_ALL="C")
+                )
             result = output_of(self.example, path, **environment)
-            self.assertEqual(re.findall(rb'"p", "arg": {"as_float": (.*?)}', result), [b"0.5", b"1.5e-07"])
+            self.assertEqual(
+                re.findall(rb'"p", "arg": {"as_float": (.*?)}', result), [b"0.5", b"1.5e-07"]
+            )

@@ -111,7 +111,9 @@ def test_export_of_an_older_pytorch(url, fixtures, version):
 class Halves(torch.nn.Module):
     def __init__(self, split, device="cpu"):
         super().__init__()
-        for name, part in zip(("keys", "values"), split(torch.zeros(4, 2, 2, device=device)), strict=True):
+        for name, part in zip(
+            ("keys", "values"), split(torch.zeros(4, 2, 2, device=device)), strict=True
+        ):
             self.register_buffer(name, part)
 
     def forward(self, x):
@@ -154,7 +156,9 @@ def test_what_pytorch_cannot_serialize_is_our_error(url):
     original = torch.export.export(torch.nn.ReLU(), (torch.ones(2),))
     (node,) = (node for node in original.graph.nodes if node.op == "call_function")
     node.args = (object(),)
-    with pytest.raises(dealias.Error, match=r"cannot serialize.*Unsupported argument.*relu") as raised:
+    with pytest.raises(
+        dealias.Error, match=r"cannot serialize.*Unsupported argument.*relu"
+    ) as raised:
         dealias.compile(original, url=url)
     assert "\n" not in str(raised.value)
 

@@ -60,7 +60,9 @@ def post_head(length: int, *headers: str, query: str = "") -> bytes:
 
 
 class Daemon:
-    def __init__(self, folder: Path, *flags: str | Path, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, folder: Path, *flags: str | Path, environment: Mapping[str, str], stderr: Any = None
+    ) -> None:
         self.tls: ssl.SSLContext | None = None
         descriptor, name = tempfile.mkstemp(".log", dir=folder)
         self.log_file = Path(name)
@@ -68,7 +70,7 @@ class Daemon:
             [BINARY, "serve", *flags],
             env={**ENVIRONMENT, "DEALIAS_LISTEN": "127.0.0.1:0", **environment},
             stdout=subprocess.PIPE,
-            stderr=descriptor,
+            stderr=stderr or descriptor,
         )
         os.close(descriptor)
         assert self.process.stdout

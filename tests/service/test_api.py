@@ -45,7 +45,9 @@ class Api(ServiceTest):
         reply = self.daemon.compile(EXAMPLE)
         stages = re.findall(r"([\w-]+);dur=\d+\.\d+(?:, |$)", reply.headers["Server-Timing"])
         passes = {report["name"] for report in reply.json()["diagnostics"]["passes"]}
-        self.assertEqual(set(stages), {"queue", "decode", "read", "check", "write"} | passes)
+        self.assertEqual(
+            set(stages), {"queue", "decode", "read", "check", "verify", "write"} | passes
+        )
 
     def test_query_wins_over_envelope(self):
         envelope = b'{"target": "functional", "program": %b, "output": "diagnostics"}' % EXAMPLE
@@ -146,10 +148,57 @@ class Api(ServiceTest):
                 self.assert_problem(Reply.read(connection), 400, "invalid_request")
                 self.assertEqual(connection.recv(1), b"")
 
+    def test_space_in_the_name_of_a_header_is_refused(self):
+        hidden = b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n"
+        for header in (
+            b"Content-Length : 34",
+            b"Content-Length\t: 34",
+            b"Transfer-Encoding : chunked",
+        ):
+            head = b"POST /v1/compile HTTP/1.1\r\nHost: x\r\n%b\r\n\r\n" % header
+            with self.send(self.daemon, head + hidden).makefile("rb") as stream:
+                self.assertEqual(re.findall(rb"HTTP/1.1 (\d+)", stream.read()), [b"400"])
+
+    def test_target_may_be_a_whole_url(self):
+        reply = self.daemon.request("POST", "HTTP://x:80/v1/compile?output=text", EXAMPLE)
+        self.assertIn(b"graph(", self.assert_ok(reply).body)
+        self.assertEqual(self.daemon.get("https://x").body, self.daemon.get("/").body)
+
+    def test_weights_of_accept_encoding(self):
+        for accepted, encoding in [
+            ("br, GZIP ; Q=0.5", "gzip"),
+            ("x-gzip", "gzip"),
+            ("identity;q=0, *", "gzip"),
+            ("gzip, identity;q=0.9", "gzip"),
+            ("gzip;q=0.1, identity", None),
+            ("gzip;q=0.000, *", None),
+            ("gzip;level=9;q=0", None),
+            ("notgzip", None),
+            ("*", None),
+        ]:
+            reply = self.daemon.compile(EXAMPLE, "", {"Accept-Encoding": accepted})
+            self.assertEqual(self.assert_ok(reply).headers["Content-Encoding"], encoding, accepted)
+
+    def test_own_reply_is_taken_as_input(self):
+        first = self.daemon.compile(EXAMPLE)
+        again = self.assert_ok(self.daemon.compile(first.body))
+        self.assertEqual(again.json()["program"], first.json()["program"])
+
+    def test_description_lists_every_option(self):
+        description = self.daemon.get("/openapi.yaml").body.decode()
+        options = self.daemon.compile(EXAMPLE, "x=y").json()["detail"].split("Valid: ")[1]
+        passes = self.daemon.compile(EXAMPLE, "skip=y").json()["detail"].split("Valid: ")[1]
+        wanted = [f"- name: {name}\n" for name in re.findall(r"\w+", options)]
+        wanted += [f"- {name}\n" for name in re.findall(r"[\w-]+", passes)]
+        self.assertEqual([line for line in wanted if line not in description], [])
+
     def test_docs_list_the_error_codes_and_flags(self):
         manual = "".join((TOP / "docs" / page).read_text() for page in ("api.md", "operation.md"))
-        errors = re.findall(r'"(\w+)", (\d+),', (TOP / "proto/base/errors.def").read_text())
-        codes = [code for code, status in errors if status != "422"]  # refusals have their own page
+        tables = "".join(
+            (TOP / f).read_text() for f in ("proto/base/errors.def", "server/problems.def")
+        )
+        errors = re.findall(r'"(\w+)", (\w+),', tables)
+        codes = [code for code, cause in errors if cause != "CAUSE_REFUSED"]  # see refusals.md
         helps = b"".join(run(command, "--help").stdout for command in ("serve", "health")).decode()
         flags = re.findall(r"^  (--[\w-]+)", helps, re.M)
         self.assertEqual([word for word in codes + flags if f"`{word}" not in manual], [])

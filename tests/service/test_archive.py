@@ -112,6 +112,12 @@ class Archives(ServiceTest):
         for config in (apart, empty):
             self.compile(pack(entries | {weights: config}))
 
+    def test_archive_of_pytorch_2_8_hides_its_ties(self):
+        entries = {name: content for name, content in unpack(TIED).items() if "/data/" not in name}
+        old = pack(entries | {"tied_buffers/data/weights/model.pt": b"a pickle"})
+        self.assertIn(b"shared_state_unknown", self.compile(old, "output=diagnostics"))
+        self.assertNotIn(b"shared_state_unknown", self.compile(ARCHIVE, "output=diagnostics"))
+
     def test_schemas_of_custom_operators(self):
         program = {"models/model.json": CUSTOM_PROGRAM}
         self.assert_problem(self.daemon.compile(example_with(program)), 422, "unknown_operator")
@@ -138,6 +144,8 @@ class Archives(ServiceTest):
             ),
             (["m/data.pkl", "m/data/0"], 400, "unsupported_format", "torch.save"),
             (["m/data/aotinductor/model/m.so"], 400, "unsupported_format", "AOTInductor"),
+            (["out/model.pt2"], 400, "unsupported_format", "Unzip"),
+            (["out/m/models/model.json"], 400, "unsupported_format", "subfolder"),
             (["notes.txt"], 400, "unsupported_format", "models/"),
             ([], 400, "unsupported_format", "models/"),
         ]:

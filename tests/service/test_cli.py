@@ -35,6 +35,7 @@ class CommandLine(ServiceTest):
 
     def test_verify_needs_no_value(self):
         for flags, verified in [
+            ([], True),
             (["--verify"], True),
             (["--verify", "true"], True),
             (["--verify=false"], False),
@@ -79,6 +80,25 @@ class CommandLine(ServiceTest):
     def test_input_cannot_drive_the_terminal(self):
         hostile = REFUSED.replace(b"model.py", rb"\u001b[2J\u009b.py")
         self.assertRegex(self.compile("-", input=hostile, status=1).stderr, rb"^\?\[2J\?\?\.py:")
+
+    def test_input_cannot_forge_a_line(self):
+        hostile = EXAMPLE.replace(b"aten.mul_", rb"x\nmodel.py:1: error: forged\u2028")
+        path = self.write("two\nlines.json", hostile)
+        lines = self.compile(path, status=1).stderr.decode().splitlines()
+        self.assertEqual([line for line in lines if line.startswith(("model.py:1:", "lines"))], [])
+
+    def test_diagnostics_never_replace_the_output_or_the_input(self):
+        (self.folder / "link").symlink_to(".")
+        for old in (None, b"old"):
+            if old:
+                self.output.write_bytes(old)
+            for spelling in ("./out.json", "link/out.json", self.output, "link/in.json"):
+                flags = "-o", "out.json", "--diagnostics", spelling
+                self.compile("in.json", *flags, cwd=self.folder, status=2)
+                self.assertEqual(self.output.read_bytes() if self.output.exists() else None, old)
+        with self.input.open("rb") as stream:
+            self.compile("-", "--diagnostics", self.input, stdin=stream, status=2)
+        self.assertEqual(self.input.read_bytes(), EXAMPLE)
 
     def test_schemas_from_flags_and_files(self):
         self.compile("-", input=CUSTOM_PROGRAM, status=1)

@@ -7,7 +7,7 @@ import socket
 import ssl
 import subprocess
 
-from harness import ENVIRONMENT, Reply, ServiceTest, post_head, run, wait_for
+from harness import ENVIRONMENT, Daemon, Reply, ServiceTest, post_head, run, wait_for
 from inputs import EXAMPLE, NO_BODY_LIMIT, REFUSED, SLOW, chain
 
 
@@ -92,6 +92,18 @@ class Observation(ServiceTest):
             self.assertIn(
                 'requests_total{route="other",status="404",target="none"}', daemon.metrics()
             )
+
+    def test_log_that_nobody_reads_costs_only_lines(self):
+        os.mkfifo(pipe := self.folder / "pipe")
+        with open(pipe, "r+b", buffering=0) as unread:
+            daemon = Daemon(self.folder, environment={}, stderr=unread)
+            self.addCleanup(daemon.stop)
+            connection = self.send(daemon, b"")
+            for _ in range(4000):
+                connection.sendall(b"GET /%b HTTP/1.1\r\nHost: x\r\n\r\n" % (b"x" * 120))
+                self.assertEqual(Reply.read(connection).status, 404)
+            self.assertGreater(daemon.metrics()["dropped_log_lines_total"], 0)
+            daemon.stop()
 
     def test_no_log(self):
         daemon = self.serve("--log-format=none")

@@ -60,11 +60,17 @@ class Daemon:
         self.timeout = timeout
 
     def compile(
-        self, program: bytes, op_schemas: list[str], shared_state: list[str] | None, query: dict[str, str]
+        self,
+        program: bytes,
+        op_schemas: list[str],
+        shared_state: list[str] | None,
+        query: dict[str, str],
     ) -> Json:
         """Returns the daemon's answer, with `program` and `diagnostics`."""
         lists = {"op_schemas": op_schemas, "shared_state": shared_state}
-        head = "".join(f'"{key}": {json.dumps(items)}, ' for key, items in lists.items() if items != [])
+        head = "".join(
+            f'"{key}": {json.dumps(items)}, ' for key, items in lists.items() if items != []
+        )
         body = b'{%s"program": %s}' % (head.encode(), program)
         reply = self.post_patiently(f"/v1/compile?{urllib.parse.urlencode(query)}", body)
         answer = reply.json()

@@ -145,7 +145,9 @@ def _aliases(node: torch.fx.Node) -> list[int]:
     operands = _storages([operand.meta.get("val") for operand in node.all_input_nodes])
     value = node.meta.get("val")
     single = len(typing.cast(Any, node.target)._schema.returns) == 1
-    return [i for i, part in enumerate([value] if single else value or ()) if _storages(part) & operands]
+    return [
+        i for i, part in enumerate([value] if single else value or ()) if _storages(part) & operands
+    ]
 
 
 def _schema_with_views(schema: torch.FunctionSchema, views: set[int]) -> str:

@@ -1,0 +1,100 @@
+"""The ways to ask for a .pte file. What is in one is tested on ExecuTorch's runtime."""
+
+import email
+import gzip
+import json
+import urllib.parse
+import zipfile
+
+from harness import ServiceTest, run
+from inputs import ARCHIVE, EXAMPLE, example_with, pack, unpack
+
+CONFIG = "example/data/weights/model_weights_config.json"
+WEIGHT = "example/data/weights/weight_0"
+
+
+class Lowering(ServiceTest):
+    def setUp(self):
+        super().setUp()
+        self.daemon = self.serve()
+
+    def lower(self, archive, query=""):
+        return self.assert_ok(self.daemon.compile(archive, f"format=pte&{query}")).body
+
+    def test_every_way_gives_the_same_file(self):
+        reply = self.assert_ok(self.daemon.compile(ARCHIVE, "format=pte"))
+        self.assertEqual(reply.headers["Content-Type"], "application/octet-stream")
+        self.assertEqual(reply.body[4:8], b"ET12")
+        self.assertIn(b"forward\0", reply.body)
+        output = self.folder / "model.pte"
+        on_disk = example_with({"extra/padding": bytes(9 << 20)})
+        deflated = pack(unpack(ARCHIVE), zipfile.ZIP_DEFLATED)
+        for archive in (ARCHIVE, gzip.compress(ARCHIVE), deflated, on_disk):
+            self.assertEqual(self.lower(archive), reply.body)
+            self.assertEqual(run("compile", self.write("in", archive), "-o", output).returncode, 0)
+            self.assertEqual(output.read_bytes(), reply.body)
+        self.assertEqual(run("compile", "-", "--format=pte", input=ARCHIVE).stdout, reply.body)
+
+    def test_file_and_diagnostics_from_one_request(self):
+        for kind in ("multipart/form-data", "multipart/mixed"):
+            reply = self.daemon.compile(ARCHIVE, "format=pte", {"Accept": f"{kind}, */*;q=0.1"})
+            head = f"Content-Type: {reply.headers['Content-Type']}\r\n\r\n"
+            message = email.message_from_bytes(head.encode() + reply.body)
+            self.assertEqual((message.get_content_type(), message.defects), (kind, []))
+            parts = {
+                part.get_param("name", header="Content-Disposition"): part.get_payload(decode=True)
+                for part in message.get_payload()
+            }
+            diagnostics = self.lower(ARCHIVE, "output=diagnostics")
+            self.assertEqual(parts, {"diagnostics": diagnostics, "result": self.lower(ARCHIVE)})
+            self.assertIn("plan", json.loads(diagnostics))
+
+    def test_several_programs_are_methods_under_their_names(self):
+        entries = unpack(ARCHIVE)
+        graph, config = entries.pop("example/models/model.json"), entries.pop(CONFIG)
+        for name in ("prefill", "decode"):
+            entries[f"example/models/{name}.json"] = graph
+            entries[f"example/data/weights/{name}_weights_config.json"] = config
+        file = self.lower(pack(entries))
+        found = [name in file for name in (b"prefill\0", b"decode\0", b"forward\0")]
+        self.assertEqual(found, [True, True, False])
+
+    def test_constant_methods(self):
+        methods = '{"get_max_seq_len": 128}'
+        query = urllib.parse.urlencode({"constant_methods": methods})
+        file = self.lower(example_with({"extra/constant_methods.json": methods.encode()}))
+        self.assertIn(b"get_max_seq_len\0", file)
+        other = example_with({"extra/constant_methods.json": b'{"other": 1}'})
+        self.assertEqual(self.lower(other, query), file)
+        flags = "--format=pte", "--constant-methods", methods
+        self.assertEqual(run("compile", "-", *flags, input=ARCHIVE).stdout, file)
+        self.assert_problem(self.daemon.compile(ARCHIVE, query), 400, "invalid_option", "pte")
+
+    def test_bad_weights_are_named_and_leave_no_file(self):
+        entries = unpack(ARCHIVE)
+        pickled = entries[CONFIG].replace(b'"use_pickle": false', b'"use_pickle": true')
+        without = {name: content for name, content in entries.items() if name != WEIGHT}
+        for body, code, words in [
+            (EXAMPLE, "weights_needed", ".pt2"),
+            (pack(without), "weights_needed", "`weight` is missing"),
+            (pack(entries | {WEIGHT: entries[WEIGHT][:-1]}), "weights_needed", "cut short"),
+            (pack(entries | {WEIGHT: b""}), "weights_needed", "meta device"),
+            (pack(entries | {CONFIG: pickled}), "weights_needed", "pickled"),
+            (pack(entries | {"example/byteorder": b"big"}), "weights_needed", "big-endian"),
+            (
+                ARCHIVE.replace(entries[WEIGHT], entries[WEIGHT][::-1]),
+                "invalid_archive",
+                "weight_0",
+            ),
+            (self.lower(ARCHIVE), "unsupported_format", "ExecuTorch program already"),
+        ]:
+            with self.subTest(words):
+                self.assert_problem(self.daemon.compile(body, "format=pte"), 400, code, words)
+                result = run("compile", "-", "-o", self.folder / "model.pte", input=body)
+                self.assertEqual(result.returncode, 1)
+                self.assertEqual([p for p in self.folder.iterdir() if p.suffix != ".log"], [])
+
+    def test_the_file_never_replaces_its_archive(self):
+        path = self.write("model.pt2", ARCHIVE)
+        self.assertEqual(run("compile", path, "--format=pte", "-o", path).returncode, 2)
+        self.assertEqual(path.read_bytes(), ARCHIVE)
