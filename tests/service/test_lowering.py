@@ -19,10 +19,12 @@ class Lowering(ServiceTest):
         self.daemon = self.serve()
 
     def lower(self, archive, query=""):
-        return self.assert_ok(self.daemon.compile(archive, f"format=pte&{query}")).body
+        return self.assert_ok(
+            self.daemon.compile(archive, f"format=pte&delegate=none&{query}")
+        ).body
 
     def test_every_way_gives_the_same_file(self):
-        reply = self.assert_ok(self.daemon.compile(ARCHIVE, "format=pte"))
+        reply = self.assert_ok(self.daemon.compile(ARCHIVE, "format=pte&delegate=none"))
         self.assertEqual(reply.headers["Content-Type"], "application/octet-stream")
         self.assertEqual(reply.body[4:8], b"ET12")
         self.assertIn(b"forward\0", reply.body)
@@ -31,13 +33,22 @@ class Lowering(ServiceTest):
         deflated = pack(unpack(ARCHIVE), zipfile.ZIP_DEFLATED)
         for archive in (ARCHIVE, gzip.compress(ARCHIVE), deflated, on_disk):
             self.assertEqual(self.lower(archive), reply.body)
-            self.assertEqual(run("compile", self.write("in", archive), "-o", output).returncode, 0)
+            self.assertEqual(
+                run(
+                    "compile", self.write("in", archive), "-o", output, "--delegate=none"
+                ).returncode,
+                0,
+            )
             self.assertEqual(output.read_bytes(), reply.body)
-        self.assertEqual(run("compile", "-", "--format=pte", input=ARCHIVE).stdout, reply.body)
+        self.assertEqual(
+            run("compile", "-", "--format=pte&delegate=none", input=ARCHIVE).stdout, reply.body
+        )
 
     def test_file_and_diagnostics_from_one_request(self):
         for kind in ("multipart/form-data", "multipart/mixed"):
-            reply = self.daemon.compile(ARCHIVE, "format=pte", {"Accept": f"{kind}, */*;q=0.1"})
+            reply = self.daemon.compile(
+                ARCHIVE, "format=pte&delegate=none", {"Accept": f"{kind}, */*;q=0.1"}
+            )
             head = f"Content-Type: {reply.headers['Content-Type']}\r\n\r\n"
             message = email.message_from_bytes(head.encode() + reply.body)
             self.assertEqual((message.get_content_type(), message.defects), (kind, []))
@@ -66,7 +77,7 @@ class Lowering(ServiceTest):
         self.assertIn(b"get_max_seq_len\0", file)
         other = example_with({"extra/constant_methods.json": b'{"other": 1}'})
         self.assertEqual(self.lower(other, query), file)
-        flags = "--format=pte", "--constant-methods", methods
+        flags = "--format=pte&delegate=none", "--constant-methods", methods
         self.assertEqual(run("compile", "-", *flags, input=ARCHIVE).stdout, file)
         self.assert_problem(self.daemon.compile(ARCHIVE, query), 400, "invalid_option", "pte")
 
@@ -89,12 +100,18 @@ class Lowering(ServiceTest):
             (self.lower(ARCHIVE), "unsupported_format", "ExecuTorch program already"),
         ]:
             with self.subTest(words):
-                self.assert_problem(self.daemon.compile(body, "format=pte"), 400, code, words)
-                result = run("compile", "-", "-o", self.folder / "model.pte", input=body)
+                self.assert_problem(
+                    self.daemon.compile(body, "format=pte&delegate=none"), 400, code, words
+                )
+                result = run(
+                    "compile", "-", "-o", self.folder / "model.pte", "--delegate=none", input=body
+                )
                 self.assertEqual(result.returncode, 1)
                 self.assertEqual([p for p in self.folder.iterdir() if p.suffix != ".log"], [])
 
     def test_the_file_never_replaces_its_archive(self):
         path = self.write("model.pt2", ARCHIVE)
-        self.assertEqual(run("compile", path, "--format=pte", "-o", path).returncode, 2)
+        self.assertEqual(
+            run("compile", path, "--format=pte&delegate=none", "-o", path).returncode, 2
+        )
         self.assertEqual(path.read_bytes(), ARCHIVE)

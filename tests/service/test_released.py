@@ -8,10 +8,8 @@ from pathlib import Path
 from harness import ServiceTest, run
 from inputs import ARCHIVE, CUSTOM_PROGRAM, CUSTOM_SCHEMA, EXAMPLE, FIXTURES, REFUSED
 
-PASSES = (
-    "functionalize forward-writes simplify-views fold-bitcasts cse dce views-to-copies "
-    "elide-view-copies remove-scalar-reads legalize"
-).split()
+PASSES = ["functionalize", "forward-writes", "simplify-views", "fold-bitcasts", "cse", "dce"]
+PASSES += ["views-to-copies", "elide-view-copies", "remove-scalar-reads", "legalize"]
 OPTIONS = {
     "target": ["functional", "opaque", "executorch", "vulkan"],
     "passes": ["", "functionalize", "functionalize,cse,dce,legalize"],
@@ -52,7 +50,8 @@ common = {"target", "url", "token", "timeout", "options"}
 assert parameters(dealias.compile) >= common | {"exported_program"}
 assert parameters(dealias.compile_file) >= common | {"source", "destination", "op_schemas"}
 assert parameters(dealias.Result) >= {"program", "diagnostics"}
-assert issubclass(dealias.CompileError, dealias.Error) and issubclass(dealias.Unavailable, dealias.Error)
+assert issubclass(dealias.CompileError, dealias.Error)
+assert issubclass(dealias.Unavailable, dealias.Error)
 error = dealias.CompileError(422, {"code": "x"})
 assert {"status", "code", "detail", "node", "source", "problem"} <= vars(error).keys()
 sys.exit(main())

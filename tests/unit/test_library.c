@@ -76,6 +76,9 @@ static struct example read_example(struct context *context) {
 static dealias_job *job_of_parts(const struct example *example, const char *format) {
     dealias_job *job = dealias_job_create(compiler, SIZE_MAX);
     dealias_set_option(job, "format", format);
+    if (strcmp(format, "pte") == 0) {
+        dealias_set_option(job, "delegate", "none");
+    }
     dealias_add_program(job, "forward", example->graph.data, example->graph.size);
     dealias_add_weight(job, "weight", &example->weight);
     dealias_add_weight(job, "cache", &example->cache);
@@ -86,6 +89,7 @@ static void weights_by_pointer_give_the_file_that_the_archive_does(struct contex
     struct example example = read_example(context);
     dealias_job *job = dealias_job_create(compiler, SIZE_MAX);
     dealias_set_option(job, "format", "pte");
+    dealias_set_option(job, "delegate", "none");
     dealias_set_input(job, example.archive.data, example.archive.size);
     struct span expected = result_of(context, job);
     assert_memory_equal(expected.data + 4, "ET12", 4);
