@@ -26,7 +26,10 @@ static value_id filled(struct functionalizer *f, const struct tensor_type *type,
 
 static void copy_from(struct functionalizer *f, value_id self, const struct argument *source) {
     const struct tensor_type *type = program_type(f->program, result_of(f));
-    if (type->layout == LAYOUT_STRIDED && !shape_is_untrue(f, self) &&
+    bool needs_sizes = source->kind != ARGUMENT_TENSOR ||
+                       !tensor_type_same_sizes(type, program_type(f->program, source->value));
+    bool misleads = needs_sizes ? shape_may_mislead(f, self) : shape_is_untrue(f, self);
+    if (type->layout == LAYOUT_STRIDED && !misleads &&
         builder_can_compute_all(&f->builder, type->sizes, type->rank)) {
         bind_contents(f, result_of(f), filled(f, type, source));
     } else {
@@ -133,7 +136,8 @@ static void fill_view(struct functionalizer *f, struct view *view, const struct 
 }
 
 static void fill_in_place(struct functionalizer *f, value_id self, const struct argument *source) {
-    if (program_type(f->program, self)->layout != LAYOUT_STRIDED || shape_is_untrue(f, self)) {
+    if (program_type(f->program, self)->layout != LAYOUT_STRIDED ||
+        (shape_may_mislead(f, self) && !tensor_of(f, self)->view->may_repeat)) {
         functionalize_through_variant(f, f->node);
         return;
     }

@@ -12,6 +12,10 @@ static void by_schema(struct functionalizer *f, const struct node *unused) {
     (void)unused;
     struct node *node = f->node;
     const struct op *op = node->op;
+    bool is_answered = op->schema.result_count == 1 && node->results[0].kind == ARGUMENT_NONE;
+    if (is_answered && !node_must_run(node) && !node_writes(node)) {
+        return; /* a question, such as `is_same_size`, whose answer the trace already used */
+    }
     if (op_has(op, OP_IS_UNSUPPORTED)) {
         refuse_operator(f, "it depends on storage in a way that has no meaning without aliases. "
                            "Export the program without it.");
@@ -247,6 +251,7 @@ struct functionalizer *functionalize_body(struct functionalizer *outer, struct g
         .program = outer->program,
         .graph = body,
         .bindings = outer->bindings,
+        .allows_empty = outer->allows_empty,
         .without_autocast =
             switched_off(outer->program->context, outer->autocast, outer->without_autocast),
     };
@@ -267,8 +272,11 @@ void functionalize(struct pass_run *run) {
     binding_table bindings = {0};
     uint32_t original_values = program->values.count;
     SIDE_ARRAY_COVER(program->scratch, &bindings, original_values);
-    struct functionalizer f = {
-        .run = run, .program = program, .graph = program->graph, .bindings = &bindings};
+    struct functionalizer f = {.run = run,
+                               .program = program,
+                               .graph = program->graph,
+                               .bindings = &bindings,
+                               .allows_empty = program_allows_empty_inputs(program)};
     functionalize_nodes(&f);
     functionalize_finish(&f);
     for (value_id id = 1; id < original_values; id++) {

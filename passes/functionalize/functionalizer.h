@@ -22,6 +22,9 @@ enum shape_fault {
     SHAPE_CORRECTED = 1 << 0, /* its type now has the true sizes */
     SHAPE_SIZES_UNTRUE = 1 << 1,
     SHAPE_RANK_UNTRUE = 1 << 2,
+    /* Our own arithmetic takes an input's size to be at least 1, as PyTorch's symbols say. Where a
+     * range starts at 0 all the same, even our length for `x[1:]` is untrue. */
+    SHAPE_UNTRUE_IF_EMPTY = 1 << 3,
     SHAPE_UNTRUE = SHAPE_SIZES_UNTRUE | SHAPE_RANK_UNTRUE,
 };
 
@@ -45,6 +48,7 @@ struct functionalizer {
     struct node *node;       /* being handled */
     uint8_t shape_faults;    /* of its operands */
     bool warned_of_shape;
+    bool allows_empty;     /* the range of some input size starts at 0 */
     uint32_t symbols_seen; /* a cursor of `sym_next_symbol` */
     uint64_t next_symbol;  /* above the number of each `u` symbol before the cursor */
     VECTOR(struct near_alias *) near_aliases;
@@ -150,6 +154,8 @@ _Noreturn void refuse_body_write(const struct functionalizer *f, const struct vi
 
 /* ---- Shapes that are untrue at small sizes (small_sizes.c) ---- */
 
+bool program_allows_empty_inputs(const struct program *program);
+
 /* Before and after the kernel of each node, in a program with symbolic sizes. */
 void shapes_before_node(struct functionalizer *f);
 void shapes_after_node(struct functionalizer *f);
@@ -168,6 +174,14 @@ value_id tensor_object_read(struct functionalizer *f, const struct tensor_object
 /* `contents`, which the node being handled computed, in the shape of the view that they go to. */
 value_id shapes_fit_write(struct functionalizer *f, const struct view *destination,
                           value_id contents);
+
+/* Notes the slices of a dynamic size among the steps of `call`. */
+void shapes_note_slices(struct functionalizer *f, const struct view_call *call);
+
+/* Whether a tensor built from the sizes of `value` might not fit it when the program runs. */
+static inline bool shape_may_mislead(struct functionalizer *f, value_id value) {
+    return binding_of(f, value)->shape_faults & (SHAPE_UNTRUE | SHAPE_UNTRUE_IF_EMPTY);
+}
 
 static inline bool shape_is_untrue(struct functionalizer *f, value_id value) {
     return binding_of(f, value)->shape_faults & SHAPE_UNTRUE;

@@ -152,9 +152,9 @@ void shapes_before_node(struct functionalizer *f) {
 }
 
 void shapes_after_node(struct functionalizer *f) {
-    uint8_t faults = f->shape_faults & SHAPE_UNTRUE;
+    uint8_t faults = f->shape_faults & ~SHAPE_CORRECTED;
     if (faults && op_is_scatter(f->node->op)) {
-        faults = binding_of(f, node_operand(f->node, 0))->shape_faults & SHAPE_UNTRUE;
+        faults = binding_of(f, node_operand(f->node, 0))->shape_faults & ~SHAPE_CORRECTED;
     }
     /* A writer gives back its destination, which keeps its own shape. */
     FOR_EACH_LEAF (result, f->node->results,
@@ -165,6 +165,27 @@ void shapes_after_node(struct functionalizer *f) {
             binding_of(f, result->value)->shape_faults |= has_sizes ? faults : 0;
         }
     }
+}
+
+void shapes_note_slices(struct functionalizer *f, const struct view_call *call) {
+    for (uint32_t i = 0; f->allows_empty && i < call->step_count; i++) {
+        const struct step *step = &call->steps[i];
+        sym whole =
+            step->kind == STEP_SLICE ? (i ? step[-1].type : call->layout)->sizes[step->dim] : 0;
+        if (!sym_is_constant(whole) && sym_range(f->program->syms, whole).least <= 1) {
+            f->shape_faults |= SHAPE_UNTRUE_IF_EMPTY;
+        }
+    }
+}
+
+bool program_allows_empty_inputs(const struct program *program) {
+    for (uint32_t i = 0; i < program->ranges.count; i++) {
+        const struct size_range *range = &program->ranges.items[i];
+        if (range->least == 0 && span_starts_with(range->name, SPAN("s"))) {
+            return true;
+        }
+    }
+    return false;
 }
 
 /* ---- Views as they were exported ---- */

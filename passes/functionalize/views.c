@@ -102,6 +102,7 @@ void functionalize_view(struct functionalizer *f, struct node *node) {
             (fresh ? functionalize_computation : functionalize_as_undecided)(f, node);
             return;
         }
+        shapes_note_slices(f, &call);
         enum answer fits = ANSWER_YES;
         struct view *view = apply_steps(f, source, &call, &fits);
         if (call.sharing == SHARING_IF_STRIDES_FIT && fits != ANSWER_YES) {

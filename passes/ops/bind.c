@@ -53,7 +53,8 @@ static bool argument_fits(const struct argument *argument, const struct paramete
 static bool result_fits(const struct argument *result, const struct parameter *parameter,
                         bool in_tuple) {
     if (result->kind == ARGUMENT_NONE) {
-        return in_tuple || parameter->is_optional || parameter->type == TYPE_OTHER;
+        /* An export records no result for a question that the trace answered. */
+        return in_tuple || parameter->is_optional || parameter->type == TYPE_OTHER || parameter->type == TYPE_BOOL;
     }
     if (parameter->type != TYPE_TENSOR) {
         bool is_scalar = result->kind != ARGUMENT_TENSOR &&

@@ -367,6 +367,69 @@ static void thousands_of_writes_fit_the_budget(struct context *context) {
     }
 }
 
+static const char branch_that_writes[] = "graph(p: bool[], x: f32[2]):\n"
+                                         "  y: f32[2], = higher_order::cond(p, &yes, &no, [x])\n"
+                                         "    graph yes(a: f32[2]):\n"
+                                         "      b = neg_(a)\n"
+                                         "      c = sin(b)\n"
+                                         "      return c\n"
+                                         "    graph no(a: f32[2]):\n"
+                                         "      c = cos(a)\n"
+                                         "      return c\n"
+                                         "  return y\n";
+
+static void branches_that_write(struct context *context) {
+    const char *compiled = "graph(p: bool[], x: f32[2]):\n"
+                           "  y: f32[2], z: f32[2] = higher_order::cond(p, &yes, &no, [x])\n"
+                           "    graph yes(a: f32[2]):\n"
+                           "      b = neg(a)\n"
+                           "      c = sin(b)\n"
+                           "      return c, b\n"
+                           "    graph no(a: f32[2]):\n"
+                           "      c = cos(a)\n"
+                           "      d = clone(a)\n"
+                           "      return c, d\n"
+                           "  return y mutates x = z\n";
+    expect_refuted(expect_verdict(context, branch_that_writes, compiled, VERDICT_PROVED),
+                   (struct damage[MOST_DAMAGES]){
+                       {"A write that is lost", "return c, b", "return c, a", NULL},
+                       {"A write in the other branch", "d = clone(a)", "d = neg(a)", NULL},
+                       {"Swapped results", "y mutates x = z", "z mutates x = y", NULL},
+                   });
+}
+
+/* It leaves the caller time and memory to go on with. */
+static void running_out_of_time_or_memory_is_unknown(struct context *context) {
+    struct rope text = {0};
+    rope_append(context, &text, SPAN("graph(x: f32[8]):\n"));
+    for (int i = 0; i < 4000; i++) {
+        rope_append(context, &text, SPAN("  _ = sin_(x)\n"));
+    }
+    rope_append(context, &text, SPAN("  return\n"));
+    const struct registry *registry = checker_registry(context);
+    struct span json = text_to_json(context, rope_flatten(context, &text));
+    const struct program *program = checker_read(context, registry, json);
+    context->deadline = 1;
+    struct verification found = equivalence_compare(registry, program, program);
+    context->deadline = 0;
+    assert_int_equal(found.verdict, VERDICT_UNKNOWN);
+    assert_string_equal(found.reason, "The check ran out of time.");
+
+    struct context small = {.arena = arena_create(SIZE_MAX), .error = context->error};
+    checker_read(&small, registry, json);
+    size_t needed = arena_peak(small.arena);
+    arena_destroy(small.arena);
+    small.arena = arena_create(needed + needed / 8);
+    program = checker_read(&small, registry, json);
+    found = equivalence_compare(registry, program, program);
+    bool has_room = arena_alloc(small.arena, needed / 16) != NULL;
+    arena_destroy(small.arena);
+    assert_int_equal(found.verdict, VERDICT_UNKNOWN);
+    assert_string_equal(found.reason, "The check ran out of memory.");
+    assert_true(has_room);
+    assert_int_equal(context->error->code, ERROR_NONE);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SANDBOX_TEST(writes_through_views),
@@ -380,6 +443,8 @@ int main(void) {
         SANDBOX_TEST(one_row_of_a_huge_tensor),
         SANDBOX_TEST(what_cannot_be_followed_is_unknown),
         SANDBOX_TEST(anything_may_stand_for_undefined_elements),
+        SANDBOX_TEST(branches_that_write),
+        SANDBOX_TEST(running_out_of_time_or_memory_is_unknown),
         SANDBOX_TEST(thousands_of_writes_fit_the_budget),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
