@@ -54,7 +54,8 @@ static bool result_fits(const struct argument *result, const struct parameter *p
                         bool in_tuple) {
     if (result->kind == ARGUMENT_NONE) {
         /* An export records no result for a question that the trace answered. */
-        return in_tuple || parameter->is_optional || parameter->type == TYPE_OTHER || parameter->type == TYPE_BOOL;
+        return in_tuple || parameter->is_optional || parameter->type == TYPE_OTHER ||
+               parameter->type == TYPE_BOOL;
     }
     if (parameter->type != TYPE_TENSOR) {
         bool is_scalar = result->kind != ARGUMENT_TENSOR &&

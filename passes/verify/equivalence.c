@@ -297,5 +297,7 @@ struct verification equivalence_compare(const struct registry *registry,
         return unknown_unless_refuted(&trial);
     }
     return (struct verification){.verdict = check->sampled ? VERDICT_SAMPLED : VERDICT_PROVED,
-                                 .reason = check->sampled};
+                                 .reason = check->sampled,
+                                 .elements = trial.comparison.prober.elements,
+                                 .elements_followed = trial.comparison.prober.elements_followed};
 }
