@@ -18,6 +18,16 @@ void decompose_register_kernels(struct context *context, struct registry *regist
     }
 }
 
+sym emit_read_size(struct builder *b, value_id size) {
+    sym symbol = builder_size_from_data(b);
+    struct node *read = builder_node_of(b, builder_op(b, "_local_scalar_dense"), OPERANDS(size));
+    value_id result =
+        program_add_value(b->program, (struct value){.kind = VALUE_SYM_INT, .scalar = symbol});
+    *builder_results(b, read, 1) = argument_value(b->program, result);
+    emit_node(b, read);
+    return symbol;
+}
+
 /* ---- Boxed entries ---- */
 
 static bool is_tensor_operand(const struct node *node, uint32_t index) {
@@ -26,14 +36,15 @@ static bool is_tensor_operand(const struct node *node, uint32_t index) {
            node->arguments[index].kind != ARGUMENT_NONE;
 }
 
-const struct node *widen_operands(struct builder *b, const struct node *node, enum dtype *dtype) {
+const struct node *widen_operands(struct builder *b, const struct node *node, bool inexact,
+                                  enum dtype *dtype) {
     struct promoter promoter = {0};
     for (uint32_t i = 0; i < node->argument_count; i++) {
         if (is_tensor_operand(node, i)) {
             promoter_add(&promoter, b->program, &node->arguments[i]);
         }
     }
-    *dtype = dtype_to_inexact(promoter_result(&promoter));
+    *dtype = inexact ? dtype_to_inexact(promoter_result(&promoter)) : promoter_result(&promoter);
     struct context *scratch = b->program->scratch;
     struct node *widened = COPY_ARRAY(scratch, struct node, node, 1);
     widened->arguments =

@@ -47,9 +47,10 @@
 
 /* For an operator that computes in floating point. The function gets all its tensors in their
  * common dtype, made at least float32, and its result is rounded to the common dtype once. */
-#define DECOMPOSITION_IN_FLOAT(function, ...)                                                      \
-    DECOMPOSITION_KERNEL(function, value_id, builder_in_float, widen_operands(b, given, &dtype),   \
-                         TENSORS(emit_cast(b, result, dtype)), __VA_ARGS__)
+#define DECOMPOSITION_IN_FLOAT(function, ...) DECOMPOSITION_WIDENED(function, true, __VA_ARGS__)
+
+/* The same, but integers stay integers. */
+#define DECOMPOSITION_PROMOTED(function, ...) DECOMPOSITION_WIDENED(function, false, __VA_ARGS__)
 
 /* `struct tensor_list function(struct builder *, const struct node *)`, for any schema. */
 #define BOXED_DECOMPOSITION(function)                                                              \
@@ -72,6 +73,14 @@ value_id emit_matmul(struct builder *b, value_id x, value_id y);
 value_id emit_linear(struct builder *b, value_id x, value_id weight, value_id bias);
 value_id emit_softmax(struct builder *b, value_id x, int64_t dim);
 value_id emit_log_softmax(struct builder *b, value_id x, int64_t dim);
+
+/* For a size that depends on data: reads it from an integer tensor with one element, as the symbol
+ * that the node being rewritten has for it. */
+sym emit_read_size(struct builder *b, value_id size);
+
+/* The index of the first of the sorted `edges` that is above each value. */
+#define emit_upper_bound(b, edges, values)                                                         \
+    emit(b, "searchsorted.Tensor", edges, values, false, true)
 
 /* An operand for a kernel that reads it as contiguous. */
 static inline struct argument contiguous(value_id x) {
@@ -98,8 +107,14 @@ static inline struct argument contiguous(value_id x) {
                  : (void (*)(void))(function)),                                                    \
         KERNEL_SIGNATURE(tag, __VA_ARGS__)}
 
+#define DECOMPOSITION_WIDENED(function, inexact, ...)                                              \
+    DECOMPOSITION_KERNEL(function, value_id, builder_widened,                                      \
+                         widen_operands(b, given, inexact, &dtype),                                \
+                         TENSORS(emit_cast(b, result, dtype)), __VA_ARGS__)
+
 /* A copy of the node with its tensors widened. Sets `dtype` to that of its result. */
-const struct node *widen_operands(struct builder *b, const struct node *node, enum dtype *dtype);
+const struct node *widen_operands(struct builder *b, const struct node *node, bool inexact,
+                                  enum dtype *dtype);
 
 /* A kernel that serves many operators, each in terms of another that it is told by name. */
 struct forwarding_kernel {

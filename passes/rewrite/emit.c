@@ -46,9 +46,7 @@ struct tensor_list node_result_values(struct builder *builder, const struct node
     return (struct tensor_list){values.items, values.count};
 }
 
-/* The input program has a symbol for a size that depends on data, which the node being rewritten
- * brings into being. */
-static sym size_from_origin(struct builder *builder) {
+sym builder_size_from_data(struct builder *builder) {
     const struct node *origin = builder->origin;
     FOR_EACH_LEAF (result, origin ? origin->results : NULL, origin ? origin->result_count : 0) {
         const struct tensor_type *type = program_type(builder->program, result->value);
@@ -71,7 +69,7 @@ static void add_inferred_results(struct builder *builder, struct node *node) {
         struct inferred *result = &call.results[i];
         for (uint32_t d = 0; d < result->rank; d++) {
             if (result->sizes[d] == SIZE_FROM_DATA) {
-                result->sizes[d] = size_from_origin(builder);
+                result->sizes[d] = builder_size_from_data(builder);
             }
         }
         struct tensor_type like = {

@@ -47,6 +47,10 @@ const struct op *builder_op(struct builder *builder, const char *name);
 _Noreturn void builder_decline(struct builder *builder, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
+/* The input program's symbol for a size that depends on data, and that the node being rewritten
+ * brings into being. Declines if there is none. */
+sym builder_size_from_data(struct builder *builder);
+
 /* ---- Boxed calls ---- */
 
 /* The results in order, with lists flattened. They last as long as the scratch. */

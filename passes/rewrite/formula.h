@@ -111,6 +111,11 @@ value_id emit_widen(struct builder *b, value_id x);
 
 struct argument builder_device(struct builder *b);
 
+/* The dtype of a tensor or a number. */
+static inline enum dtype argument_dtype(struct builder *b, const struct argument *argument) {
+    return arguments_result_type(b->program, argument, 1);
+}
+
 /* 0, 1, ... up to `count`. */
 value_id emit_arange(struct builder *b, sym count, enum dtype dtype);
 
