@@ -37,9 +37,10 @@ library: $(BUILD)/libdealias.so ## Build the shared library; its header is passe
 run: $(BUILD)/dealias ## Serve on 127.0.0.1:8080; ARGS holds further flags
 	$< serve $(ARGS)
 
-demo: $(BUILD)/dealias ## Post a small export to a daemon; show it before and after
+demo: $(BUILD)/dealias ## Post a small export to a daemon; show it before, after and as a .pte
 	@$(NEED) curl:curl jq:jq
-	@deploy/tools/with-daemon $< deploy/tools/demo tests/fixtures/example.json
+	@deploy/tools/with-daemon $< deploy/tools/demo tests/fixtures/example.json \
+	    tests/fixtures/example.pt2
 
 clean: ## Remove build/
 	rm -rf $(BUILD)

@@ -3,7 +3,8 @@ info:
   title: dealias
   version: "1"
   description: |
-    Removes in-place writes and view aliasing from `torch.export` programs.
+    Removes in-place writes and view aliasing from `torch.export` programs, and lowers them to
+    ExecuTorch.
     Every error is an RFC 9457 document with a stable `code`.
 security:
   - {}
@@ -51,8 +52,34 @@ paths:
           schema: {$ref: "#/components/schemas/Metadata"}
         - name: verify
           in: query
-          description: Also compare the answer with the request for meaning.
-          schema: {type: boolean, default: false}
+          description: Check that the output is equivalent to the input.
+          schema: {type: boolean, default: true}
+        - name: opset
+          in: query
+          description: With `core`, operators are decomposed to Core ATen.
+          schema: {type: string, enum: [aten, core], default: aten}
+        - name: keep
+          in: query
+          description: Operators that `opset=core` leaves whole.
+          explode: false
+          schema: {type: array, items: {type: string, example: aten.linear}}
+        - name: format
+          in: query
+          description: With `pte`, the body is an archive and the reply an ExecuTorch program.
+          schema: {type: string, enum: [export, pte], default: export}
+        - name: delegate
+          in: query
+          description: With `format=pte`. The default is `vulkan` for that target, else `xnnpack`.
+          schema: {type: string, enum: [xnnpack, vulkan, none]}
+        - name: bounds
+          in: query
+          description: With `format=pte`, maxima of dynamic sizes, as INPUT.DIM:MAX.
+          explode: false
+          schema: {type: array, items: {type: string, example: "tokens.1:128"}}
+        - name: constant_methods
+          in: query
+          description: With `format=pte`, a JSON object of methods that return constants.
+          schema: {type: string, example: '{"get_max_seq_len": 128}'}
         - name: op_schema
           in: query
           description: The schema of a custom operator. May be repeated.
@@ -69,9 +96,14 @@ paths:
                 - $ref: "#/components/schemas/Envelope"
           application/octet-stream:
             schema: {type: string, format: binary, description: A .pt2 archive.}
+          application/zip:
+            schema:
+              type: string
+              format: binary
+              description: A .pt2 archive, which may then be as large as `--max-archive`.
       responses:
         "200":
-          description: The answer, in the form that `output` names.
+          description: The result, in the form that `output` names.
           headers:
             Server-Timing:
               description: Milliseconds in the queue, in each pass and in each other stage.
@@ -91,8 +123,19 @@ paths:
                 type: string
                 format: binary
                 description: The archive, with its diagnostics in `extra/dealias.json`.
+            application/octet-stream:
+              schema: {type: string, format: binary, description: A .pte file.}
             text/plain:
               schema: {type: string, description: A listing.}
+            multipart/form-data: &parts
+              schema:
+                description: If `Accept` names this type.
+                type: object
+                required: [diagnostics, result]
+                properties:
+                  diagnostics: {type: object}
+                  result: {type: string, format: binary}
+            multipart/mixed: *parts
         "400": {$ref: "#/components/responses/Malformed"}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "408": {$ref: "#/components/responses/OverLimit"}
@@ -102,6 +145,7 @@ paths:
         "429": {$ref: "#/components/responses/TryAgain"}
         "500": {$ref: "#/components/responses/OurFault"}
         "503": {$ref: "#/components/responses/TryAgain"}
+        "507": {$ref: "#/components/responses/DiskFull"}
   /v1/targets:
     get:
       operationId: targets
@@ -207,6 +251,9 @@ components:
     OurFault:
       description: dealias made a mistake, and returns no program.
       content: *problem
+    DiskFull:
+      description: The daemon's scratch disk is full or cannot be written.
+      content: *problem
   schemas:
     TargetName:
       type: string
@@ -216,6 +263,8 @@ components:
       type: string
       enum:
         - functionalize
+        - decompose
+        - propagate-reshapes
         - forward-writes
         - simplify-views
         - fold-bitcasts
@@ -225,12 +274,21 @@ components:
         - elide-view-copies
         - remove-scalar-reads
         - legalize
+        - bind-weights
+        - fold-constants
+        - partition
+        - schedule
+        - free-views
+        - reinplace
+        - cat-in-place
+        - update-state
+        - plan-memory
     Output:
       type: string
       enum: [full, program, diagnostics, text]
       default: full
     Metadata:
-      description: With `strip`, the answer holds no stack traces or local paths.
+      description: With `strip`, the output holds no stack traces or local paths.
       type: string
       enum: [keep, strip]
       default: keep
@@ -250,7 +308,9 @@ components:
         op_schemas: {type: array, items: {type: string}}
         shared_state:
           description: Parameters and buffers that share storage. A write to one is refused.
+            Null says that they are not known, and makes any such write a warning.
           type: array
+          nullable: true
           items: {type: string}
         target: {$ref: "#/components/schemas/TargetName"}
         output: {$ref: "#/components/schemas/Output"}
@@ -278,6 +338,7 @@ components:
               kind: {type: string}
               name: {type: string}
         passes: {type: array, items: {$ref: "#/components/schemas/PassReport"}}
+        plan: {$ref: "#/components/schemas/Plan"}
         verification:
           type: object
           required: [verdict]
@@ -288,6 +349,11 @@ components:
               description: Under `sampled`, those of all operands, outputs and written inputs.
             elements_followed: {type: number, description: How many of them were followed.}
             reason: {type: string}
+            covers: {description: The stages that were checked., type: array, items: {type: string}}
+            types_only:
+              description: The stages of which only sizes and dtypes were checked.
+              type: array
+              items: {type: string}
     SeveralDiagnostics:
       description: Of an archive with several programs, by the program's name.
       type: object
@@ -296,6 +362,20 @@ components:
         programs:
           type: object
           additionalProperties: {$ref: "#/components/schemas/Diagnostics"}
+        plan: {$ref: "#/components/schemas/Plan"}
+    Plan:
+      description: With `format=pte`, by the method's name.
+      type: object
+      additionalProperties:
+        type: object
+        required: [arena_bytes, state_bytes, constant_bytes, kernels, partitions]
+        properties:
+          arena_bytes: {$ref: "#/components/schemas/Count"}
+          state_bytes: {$ref: "#/components/schemas/Count"}
+          constant_bytes: {$ref: "#/components/schemas/Count"}
+          instructions: {$ref: "#/components/schemas/Count"}
+          kernels: {description: What the runtime must link., type: array, items: {type: string}}
+          partitions: {type: array, items: {type: object}}
     Summary:
       type: object
       required: [nodes, writes, views, copied_bytes]

@@ -14,6 +14,8 @@ services:
       DEALIAS_MAX_REQUEST_MEMORY: 512M
       DEALIAS_MAX_TOTAL_MEMORY: 512M
     mem_limit: 2g
+    # The scratch disk, for large archives and results.
+    volumes: [/tmp]
     restart: unless-stopped
     # An accepted request may wait 30 s, compile for 30 s, and must still be sent.
     stop_grace_period: 90s

@@ -36,6 +36,10 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: *labels
+      volumes:
+        - name: scratch
+          emptyDir:
+            sizeLimit: 40Gi
       containers:
         - name: dealias
           image: dealias:0.1.0 # Name the registry that you pushed it to.
@@ -54,10 +58,17 @@ spec:
               value: 512M
             - name: DEALIAS_MAX_TOTAL_MEMORY
               value: 512M
+            # Under the size of the volume, with room for an archive of 16G and its result.
+            - name: DEALIAS_MAX_SCRATCH
+              value: 32G
+          volumeMounts:
+            - name: scratch
+              mountPath: /tmp
           resources:
             requests:
               cpu: "1"
               memory: 512Mi
+              ephemeral-storage: 40Gi
             limits:
               cpu: "2"
               memory: 2Gi

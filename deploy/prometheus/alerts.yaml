@@ -57,3 +57,26 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.instance }} is near --max-total-memory; look for slow clients."
+
+      - alert: DealiasScratchNearLimit
+        expr: dealias_scratch_bytes / dealias_scratch_limit_bytes > 0.9
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} is near --max-scratch; look for slow clients."
+
+      - alert: DealiasScratchDiskLow
+        expr: dealias_scratch_free_bytes < 2^30
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has under 1 GB left in --scratch-dir."
+
+      - alert: DealiasLogDropped
+        expr: increase(dealias_dropped_log_lines_total[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "Nothing reads the standard error of {{ $labels.instance }}."

@@ -19,7 +19,7 @@ from measure import COMPILE
 BUILD = Path(sys.argv[1])
 DEALIAS = BUILD / "dealias"
 EXAMPLE = Path(__file__).parent.parent / "fixtures/example.json"
-VERIFY = f"{COMPILE}?verify=true"
+VERIFY = "/v1/compile?verify=true"
 
 
 def print_table(title, head, rows):
@@ -76,7 +76,7 @@ def requests():
         plain, echoed, verified = map(measure.median, timings)
         stages[export.name] = {**verified.stages, **plain.stages}
         diagnostics = json.loads(loopback.fetch(daemon.address, VERIFY, body))["diagnostics"]
-        counted = loopback.fetch(daemon.address, f"{COMPILE}?passes=", export.pytorch_answer)
+        counted = loopback.fetch(daemon.address, f"{COMPILE}&passes=", export.pytorch_answer)
         ours, theirs = diagnostics["after"], json.loads(counted)["diagnostics"]["before"]
         memory = peak_memory(body)
         return {

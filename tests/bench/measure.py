@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import loopback
 
-COMPILE = "/v1/compile"
+COMPILE = "/v1/compile?verify=false"
 LOAD_SECONDS = 1
 LOAD_CONNECTIONS = 8
 

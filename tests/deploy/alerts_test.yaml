@@ -17,6 +17,10 @@ tests:
       - {series: 'dealias_queue_duration_seconds_bucket{le="+Inf"}', values: 0+100x60}
       - {series: dealias_request_memory_bytes, values: 50x60}
       - {series: dealias_request_memory_limit_bytes, values: 100x60}
+      - {series: dealias_scratch_bytes, values: 50x60}
+      - {series: dealias_scratch_limit_bytes, values: 100x60}
+      - {series: dealias_scratch_free_bytes, values: 2000000000x60}
+      - {series: dealias_dropped_log_lines_total, values: 7x60}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 50m, exp_samples: []}
 
@@ -75,3 +79,27 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: a is near --max-total-memory; look for slow clients.}
+
+  - name: a full disk and a stalled log
+    interval: 1m
+    input_series:
+      - {series: 'dealias_scratch_bytes{instance="a"}', values: 95x30}
+      - {series: 'dealias_scratch_limit_bytes{instance="a"}', values: 100x30}
+      - {series: 'dealias_scratch_free_bytes{instance="a"}', values: 1000x30}
+      - {series: 'dealias_dropped_log_lines_total{instance="a"}', values: 0+10x30}
+    alert_rule_test:
+      - alertname: DealiasScratchNearLimit
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: a is near --max-scratch; look for slow clients.}
+      - alertname: DealiasScratchDiskLow
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: a has under 1 GB left in --scratch-dir.}
+      - alertname: DealiasLogDropped
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: Nothing reads the standard error of a.}

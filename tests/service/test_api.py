@@ -145,7 +145,10 @@ class Api(ServiceTest):
         ):
             for length in (0, 5):
                 connection = self.send(self.daemon, post_head(length, header) + b"0\r\n\r\n")
-                self.assert_problem(Reply.read(connection), 400, "invalid_request")
+                reply = Reply.read(connection)
+                self.assertEqual(reply.status, 400)
+                if not reply.body.startswith(b"<html>"):  # libmicrohttpd 1.0 refuses some itself
+                    self.assert_problem(reply, 400, "invalid_request")
                 self.assertEqual(connection.recv(1), b"")
 
     def test_space_in_the_name_of_a_header_is_refused(self):

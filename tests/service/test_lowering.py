@@ -41,7 +41,7 @@ class Lowering(ServiceTest):
             )
             self.assertEqual(output.read_bytes(), reply.body)
         self.assertEqual(
-            run("compile", "-", "--format=pte&delegate=none", input=ARCHIVE).stdout, reply.body
+            run("compile", "-", "--format=pte", "--delegate=none", input=ARCHIVE).stdout, reply.body
         )
 
     def test_file_and_diagnostics_from_one_request(self):
@@ -69,6 +69,10 @@ class Lowering(ServiceTest):
         file = self.lower(pack(entries))
         found = [name in file for name in (b"prefill\0", b"decode\0", b"forward\0")]
         self.assertEqual(found, [True, True, False])
+        report = json.loads(self.lower(pack(entries), "output=diagnostics"))
+        self.assertEqual(
+            [list(report[key]) for key in ("programs", "plan")], [["prefill", "decode"]] * 2
+        )
 
     def test_constant_methods(self):
         methods = '{"get_max_seq_len": 128}'
@@ -77,7 +81,7 @@ class Lowering(ServiceTest):
         self.assertIn(b"get_max_seq_len\0", file)
         other = example_with({"extra/constant_methods.json": b'{"other": 1}'})
         self.assertEqual(self.lower(other, query), file)
-        flags = "--format=pte&delegate=none", "--constant-methods", methods
+        flags = "--format=pte", "--delegate=none", "--constant-methods", methods
         self.assertEqual(run("compile", "-", *flags, input=ARCHIVE).stdout, file)
         self.assert_problem(self.daemon.compile(ARCHIVE, query), 400, "invalid_option", "pte")
 
@@ -112,6 +116,6 @@ class Lowering(ServiceTest):
     def test_the_file_never_replaces_its_archive(self):
         path = self.write("model.pt2", ARCHIVE)
         self.assertEqual(
-            run("compile", path, "--format=pte&delegate=none", "-o", path).returncode, 2
+            run("compile", path, "--format=pte", "--delegate=none", "-o", path).returncode, 2
         )
         self.assertEqual(path.read_bytes(), ARCHIVE)

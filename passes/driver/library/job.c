@@ -123,8 +123,7 @@ struct span job_keep(dealias_job *job, struct span text) {
 /* The one option that is data of the result, and not a choice for the passes. */
 static const struct dealias_option constant_methods = {
     "constant_methods", "JSON",
-    "Methods of a .pte that return constants: {\"get_max_seq_len\": 128}. Replaces the "
-    "archive's " ARCHIVE_CONSTANT_METHODS "."};
+    "With format=pte, methods that return constants: {\"get_max_seq_len\": 128}."};
 
 bool dealias_describe_option(size_t index, struct dealias_option *option) {
     const struct option_description *known = compile_options_describe(index);

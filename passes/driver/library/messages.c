@@ -111,6 +111,11 @@ static void add_all(dealias_job *job, const void *unused) {
     for (uint32_t i = 0; i < job->programs.count; i++) {
         add_program(job, i);
     }
+    if (job->executable) {
+        add_lines(job, DEALIAS_MESSAGE_SUMMARY,
+                  context_format(&job->context, "file: %" PRIu64 " bytes\n",
+                                 executable_size(job->executable)));
+    }
 }
 
 const struct dealias_message *dealias_message_at(dealias_job *job, size_t index) {

@@ -95,6 +95,16 @@ static void compile_methods(dealias_job *job, const struct compile_job *jobs) {
     }
 }
 
+/* Each method's plan is an object with one member, under its name. */
+static void append_plans(dealias_job *job, struct rope *out) {
+    for (uint32_t i = 0; i < job->programs.count; i++) {
+        struct span plan = text_trim(job->results[i].report->plan);
+        rope_append(&job->context, out, i == 0 ? SPAN(",\"plan\":{") : SPAN(","));
+        rope_splice(&job->context, out, (struct span){plan.data + 1, plan.size - 2});
+    }
+    rope_append(&job->context, out, SPAN("}"));
+}
+
 /* {"programs": {NAME: ...}} of the diagnostics or the results. */
 static struct rope join_json(dealias_job *job, bool diagnostics) {
     struct context *context = &job->context;
@@ -107,7 +117,11 @@ static struct rope join_json(dealias_job *job, bool diagnostics) {
         rope_splice(context, &joined,
                     diagnostics ? result->diagnostics : rope_flatten(context, &result->answer));
     }
-    rope_append(context, &joined, SPAN("}}"));
+    rope_append(context, &joined, SPAN("}"));
+    if (job->executable) {
+        append_plans(job, &joined);
+    }
+    rope_append(context, &joined, SPAN("}"));
     return joined;
 }
 
