@@ -1,8 +1,8 @@
 /* An exported program in memory: values, the nodes that define them, and graphs of nodes.
  *
- * Everything lives in the request's arena or points into the request. A member called `text` is the
- * JSON that the thing was read from; the writer splices it back unless a pass has cleared it. A
- * member called `extra` holds the members of an object that we do not interpret, as JSON text with
+ * Everything lives in the request's arena or points into the request. A member called `text` is
+ * JSON that no pass reads, which the writer copies to the output. A member called `extra` holds the
+ * members of an object that we do not interpret, as JSON text with
  * ", " before each.
  *
  * Values are numbered across the whole program, so one side array serves all its subgraphs. */
@@ -158,12 +158,6 @@ struct graph {
     node_list nodes; /* in the order in which they run */
     bool single_tensor_return;
     struct span extra;
-
-    /* Once a pass has run, `tables` is outdated and the writer lists the values that are left. */
-    bool rewritten;
-    struct span tables[VALUE_TABLE_COUNT]; /* by enum value_kind; empty if the request had none */
-    struct span inputs_text;               /* these two are outdated likewise */
-    struct span outputs_text;
 
     struct output_origin *output_origins; /* parallel to `outputs`, from `functionalize` on */
 };
