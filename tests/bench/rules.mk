@@ -18,3 +18,7 @@ $(TRANSFORMERS): | pytorch-env
 	@echo "Installing into $@" >&2
 	@rm -rf $@.new && $(PYTORCH_ENV)/bin/python -m pip install -q --root-user-action ignore \
 	    --target $@.new transformers==$(TRANSFORMERS_VERSION) && mv $@.new $@
+
+.PHONY: bench-archives
+bench-archives: $(BUILD)/dealias ## Measure the memory of lowering large archives; ARGS names a delegate
+	@PYTHONPATH=tests PYTHONDONTWRITEBYTECODE=1 python3 tests/bench/large_archives.py $< $(ARGS)

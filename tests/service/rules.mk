@@ -3,7 +3,8 @@
 SERVICE_TESTS := $(patsubst tests/service/test_%.py,%,$(wildcard tests/service/test_*.py))
 SERVICE_PYTHON = DEALIAS=$(BUILD)/dealias PYTHONPATH=tests/service PYTHONDONTWRITEBYTECODE=1
 CONFORMANCE_ENV := $(CACHE)/conformance
-PROMTOOL := $(or $(shell command -v promtool),$(CACHE)/promtool/usr/bin/promtool)
+PROMETHEUS := $(CACHE)/prometheus
+PROMTOOL := $(PROMETHEUS)/usr/bin/promtool
 
 .PHONY: run-service-tests service-packages test-threads test-conformance
 
@@ -29,8 +30,8 @@ test-conformance: $(BUILD)/dealias $(PROMTOOL) ## Check the API with schemathesi
 
 # Unpacked and not installed, since installing Debian's package starts a Prometheus server. Newer
 # releases have the tool in a package of its own.
-$(CACHE)/promtool/usr/bin/promtool:
-	@echo "Unpacking promtool into $(CACHE)/promtool" >&2
-	@mkdir -p $(CACHE)/promtool && cd $(CACHE)/promtool && rm -f ./*.deb && \
-	    { apt-get -qq download promtool 2>/dev/null || apt-get -qq download prometheus; } && \
-	    dpkg-deb --fsys-tarfile ./*.deb | tar -xm ./usr/bin/promtool && rm ./*.deb
+$(PROMTOOL):
+	@echo "Unpacking Prometheus into $(PROMETHEUS)" >&2
+	@rm -rf $(PROMETHEUS) && mkdir -p $(PROMETHEUS) && cd $(PROMETHEUS) && \
+	    apt-get -qq download prometheus && { apt-get -qq download promtool 2>/dev/null || true; } && \
+	    for package in ./*.deb; do dpkg-deb --extract $$package .; done && rm ./*.deb && touch $@

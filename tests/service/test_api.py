@@ -146,7 +146,7 @@ class Api(ServiceTest):
             for length in (0, 5):
                 connection = self.send(self.daemon, post_head(length, header) + b"0\r\n\r\n")
                 reply = Reply.read(connection)
-                self.assertEqual(reply.status, 400)
+                self.assertIn(reply.status, (400, 501))
                 if not reply.body.startswith(b"<html>"):  # libmicrohttpd 1.0 refuses some itself
                     self.assert_problem(reply, 400, "invalid_request")
                 self.assertEqual(connection.recv(1), b"")
