@@ -4,11 +4,11 @@
 
 static const struct {
     const char *name;
-    int status;
+    enum error_cause cause;
     const char *title;
 } errors[] = {
-    [ERROR_NONE] = {"none", 200, "No error"},
-#define ERROR(enumerator, code, status, title) [ERROR_##enumerator] = {code, status, title},
+    [ERROR_NONE] = {"none", CAUSE_INTERNAL, "No error"},
+#define ERROR(enumerator, code, cause, title) [ERROR_##enumerator] = {code, cause, title},
 #include "proto/base/errors.def"
 #undef ERROR
 };
@@ -36,9 +36,5 @@ const char *error_title(enum error_code code) {
 }
 
 enum error_cause error_cause(enum error_code code) {
-    return (enum error_cause)errors[code].status;
-}
-
-int error_status(enum error_code code) {
-    return errors[code].status;
+    return errors[code].cause;
 }

@@ -8,18 +8,18 @@
 
 enum error_code {
     ERROR_NONE,
-#define ERROR(enumerator, code, status, title) ERROR_##enumerator,
+#define ERROR(enumerator, code, cause, title) ERROR_##enumerator,
 #include "proto/base/errors.def"
 #undef ERROR
 };
 
 enum error_cause {
-    CAUSE_MALFORMED = 400,
-    CAUSE_REFUSED = 422, /* the program is valid, and we cannot compile it rightly */
-    CAUSE_LIMIT = 413,
-    CAUSE_TIMEOUT = 503,
-    CAUSE_INTERNAL = 500,
-    CAUSE_IO = 1,
+    CAUSE_MALFORMED,
+    CAUSE_REFUSED, /* the program is valid, and we cannot compile it rightly */
+    CAUSE_LIMIT,
+    CAUSE_TIMEOUT,
+    CAUSE_INTERNAL,
+    CAUSE_IO,
 };
 
 enum {
@@ -47,6 +47,5 @@ void error_set_list(struct error *error, enum error_code code, const char *forma
 const char *error_name(enum error_code code);
 const char *error_title(enum error_code code);
 enum error_cause error_cause(enum error_code code);
-int error_status(enum error_code code);
 
 #endif

@@ -73,8 +73,10 @@ static enum dealias_cause cause_of(enum error_code code) {
         return DEALIAS_LIMIT;
     case CAUSE_TIMEOUT:
         return DEALIAS_TIMEOUT;
+    case CAUSE_IO:
+        return DEALIAS_IO;
     default:
-        return code == ERROR_IO ? DEALIAS_IO : DEALIAS_INTERNAL;
+        return DEALIAS_INTERNAL;
     }
 }
 
