@@ -55,7 +55,6 @@ struct tensor_list scan_finish(struct scan *scan, struct tensor_list outputs) {
     struct context *context = b->program->context;
     struct graph *graph = scan->graph;
     graph->nodes = scan->body.nodes;
-    graph->rewritten = true;
     graph->output_origins = NEW_ARRAY(context, struct output_origin, outputs.count);
     sym steps = size_of(b, scan->scanned.items[0].value, 0);
     value_id *results = tensors_new(b, outputs.count);
