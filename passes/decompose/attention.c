@@ -22,6 +22,27 @@ static value_id has_keys(struct builder *b, value_id mask) {
     return emit(b, "any.dim", visible, -1, true);
 }
 
+/* Many models repeat each head of their keys and values for its group of queries, by an expand and
+ * a reshape. This finds the heads as they were before that, or NO_VALUE. */
+static value_id before_repeating(struct builder *b, value_id x) {
+    const struct program *program = b->program;
+    if (!value_step(program, x, STEP_RESHAPE) || rank_of(b, x) < 3) {
+        return NO_VALUE;
+    }
+    value_id repeated = node_operand(program_value(program, x)->producer, 0);
+    if (!value_step(program, repeated, STEP_EXPAND) || rank_of(b, repeated) != rank_of(b, x) + 1) {
+        return NO_VALUE;
+    }
+    value_id source = node_operand(program_value(program, repeated)->producer, 0);
+    sym heads = size_of(b, repeated, -4);
+    sym group = size_of(b, repeated, -3);
+    bool is_repeat =
+        syms_equal(sizes_of(b, repeated),
+                   syms_replace(b, sizes_of(b, x), -3, SYMS(heads, group))) &&
+        syms_equal(sizes_of(b, source), syms_replace(b, sizes_of(b, x), -3, SYMS(heads, 1)));
+    return is_repeat ? emit_squeeze(b, source, -3) : NO_VALUE;
+}
+
 /* `x @ y`, where each head of `y` serves a group of heads of `x`. Those are just more rows, so `y`
  * need not be repeated. */
 static value_id grouped_matmul(struct builder *b, value_id x, value_id y, bool grouped) {
@@ -48,9 +69,13 @@ static value_id scaled_query(struct builder *b, value_id query, const struct arg
                : emit_mul(b, query, emit(b, "rsqrt", emit_as_tensor(b, width, dtype_of(b, query))));
 }
 
-static value_id attention(struct builder *b, value_id query, value_id key, value_id value,
-                          value_id mask, double dropout, bool is_causal,
-                          const struct argument *scale, bool grouped) {
+struct scored {
+    value_id scores;
+    value_id bias; /* that is in them, or NO_VALUE */
+};
+
+static struct scored masked_scores(struct builder *b, value_id query, value_id key, value_id mask,
+                                   bool is_causal, const struct argument *scale, bool grouped) {
     value_id queries = scaled_query(b, emit_widen(b, query), scale);
     value_id scores =
         grouped_matmul(b, queries, emit_transpose(b, emit_widen(b, key), -2, -1), grouped);
@@ -61,9 +86,25 @@ static value_id attention(struct builder *b, value_id query, value_id key, value
             as_bias(b, causal_mask(b, size_of(b, query, -2), size_of(b, key, -2)), dtype);
         bias = mask ? emit_add(b, bias, causal) : causal;
     }
-    value_id weights = emit_softmax(b, bias ? emit_add(b, scores, bias) : scores, -1);
+    return (struct scored){bias ? emit_add(b, scores, bias) : scores, bias};
+}
+
+static value_id attention(struct builder *b, value_id query, value_id key, value_id value,
+                          value_id mask, double dropout, bool is_causal,
+                          const struct argument *scale, bool grouped) {
+    value_id fewer_keys = before_repeating(b, key);
+    value_id fewer_values = before_repeating(b, value);
+    if (fewer_keys && fewer_values && rank_of(b, query) >= 3 &&
+        size_of(b, query, -3) == size_of(b, key, -3) &&
+        size_of(b, key, -3) == size_of(b, value, -3)) {
+        key = fewer_keys;
+        value = fewer_values;
+        grouped = true;
+    }
+    struct scored scored = masked_scores(b, query, key, mask, is_causal, scale, grouped);
+    value_id weights = emit_softmax(b, scored.scores, -1);
     if (mask) {
-        weights = emit_where(b, has_keys(b, is_causal ? bias : mask), weights, 0.0);
+        weights = emit_where(b, has_keys(b, is_causal ? scored.bias : mask), weights, 0.0);
     }
     if (dropout > 0) {
         weights = emit(b, "native_dropout", contiguous(weights), dropout, true);
@@ -78,7 +119,9 @@ static struct tensor_list fused_attention(struct builder *b, value_id query, val
                                           value_id mask, const struct argument *scale) {
     value_id result = emit(b, "scaled_dot_product_attention", query, key, value, mask, dropout,
                            is_causal, scale, size_of(b, query, -3) != size_of(b, key, -3));
-    return RESULTS(b, result, NO_VALUE);
+    value_id scores = masked_scores(b, query, key, mask, is_causal, scale, true).scores;
+    value_id log_total = emit(b, "logsumexp", scores, SYMS(-1));
+    return RESULTS(b, result, emit_where(b, emit_eq(b, log_total, -INFINITY), 0, log_total));
 }
 DECOMPOSITION_OF_MANY(fused_attention, TENSOR, TENSOR, TENSOR, FLOAT, BOOL, OPTIONAL_TENSOR, ANY);
 

@@ -11,7 +11,8 @@ void decompose(struct pass_run *run);
 /* Registers the decompositions, and the inference rules that they rely on. */
 void decompose_register_kernels(struct context *context, struct registry *registry);
 
-/* What is covered. `kernel_entry_next` walks the operators of an entry. */
+/* ---- What is covered ---- */
+
 struct decomposition_family {
     const char *name;
     const struct kernel_entry *entries;
@@ -19,5 +20,14 @@ struct decomposition_family {
 
 /* Ends with {0}. */
 extern const struct decomposition_family decomposition_families[];
+
+struct operator_names {
+    const struct span *items; /* as in ops/aten.txt: "silu", "softmax.int" */
+    uint32_t count;
+};
+
+/* In alphabetical order. */
+struct operator_names decomposition_family_operators(struct context *context,
+                                                     const struct decomposition_family *family);
 
 #endif

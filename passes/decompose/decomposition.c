@@ -1,23 +1,5 @@
 #include "passes/decompose/decomposition.h"
 
-#include "passes/decompose/decompose.h"
-#include "passes/ops/infer.h"
-
-const struct decomposition_family decomposition_families[] = {
-#define FAMILY(name, title) {title, name##_decompositions},
-#include "passes/decompose/families.def"
-#undef FAMILY
-    {0},
-};
-
-void decompose_register_kernels(struct context *context, struct registry *registry) {
-    infer_register_kernels(context, registry);
-    for (const struct decomposition_family *family = decomposition_families; family->name;
-         family++) {
-        dispatch_register_lazily(context, registry, KEY_DECOMPOSE, family->entries);
-    }
-}
-
 sym emit_read_size(struct builder *b, value_id size) {
     sym symbol = builder_size_from_data(b);
     struct node *read = builder_node_of(b, builder_op(b, "_local_scalar_dense"), OPERANDS(size));

@@ -34,8 +34,8 @@ DECOMPOSITION(batch_norm, TENSOR, OPTIONAL_TENSOR, OPTIONAL_TENSOR, OPTIONAL_TEN
 
 static value_id moving_average(struct builder *b, value_id running, value_id current,
                                double momentum) {
-    value_id sum = emit_add(b, emit_mul(b, emit_widen(b, running), 1 - momentum),
-                            emit_mul(b, current, momentum));
+    value_id sum =
+        emit(b, "add.Tensor", emit_mul(b, emit_widen(b, running), 1 - momentum), current, momentum);
     return emit_cast(b, sum, dtype_of(b, running));
 }
 

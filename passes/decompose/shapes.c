@@ -7,6 +7,25 @@ static value_id itself(struct builder *b, value_id x) {
 }
 DECOMPOSITION(itself, TENSOR);
 
+/* A view that is no step has a rank that depends on whether a dynamic size is 1, or follows one
+ * that has. Only the recorded type says what it is. */
+static const struct tensor_type *recorded_type(struct builder *b, const struct node *node) {
+    return type_of(b, node_only_result(node));
+}
+
+static struct tensor_list squeeze(struct builder *b, const struct node *node) {
+    value_id x = unbox_tensor(b->program, node, 0);
+    return RESULTS(b, emit_typed(b, recorded_type(b, node), "squeeze.dims", x,
+                                 syms_range(b, 0, rank_of(b, x))));
+}
+BOXED_DECOMPOSITION(squeeze);
+
+static struct tensor_list reshape(struct builder *b, const struct node *node) {
+    return RESULTS(b, emit_typed(b, recorded_type(b, node), "view_copy", &node->arguments[0],
+                                 &node->arguments[1]));
+}
+BOXED_DECOMPOSITION(reshape);
+
 /* ---- Joining ---- */
 
 DECOMPOSITION(emit_stack, TENSORS, INT);
@@ -234,6 +253,8 @@ DECOMPOSITION(diff, TENSOR, INT, INT, OPTIONAL_TENSOR, OPTIONAL_TENSOR);
 
 const struct kernel_entry shape_decompositions[] = {
     {&itself_kernel, "detach lift_fresh_copy"},
+    {&squeeze_kernel, "squeeze"},
+    {&reshape_kernel, "reshape"},
     {RENAMED("cat"), "concat concatenate"},
     {&emit_stack_kernel, "stack _stack"},
     {&hstack_kernel, "hstack"},

@@ -17,7 +17,8 @@ bool node_is_core(const struct node *node) {
     if (node->step && !op_is_scatter(node->op)) {
         return node->step->kind != STEP_UNFOLD && node->step->kind != STEP_DETACH;
     }
-    return op_has(node->op, OP_IS_CORE | OP_IS_SCALAR | OP_IS_HIGHER_ORDER | OP_IS_CUSTOM) ||
+    return op_has(node->op, OP_IS_CORE | OP_IS_VIEW_COPY | OP_IS_SCALAR | OP_IS_HIGHER_ORDER |
+                                OP_IS_CUSTOM) ||
            is_assertion(node->op);
 }
 

@@ -72,6 +72,10 @@ static inline enum dtype infer_dtype(const struct inference *call, value_id tens
     return infer_type(call, tensor)->dtype;
 }
 
+static inline bool infer_on_cpu(const struct inference *call) {
+    return span_equal(call->device->type, SPAN("cpu"));
+}
+
 /* A dimension out of `rank`, counted from the end if negative. A rank of 0 takes 0 and -1. */
 uint32_t infer_dim(const struct inference *call, sym dim, uint32_t rank);
 sym infer_size(const struct inference *call, value_id tensor, int64_t dim);

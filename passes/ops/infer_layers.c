@@ -141,15 +141,11 @@ KERNEL(inference, fold_columns, TENSOR, SYMS, SYMS);
 
 /* ---- Normalization ---- */
 
-static bool runs_on_cpu(const struct inference *call) {
-    return span_equal(call->device->type, SPAN("cpu"));
-}
-
 /* Accelerators keep statistics in float32 at least. The CPU follows the parameters, if any. */
 static enum dtype statistics_dtype(const struct inference *call, value_id input,
                                    value_id parameter) {
-    return runs_on_cpu(call) ? infer_dtype(call, parameter ? parameter : input)
-                             : dtype_to_opmath(infer_dtype(call, input));
+    return infer_on_cpu(call) ? infer_dtype(call, parameter ? parameter : input)
+                              : dtype_to_opmath(infer_dtype(call, input));
 }
 
 static void add_statistics(struct inference *call, enum dtype dtype, const sym *sizes,
@@ -189,7 +185,7 @@ KERNEL(inference, batch_norm_of_batch, TENSOR, OPTIONAL_TENSOR, OPTIONAL_TENSOR)
 static void batch_norm_of_running(struct inference *call, value_id input, value_id mean) {
     infer_add_like(call, input);
     add_statistics(call, statistics_dtype(call, input, mean),
-                   (sym[]){runs_on_cpu(call) ? 0 : infer_size(call, input, 1)}, 1);
+                   (sym[]){infer_on_cpu(call) ? 0 : infer_size(call, input, 1)}, 1);
 }
 KERNEL(inference, batch_norm_of_running, TENSOR, SKIP, SKIP, TENSOR);
 

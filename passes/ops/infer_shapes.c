@@ -105,6 +105,8 @@ static void pad(struct inference *call, value_id self, struct sym_list amounts) 
     for (uint32_t i = 0; i < amounts.count; i++) {
         sym *size = &result->sizes[result->rank - 1 - i / 2];
         *size = sym_add(call->program->syms, *size, amounts.items[i]);
+        infer_require(call, i % 2 == 0 || !sym_is_constant(*size) || *size >= 0,
+                      "it crops more than there is");
     }
 }
 KERNEL(inference, pad, TENSOR, SYMS);
@@ -129,6 +131,30 @@ static void embedding(struct inference *call, value_id weight, value_id indices)
     infer_push(call, result, infer_size(call, weight, 1));
 }
 KERNEL(inference, embedding, TENSOR, TENSOR);
+
+enum {
+    BAG_SUM,
+    BAG_MEAN,
+    BAG_MAX,
+};
+
+/* After the bags come the bag of each index, the size of each bag, and the index of each maximum.
+ * A kernel leaves out those that its gradient does not need. */
+static void embedding_bag(struct inference *call, value_id weight, value_id indices,
+                          value_id offsets, int64_t mode, bool has_last_offset, int64_t padding) {
+    bool on_cpu = infer_on_cpu(call);
+    enum dtype dtype = infer_dtype(call, weight);
+    enum dtype of_index = infer_dtype(call, offsets);
+    sym bags[] = {sym_sub(call->program->syms, infer_size(call, offsets, 0), has_last_offset),
+                  infer_size(call, weight, 1)};
+    bool is_plain_sum = on_cpu && mode == BAG_SUM && padding < 0 && dtype_width(dtype) <= 4;
+    infer_add_sized(call, dtype, bags, 2);
+    infer_push(call, infer_add(call, of_index), is_plain_sum ? 0 : infer_size(call, indices, 0));
+    infer_push(call, infer_add(call, of_index), on_cpu ? bags[0] : infer_size(call, offsets, 0));
+    infer_add_sized(call, of_index, on_cpu || mode == BAG_MAX ? bags : (sym[]){0},
+                    mode == BAG_MAX ? 2 : 1);
+}
+KERNEL(inference, embedding_bag, TENSOR, TENSOR, TENSOR, SKIP, INT, SKIP, SKIP, BOOL, INT);
 
 static void nonzero(struct inference *call, value_id self) {
     infer_add_sized(call, DTYPE_INT64, (sym[]){SIZE_FROM_DATA, infer_type(call, self)->rank}, 2);
@@ -184,6 +210,7 @@ const struct kernel_entry infer_shape_kernels[] = {
     {&gather_kernel, "gather"},
     {&index_select_kernel, "index_select"},
     {&embedding_kernel, "embedding"},
+    {&embedding_bag_kernel, "_embedding_bag"},
     {&nonzero_kernel, "nonzero"},
     {&advanced_index_kernel, "index.Tensor"},
     {0},

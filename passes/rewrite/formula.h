@@ -72,6 +72,7 @@ struct sym_list syms_replace(struct builder *b, struct sym_list list, int64_t in
                              struct sym_list others);
 struct sym_list syms_broadcast(struct builder *b, struct sym_list list, struct sym_list other);
 sym syms_product(struct builder *b, struct sym_list list);
+bool syms_equal(struct sym_list list, struct sym_list other);
 
 #define NO_SYMS ((struct sym_list){(const sym[]){0}, 0})
 #define TO_END INT64_MAX

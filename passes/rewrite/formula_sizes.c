@@ -113,3 +113,8 @@ struct sym_list syms_broadcast(struct builder *b, struct sym_list list, struct s
 sym syms_product(struct builder *b, struct sym_list list) {
     return sym_product(b->program->syms, list.items, list.count);
 }
+
+bool syms_equal(struct sym_list list, struct sym_list other) {
+    return tensor_type_same_sizes(&(struct tensor_type){.sizes = list.items, .rank = list.count},
+                                  &(struct tensor_type){.sizes = other.items, .rank = other.count});
+}

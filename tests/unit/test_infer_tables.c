@@ -1,0 +1,95 @@
+/* The tables of inference rules and decompositions, which start-up registers without checking.
+ * With REFRESH=1 in the environment, this writes the table in docs/operators.md anew. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "passes/decompose/decompose.h"
+#include "passes/ops/infer.h"
+#include "proto/base/rope.h"
+#include "tests/support/sandbox.h"
+
+#define DOCUMENT "docs/operators.md"
+#define TABLE_HEAD "| family | operators |\n| --- | --- |\n"
+
+static void signatures_fit_their_schemas(struct context *context) {
+    struct registry *registry = registry_create(context);
+    for (const struct kernel_entry *const *table = infer_tables; *table; table++) {
+        dispatch_register(context, registry, KEY_INFER, *table);
+    }
+    for (const struct decomposition_family *family = decomposition_families; family->name;
+         family++) {
+        dispatch_register(context, registry, KEY_DECOMPOSE, family->entries);
+    }
+    assert_non_null(registry_edit(context, registry, SPAN("linear"))->kernels[KEY_DECOMPOSE]);
+}
+
+static void registering_parses_no_operator(struct context *context) {
+    struct registry *registry = registry_create(context);
+    uint32_t parsed = registry->own->ops.count;
+    decompose_register_kernels(context, registry);
+    assert_int_equal(registry->own->ops.count, parsed);
+    const struct registry *extended = registry_extend(context, registry);
+    assert_non_null(registry_find(context, extended, SPAN("torch.ops.aten.silu.default"))
+                        ->kernels[KEY_DECOMPOSE]);
+}
+
+/* A view's type follows from its steps. */
+static void each_core_operator_has_a_rule(struct context *context) {
+    struct registry *registry = registry_create(context);
+    infer_register_kernels(context, registry);
+    for (uint32_t i = 0; i < registry->sources.count; i++) {
+        const struct op *op = registry_edit(context, registry, registry->sources.items[i].name);
+        if (op_has(op, OP_IS_CORE) && !op_has(op, OP_IS_VIEW | OP_WRITES) &&
+            op->schema.results[0].type == TYPE_TENSOR && !op_can_infer(op)) {
+            fail_msg("%.*s has no rule", SPAN_ARGS(op->name));
+        }
+    }
+}
+
+/* The overloads of one operator are named once. */
+static struct span coverage_table(struct context *context) {
+    struct rope table = {0};
+    for (const struct decomposition_family *family = decomposition_families; family->name;
+         family++) {
+        rope_append(context, &table, context_format(context, "| %s |", family->name));
+        struct operator_names names = decomposition_family_operators(context, family);
+        struct span previous = {0};
+        for (uint32_t i = 0; i < names.count; i++) {
+            const char *dot = memchr(names.items[i].data, '.', names.items[i].size);
+            struct span stem = {names.items[i].data,
+                                dot ? (size_t)(dot - names.items[i].data) : names.items[i].size};
+            if (!span_equal(stem, previous)) {
+                rope_append(context, &table, context_format(context, " `%.*s`", SPAN_ARGS(stem)));
+            }
+            previous = stem;
+        }
+        rope_append(context, &table, SPAN(" |\n"));
+    }
+    return rope_flatten(context, &table);
+}
+
+static void the_docs_list_what_is_covered(struct context *context) {
+    const char *text = sandbox_read_file(context, DOCUMENT).data;
+    const char *head = strstr(text, TABLE_HEAD);
+    assert_non_null(head);
+    struct span table = coverage_table(context);
+    if (getenv("REFRESH")) {
+        FILE *file = fopen(DOCUMENT, "w");
+        assert_non_null(file);
+        assert_true(fprintf(file, "%.*s" TABLE_HEAD "%.*s", (int)(head - text), text,
+                            SPAN_ARGS(table)) > 0);
+        assert_int_equal(fclose(file), 0);
+    } else if (!span_equal(span_of(head + strlen(TABLE_HEAD)), table)) {
+        fail_msg(DOCUMENT " is out of date. Run `REFRESH=1 make run-unit-infer_tables`.");
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SANDBOX_TEST(signatures_fit_their_schemas),
+        SANDBOX_TEST(registering_parses_no_operator),
+        SANDBOX_TEST(each_core_operator_has_a_rule),
+        SANDBOX_TEST(the_docs_list_what_is_covered),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
