@@ -124,7 +124,14 @@ static void splice_operands(struct body_call *call, enum operand_role role, uint
     argument_list items =
         spliced(call->f->program->context,
                 (argument_list){.items = list->items, .count = list->count}, at, added, dropped);
-    list->list = list->count ? list->list : LIST_TENSORS;
+    for (uint32_t i = 0; added.count && i < items.count; i++) {
+        if (!argument_is_value(&items.items[i])) {
+            refuse_operator(
+                call->f,
+                "it carries a plain number, and the format has no list of those with the tensor that its body writes. Carry the number in a tensor.");
+        }
+    }
+    list->list = added.count ? LIST_TENSORS : list->list;
     list->items = items.items;
     list->count = items.count;
 }

@@ -62,7 +62,7 @@ def is_out(argument: torch.Argument) -> bool:
 
 
 def inputs(schema: Schema) -> dict[str, str]:
-    """The type of each parameter that a variant must have too. Some variants call `self` `input`."""
+    """The type of each parameter that a variant must have too. Some call `self` `input`."""
     return {
         "self" if a.name == "input" else a.name: str(a.type)
         for a in schema.arguments
@@ -91,7 +91,9 @@ def functional_variant(writer: Schema, by_name: dict[str, list[Schema]]) -> Sche
     candidates = [
         variant
         for variant in by_name[name] + by_name[f"{name}_functional"]
-        if not variant.is_mutable and takes_the_same(writer, variant) and gives_the_same(writer, variant)
+        if not variant.is_mutable
+        and takes_the_same(writer, variant)
+        and gives_the_same(writer, variant)
     ]
     return min(candidates, key=lambda variant: len(variant.arguments), default=None)
 

@@ -49,7 +49,9 @@ class Program:
         else:
             module, shapes = Function(self.definition), (shapes,)
         shapes = shapes if any(self.dynamic_dimensions()) else None
-        return torch.export.export(module, self.arguments(SIZES[0]), dynamic_shapes=shapes, strict=self.strict)
+        return torch.export.export(
+            module, self.arguments(SIZES[0]), dynamic_shapes=shapes, strict=self.strict
+        )
 
 
 def program(*inputs, **options):

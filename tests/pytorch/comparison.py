@@ -113,6 +113,8 @@ def check_output(request, graph, target, calls, expected, true_types):
     assert_keeps_promise(compiled, target)
     for arguments, seen in zip(calls, expected, strict=True):
         for backend in (Strided,) if target == "functional" else (Strided, Textures):
-            trace(compiled, arguments, backend, true_types or arguments is calls[0]).assert_matches(seen)
+            trace(compiled, arguments, backend, true_types or arguments is calls[0]).assert_matches(
+                seen
+            )
     if target == "opaque":
         assert_works_as_module(compiled, calls[0], expected[0])

@@ -118,7 +118,9 @@ def trace(program, arguments, backend=Strided, true_types=True):
     for call in range(CALLS):
         torch.manual_seed(call)
         before = copy.deepcopy(inputs)
-        results = backend(program.graph_module, true_types).run(*inputs.values(), enable_io_processing=False)
+        results = backend(program.graph_module, true_types).run(
+            *inputs.values(), enable_io_processing=False
+        )
         if program.dialect == "ATEN":
             assert_equal(tensors_in(inputs), tensors_in(before), "the inputs before write-back")
         visible = {key: value for key, value in inputs.items() if key[0] != "token"}

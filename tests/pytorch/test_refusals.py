@@ -52,7 +52,9 @@ def test_jvp_is_refused_by_name(url):
     # The way out that the message gives.
     assert "make_fx" in problem["detail"]
     traced = torch.fx.experimental.proxy_tensor.make_fx(derivative)(torch.ones(2), torch.ones(2))
-    post(url, saved_graph(torch.export.export(traced, (torch.ones(2), torch.ones(2)))), [], "opaque")
+    post(
+        url, saved_graph(torch.export.export(traced, (torch.ones(2), torch.ones(2)))), [], "opaque"
+    )
 
 
 def test_an_integer_above_int64_is_no_dimension(url):

@@ -367,6 +367,15 @@ static void thousands_of_writes_fit_the_budget(struct context *context) {
     }
 }
 
+static void a_sampled_check_says_how_much_it_followed(struct context *context) {
+    const char *program = "graph(x: f32[1000, 1000]):\n"
+                          "  y = sin(x)\n"
+                          "  return y\n";
+    struct verification found = expect_verdict(context, program, program, VERDICT_SAMPLED).found;
+    assert_int_equal((int64_t)found.elements, 2 * 1000 * 1000);
+    assert_int_equal((int64_t)found.elements_followed, 2 * 256);
+}
+
 static const char branch_that_writes[] = "graph(p: bool[], x: f32[2]):\n"
                                          "  y: f32[2], = higher_order::cond(p, &yes, &no, [x])\n"
                                          "    graph yes(a: f32[2]):\n"
@@ -443,6 +452,7 @@ int main(void) {
         SANDBOX_TEST(one_row_of_a_huge_tensor),
         SANDBOX_TEST(what_cannot_be_followed_is_unknown),
         SANDBOX_TEST(anything_may_stand_for_undefined_elements),
+        SANDBOX_TEST(a_sampled_check_says_how_much_it_followed),
         SANDBOX_TEST(branches_that_write),
         SANDBOX_TEST(running_out_of_time_or_memory_is_unknown),
         SANDBOX_TEST(thousands_of_writes_fit_the_budget),
