@@ -9,15 +9,23 @@ import random
 import socket
 import time
 import urllib.parse
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import BinaryIO
 
-from ._errors import CompileError, Error, Unavailable, quoted_statement
+from . import _upload
+from ._errors import CompileError, Error, Unavailable
+from ._files import documents_in
+from ._job import Json, Method, Options
+from ._progress import Progress
 
-Json = dict[str, Any]
-
+# Where a package that was installed without its engine looks for a daemon.
 DEFAULT_URL = "http://127.0.0.1:8080"
 BUSY = (429, 503)
+JSON_HEADERS = {"Content-Type": "application/json"}
+ARCHIVE_HEADERS = {"Content-Type": "application/zip", "Accept": "multipart/mixed"}
+
+Body = bytes | Iterable[bytes]
 
 
 @dataclass(frozen=True)
@@ -54,66 +62,174 @@ class UnixConnection(http.client.HTTPConnection):
 
 
 class Daemon:
-    def __init__(self, url: str | None, token: str | None, timeout: float) -> None:
-        self.url = url or os.environ.get("DEALIAS_URL") or DEFAULT_URL
+    def __init__(
+        self,
+        url: str | None,
+        token: str | None,
+        timeout: float,
+        advice: str = "start `dealias serve` or set DEALIAS_URL",
+    ) -> None:
+        self.url = url or os.environ["DEALIAS_URL"]
         self.token = (token or os.environ.get("DEALIAS_TOKEN", "")).strip()
         self.timeout = timeout
+        self.advice = advice
 
-    def compile(
+    # ---- What `Engine` does too ----
+
+    def compile(self, envelope: bytes, options: Options) -> Json:
+        """Returns `program` and `diagnostics`."""
+        with self.accepted(_route([], options), lambda: envelope, JSON_HEADERS) as response:
+            reply = self.read(response)
+        output = reply.json()
+        if not {"program", "diagnostics"} <= output.keys():
+            raise self.error_of(reply)
+        return output
+
+    def compile_archive(
         self,
-        program: bytes,
+        archive: BinaryIO,
         op_schemas: list[str],
-        shared_state: list[str] | None,
-        query: dict[str, str],
+        options: Options,
+        output: BinaryIO,
+        progress: Progress,
     ) -> Json:
-        """Returns the daemon's answer, with `program` and `diagnostics`."""
-        lists = {"op_schemas": op_schemas, "shared_state": shared_state}
-        head = "".join(
-            f'"{key}": {json.dumps(items)}, ' for key, items in lists.items() if items != []
-        )
-        body = b'{%s"program": %s}' % (head.encode(), program)
-        reply = self.post_patiently(f"/v1/compile?{urllib.parse.urlencode(query)}", body)
-        answer = reply.json()
-        if reply.status == 200 and {"program", "diagnostics"} <= answer.keys():
-            return answer
-        if reply.status >= 400 and "code" in answer:
-            raise CompileError(
-                reply.status, answer, quoted_statement(program, answer.get("source"))
-            )
+        headers = ARCHIVE_HEADERS | {"Content-Length": str(os.fstat(archive.fileno()).st_size)}
+        route = _route(op_schemas, options)
+        with self.accepted(route, lambda: _upload.file_chunks(archive, progress), headers) as got:
+            return self.download(got, output, progress)
+
+    def lower(
+        self,
+        methods: list[Method],
+        op_schemas: list[str],
+        options: Options,
+        output: BinaryIO,
+        progress: Progress,
+    ) -> Json:
+        if len(methods) == 1 and methods[0].name != "forward":
+            options = options | {"method": methods[0].name}
+        with self.accepted(
+            _route(op_schemas, options),
+            lambda: _upload.archive_chunks(methods, progress),
+            ARCHIVE_HEADERS,
+        ) as response:
+            return self.download(response, output, progress)
+
+    # ---- Replies ----
+
+    def download(
+        self, response: http.client.HTTPResponse, output: BinaryIO, progress: Progress
+    ) -> Json:
+        """The reply has two parts: the diagnostics, which are returned, and the file."""
+        if boundary := response.headers.get_boundary():
+            delimiter = b"--" + boundary.encode()
+            diagnostics = self.read_first_part(response, delimiter)
+            self.copy(response, b"\r\n" + delimiter + b"--\r\n", output, progress)
+            return diagnostics
+        if response.headers.get_content_type() != "application/zip":
+            raise self.error_of(self.read(response))
+        # A daemon of release 0.1.0 sends the archive alone.
+        self.copy(response, b"", output, progress)
+        return dict(json.loads(next(documents_in(output, "*/extra/dealias.json"))))
+
+    def read_first_part(self, response: http.client.HTTPResponse, delimiter: bytes) -> Json:
+        """Stops where the contents of the second begin."""
+
+        def read_until(end: bytes) -> bytes:
+            lines = []
+            while (line := response.readline()) != end:
+                if not line:
+                    raise http.client.IncompleteRead(b"")
+                lines.append(line)
+            return b"".join(lines)
+
+        with self.on_the_wire():
+            read_until(b"\r\n")
+            text = read_until(delimiter + b"\r\n")
+            read_until(b"\r\n")
+        return dict(json.loads(text))
+
+    def copy(
+        self, response: http.client.HTTPResponse, end: bytes, output: BinaryIO, progress: Progress
+    ) -> None:
+        """Copies the rest of the reply but for `end`, which shows that all of it came."""
+        total, done, held = response.length or 0, 0, b""
+        while True:
+            with self.on_the_wire():
+                chunk = response.read(_upload.CHUNK)
+                if not chunk and (held != end or response.length):
+                    raise http.client.IncompleteRead(b"", response.length)
+            if not chunk:
+                break
+            held += chunk
+            ready = max(len(held) - len(end), 0)
+            done += output.write(memoryview(held)[:ready])
+            held = held[ready:]
+            progress.show("receiving", done, total)
+        output.flush()
+
+    def read(self, response: http.client.HTTPResponse) -> Reply:
+        with self.on_the_wire():
+            return Reply(response.status, response.getheader("Retry-After"), response.read())
+
+    def error_of(self, reply: Reply) -> Error:
+        if reply.status >= 400 and "code" in reply.json():
+            return CompileError(reply.status, reply.json())
         kind = Unavailable if reply.status >= 500 else Error
-        raise kind(
+        return kind(
             f"{self.url} did not answer as dealias does: {reply.status} {reply.body[:200]!r}"
         )
 
-    def post_patiently(self, route: str, body: bytes) -> Reply:
+    # ---- Requests ----
+
+    @contextlib.contextmanager
+    def accepted(
+        self, route: str, body: Callable[[], Body], headers: dict[str, str]
+    ) -> Iterator[http.client.HTTPResponse]:
+        """A reply with status 200. While the daemon is busy, a new body is sent."""
         deadline = time.monotonic() + self.timeout
-        while (reply := self.post(route, body)).status in BUSY:
+        while True:
+            with self.exchange(route, body(), headers) as response:
+                if response.status == 200:
+                    yield response
+                    return
+                reply = self.read(response)
+            if reply.status not in BUSY:
+                raise self.error_of(reply)
             # The spread keeps the jobs of a parallel build from all coming back at once.
             pause = reply.seconds_to_wait() * random.uniform(1.0, 1.25)
             if time.monotonic() + pause > deadline:
                 reason = reply.json().get("detail", f"status {reply.status}")
                 raise Unavailable(f"{self.url} stayed busy for {self.timeout:g} s: {reason}")
             time.sleep(pause)
-        return reply
 
     def post(self, route: str, body: bytes) -> Reply:
-        headers = {"Content-Type": "application/json"}
+        with self.exchange(route, body, JSON_HEADERS) as response:
+            return self.read(response)
+
+    @contextlib.contextmanager
+    def exchange(
+        self, route: str, body: Body, headers: dict[str, str]
+    ) -> Iterator[http.client.HTTPResponse]:
         if self.token:
-            headers["Authorization"] = f"Bearer {self.token}"
+            headers = headers | {"Authorization": f"Bearer {self.token}"}
         connection, prefix = self.connection()
+        with contextlib.closing(connection):
+            with self.on_the_wire():
+                connection.connect()
+                # A server that refuses early stops reading, but has said why.
+                with contextlib.suppress(ConnectionError):
+                    connection.request("POST", prefix + route, body, headers)
+                response = connection.getresponse()
+            with response:
+                yield response
+
+    @contextlib.contextmanager
+    def on_the_wire(self) -> Iterator[None]:
         try:
-            connection.connect()
-            # A server that refuses early stops reading, but has said why.
-            with contextlib.suppress(ConnectionError):
-                connection.request("POST", prefix + route, body, headers)
-            response = connection.getresponse()
-            return Reply(response.status, response.getheader("Retry-After"), response.read())
+            yield
         except (OSError, http.client.HTTPException) as error:
-            raise Unavailable(
-                f"no answer from {self.url} ({error}); start `dealias serve` or set DEALIAS_URL"
-            ) from None
-        finally:
-            connection.close()
+            raise Unavailable(f"no answer from {self.url} ({error}); {self.advice}") from None
 
     def connection(self) -> tuple[http.client.HTTPConnection, str]:
         """A connection that is not open yet, and the path under which the API lies."""
@@ -125,3 +241,8 @@ class Daemon:
             return kinds[parts.scheme](parts.netloc, timeout=self.timeout), parts.path.rstrip("/")
         except (KeyError, ValueError, http.client.InvalidURL):
             raise Error(f"{self.url} is not http://HOST:PORT, https://... or unix:PATH") from None
+
+
+def _route(op_schemas: list[str], options: Options) -> str:
+    pairs = [*options.items(), *(("op_schema", schema) for schema in op_schemas)]
+    return f"/v1/compile?{urllib.parse.urlencode(pairs)}"

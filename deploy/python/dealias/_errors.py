@@ -1,7 +1,9 @@
 """What can go wrong, in words for the author of the model."""
 
+import contextlib
 import json
 import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 
@@ -10,11 +12,15 @@ class Error(Exception):
 
 
 class Unavailable(Error):
-    """No daemon answered, or it stayed busy. The program itself may be fine."""
+    """There is no engine, or the daemon is down or stayed busy. The program may be fine."""
+
+
+class CompileWarning(UserWarning):
+    """The file was written under an assumption that its author should know of."""
 
 
 class CompileError(Error):
-    """The daemon rejected the request. `problem` is its whole answer (RFC 9457)."""
+    """The program or an option was rejected. `problem` is the whole report (RFC 9457)."""
 
     def __init__(self, status: int, problem: dict[str, Any], statement: str | None = None) -> None:
         super().__init__(status, problem, statement)
@@ -38,12 +44,24 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else "?" for character in text)
 
 
-def quoted_statement(program: bytes, source: str | None) -> str | None:
+@contextlib.contextmanager
+def quoting(programs: Iterable[bytes]) -> Iterator[None]:
+    """Adds the user's statement to a `CompileError`. Only then are `programs` read."""
+    try:
+        yield
+    except CompileError as error:
+        if error.source:
+            statements = (_statement_at(error.source, program) for program in programs)
+            error.statement = next(filter(None, statements), None)
+        raise
+
+
+def _statement_at(source: str, program: bytes) -> str | None:
     """The code at `source` ("model.py:41"), as a stack trace in the program's JSON quotes it.
 
     The file itself may have changed since the export, or be on another machine.
     """
-    file, _, line = (source or "").rpartition(":")
+    file, _, line = source.rpartition(":")
     if not file:
         return None
     frame = rf'(?:/|\\\\|\\"){re.escape(file)}\\", line {re.escape(line)}, in [^\\]*\\n {{4}}'

@@ -1,4 +1,4 @@
-"""Which weights share bytes. The daemon sees only the graph, in which they are separate inputs."""
+"""Which weights share bytes. `compile` hands on only the graph, where they are separate inputs."""
 
 import collections
 import itertools

@@ -1,0 +1,28 @@
+"""The `dealias` command, which becomes the program that the package brings."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+from ._engine import NATIVE, why_missing
+
+
+def _is_binary(path: Path) -> bool:
+    if not (os.path.isfile(path) and os.access(path, os.R_OK | os.X_OK)):
+        return False
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"
+
+
+def main() -> int:
+    # A package without the program must not hide one that `make install` put further along PATH.
+    places = [NATIVE, *filter(os.path.isabs, os.get_exec_path())]
+    program = next(filter(_is_binary, (Path(place, "dealias") for place in places)), None)
+    if not program:
+        print(f"dealias: error: {why_missing('`dealias` program')}", file=sys.stderr)
+        return 2
+    # Python ignores these, and the program would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    os.execv(program, ["dealias", *sys.argv[1:]])
