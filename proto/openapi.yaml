@@ -149,7 +149,7 @@ paths:
   /v1/targets:
     get:
       operationId: targets
-      summary: List the targets and their passes
+      summary: List the targets, their passes, and the operators that can be decomposed
       responses:
         "200":
           description: The targets, each with its passes in the order in which they run.
@@ -409,7 +409,7 @@ components:
     Count: {type: integer, minimum: 0}
     Targets:
       type: object
-      required: [default, targets]
+      required: [default, targets, decompositions]
       properties:
         default: {$ref: "#/components/schemas/TargetName"}
         targets:
@@ -428,6 +428,15 @@ components:
                   properties:
                     name: {$ref: "#/components/schemas/PassName"}
                     description: {type: string}
+        decompositions:
+          type: array
+          description: The operators that `opset=core` and `format=pte` can decompose.
+          items:
+            type: object
+            required: [family, operators]
+            properties:
+              family: {type: string, example: Activations}
+              operators: {type: array, items: {type: string, example: aten.silu.default}}
     Problem:
       type: object
       required: [type, title, status, code, detail]

@@ -1,4 +1,5 @@
 /* The JSON that says what the compiler can do. */
+#include "passes/decompose/decompose.h"
 #include "passes/driver/library/job.h"
 #include "proto/base/json.h"
 
@@ -36,6 +37,27 @@ static void put_passes(struct description *out, const struct target *target) {
     put(out, "]");
 }
 
+static void put_decompositions(struct description *out) {
+    put(out, ",\"decompositions\":[");
+    for (const struct decomposition_family *family = decomposition_families; family->name;
+         family++) {
+        put_quoted(
+            out, family == decomposition_families ? "{\"family\":" : ",{\"family\":", family->name);
+        put(out, ",\"operators\":[");
+        struct operator_names names = decomposition_family_operators(out->context, family);
+        for (uint32_t i = 0; i < names.count; i++) {
+            put(out, i ? "," : "");
+            const char *overload =
+                memchr(names.items[i].data, '.', names.items[i].size) ? "" : ".default";
+            json_quote(
+                out->context, &out->text,
+                context_format(out->context, "aten.%.*s%s", SPAN_ARGS(names.items[i]), overload));
+        }
+        put(out, "]}");
+    }
+    put(out, "]");
+}
+
 static void describe_targets(dealias_job *job, const void *result) {
     struct description out = {.context = &job->context};
     put_quoted(&out, "{\"default\":", compile_options_default().target->name);
@@ -45,7 +67,9 @@ static void describe_targets(dealias_job *job, const void *result) {
         put_passes(&out, *target);
         put(&out, "}");
     }
-    put(&out, "]}\n");
+    put(&out, "]");
+    put_decompositions(&out);
+    put(&out, "}\n");
     *(const char **)result = rope_flatten(out.context, &out.text).data;
 }
 
