@@ -73,5 +73,5 @@ $(BUILD)/%.o: %.c | build-packages
 	$(if $(V),,@echo "  CC $<";) $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
 include tests/rules.mk
-include $(sort $(wildcard passes/rules.mk server/rules.mk tests/*/rules.mk deploy/rules.mk))
+include $(sort $(wildcard passes/rules.mk server/rules.mk tests/*/rules.mk deploy/rules.mk deploy/*/rules.mk))
 -include $(wildcard $(patsubst %.c,$(BUILD)/%.d,$(call sources,proto passes server tests)))

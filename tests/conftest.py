@@ -59,6 +59,7 @@ def url(serve):
 
 
 @pytest.fixture(autouse=True)
-def no_settings_of_the_user(monkeypatch):
+def no_settings_of_the_user(monkeypatch, binary):
+    monkeypatch.setenv("DEALIAS_LIBRARY", str(binary.parent / "libdealias.so"))
     for name in ("DEALIAS_URL", "DEALIAS_TOKEN"):
         monkeypatch.delenv(name, raising=False)
