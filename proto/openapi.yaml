@@ -76,6 +76,10 @@ paths:
           description: With `format=pte`, maxima of dynamic sizes, as INPUT.DIM:MAX.
           explode: false
           schema: {type: array, items: {type: string, example: "tokens.1:128"}}
+        - name: method
+          in: query
+          description: With `format=pte`, the name of an archive's only method.
+          schema: {type: string, default: forward}
         - name: constant_methods
           in: query
           description: With `format=pte`, a JSON object of methods that return constants.

@@ -74,6 +74,10 @@ class Lowering(ServiceTest):
             [list(report[key]) for key in ("programs", "plan")], [["prefill", "decode"]] * 2
         )
 
+    def test_the_only_method_may_be_named(self):
+        file = self.lower(ARCHIVE, "method=encode")
+        self.assertEqual([name in file for name in (b"encode\0", b"forward\0")], [True, False])
+
     def test_constant_methods(self):
         methods = '{"get_max_seq_len": 128}'
         query = urllib.parse.urlencode({"constant_methods": methods})

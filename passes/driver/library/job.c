@@ -122,21 +122,38 @@ struct span job_keep(dealias_job *job, struct span text) {
 
 /* ---- Options ---- */
 
-/* The one option that is data of the result, and not a choice for the passes. */
-static const struct dealias_option constant_methods = {
-    "constant_methods", "JSON",
-    "With format=pte, methods that return constants: {\"get_max_seq_len\": 128}."};
+/* These concern the file as a whole, and not the passes. */
+enum {
+    OPTION_METHOD,
+    OPTION_CONSTANT_METHODS,
+    FILE_OPTION_COUNT,
+};
+
+static const struct dealias_option file_options[FILE_OPTION_COUNT] = {
+    {"method", "NAME", "With format=pte, the name of an archive's only method (default: forward)."},
+    {"constant_methods", "JSON",
+     "With format=pte, methods that return constants: {\"get_max_seq_len\": 128}."},
+};
 
 bool dealias_describe_option(size_t index, struct dealias_option *option) {
-    const struct option_description *known = compile_options_describe(index);
-    *option =
-        known ? (struct dealias_option){known->name, known->values, known->help} : constant_methods;
-    return known || compile_options_describe(index - 1);
+    size_t count = 0;
+    while (compile_options_describe(count)) {
+        count++;
+    }
+    if (index < count) {
+        const struct option_description *known = compile_options_describe(index);
+        *option = (struct dealias_option){known->name, known->values, known->help};
+    } else if (index - count < FILE_OPTION_COUNT) {
+        *option = file_options[index - count];
+    }
+    return index < count + FILE_OPTION_COUNT;
 }
 
 static void set_option(dealias_job *job, const void *argument) {
     const struct span *pair = argument;
-    if (span_equal(pair[0], span_of(constant_methods.name))) {
+    if (span_equal(pair[0], span_of(file_options[OPTION_METHOD].name))) {
+        job->method = job_keep(job, pair[1]);
+    } else if (span_equal(pair[0], span_of(file_options[OPTION_CONSTANT_METHODS].name))) {
         job->constant_methods = job_keep(job, pair[1]);
     } else if (!compile_options_set(&job->options, pair[0], pair[1], &job->error)) {
         context_unwind(&job->context);

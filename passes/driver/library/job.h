@@ -20,6 +20,7 @@ struct dealias_job {
     /* What the caller has set. */
     struct compile_options options;
     span_vector op_schemas;
+    struct span method;
     struct span constant_methods;
     uint64_t max_inflated;
     uint64_t max_unpacked;

@@ -38,6 +38,17 @@ static bool wants_program(const struct compile_options *options) {
     return options->output == OUTPUT_FORM_FULL || options->output == OUTPUT_FORM_PROGRAM;
 }
 
+static struct span method_name(dealias_job *job, const struct named_program *program) {
+    if (is_archive(job) && job->programs.count == 1) {
+        return job->method.size ? job->method : SPAN("forward");
+    }
+    if (job->method.size && job->options.executable) {
+        context_fail(&job->context, ERROR_INVALID_OPTION,
+                     "method is for an archive of one program. Others keep their own names.");
+    }
+    return program->name;
+}
+
 static struct compile_job *describe_programs(dealias_job *job) {
     struct compile_options options = job->options;
     if (is_archive(job) && wants_program(&options)) {
@@ -55,8 +66,7 @@ static struct compile_job *describe_programs(dealias_job *job) {
             .shared_state = shared_state.items,
             .shared_state_count = shared_state.count,
             .shared_state_unknown = program->ties_unknown,
-            .method_name =
-                is_archive(job) && job->programs.count == 1 ? SPAN("forward") : program->name,
+            .method_name = method_name(job, program),
             .weights = &program->catalog.weights,
         };
     }
@@ -65,8 +75,8 @@ static struct compile_job *describe_programs(dealias_job *job) {
 
 static void compile_graphs(dealias_job *job, const struct compile_job *jobs) {
     struct context *context = &job->context;
-    if (job->constant_methods.size) {
-        context_fail(context, ERROR_INVALID_OPTION, "constant_methods needs format=pte.");
+    if (job->method.size || job->constant_methods.size) {
+        context_fail(context, ERROR_INVALID_OPTION, "method and constant_methods need format=pte.");
     }
     for (uint32_t i = 0; i < job->programs.count; i++) {
         struct named_program *program = job->programs.items[i];
