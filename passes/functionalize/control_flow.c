@@ -86,7 +86,7 @@ static void require_returnable(const struct body_call *call, uint32_t body, uint
     if (is_fixed && call_loops(call) && !call->convention->lists[ROLE_CARRIED]) {
         refuse_body_write(f, inner, ", and nothing is carried from one row to the next");
     }
-    require_valid(call, call->operands[index].kind == ARGUMENT_TENSOR);
+    require_valid(call, call->operands && call->operands[index].kind == ARGUMENT_TENSOR);
     const struct view *outer = tensor_of(f, call->operands[index].value)->view;
     require_writable(f, outer);
     if ((!call->operands_apart && outer->set->occurrences > 1) || outer->set->doubt) {
