@@ -1,14 +1,77 @@
-/* The kernels that compute, and the arguments on which each agrees with PyTorch. */
+/* The kernels that compute, and the arguments on which each agrees with PyTorch. A call that is
+ * turned down here goes to a decomposition. tests/pte/sweep.py looks for limits that are missing.
+ */
 #include "passes/backends/portable/emitter.h"
 #include "passes/ops/promotion.h"
+
+/* Kernels that add up many terms do so in the tensor's own dtype, where PyTorch uses float32. */
+#define DTYPES_WIDE_FLOAT (DTYPE_BIT(DTYPE_FLOAT32) | DTYPE_BIT(DTYPE_FLOAT64))
+#define DTYPES_WIDE (DTYPES_WIDE_FLOAT | DTYPES_INTEGER)
+#define DTYPES_COMPLEX (DTYPE_BIT(DTYPE_COMPLEX64) | DTYPE_BIT(DTYPE_COMPLEX128))
+
+static const struct argument *argument_at(const struct rule_call *call, uint32_t index) {
+    return &call->node->arguments[index];
+}
+
+static const struct tensor_type *type_at(const struct rule_call *call, uint32_t index) {
+    return program_type(call->program, node_operand(call->node, index));
+}
+
+static const struct tensor_type *type_of_result(const struct rule_call *call) {
+    return program_type(call->program, call->node->results->value);
+}
+
+static const char *unless(bool condition, const char *objection) {
+    return condition ? NULL : objection;
+}
+
+/* ---- Limits that many kernels have ---- */
+
+static const char *needs_dimension(const struct rule_call *call) {
+    return unless(type_at(call, 0)->rank && !layout_is_empty(type_of_result(call)),
+                  "its kernel wants tensors with dimensions and elements");
+}
+
+static const char *needs_one_dtype(const struct rule_call *call) {
+    FOR_EACH_OPERAND (operand, call->node) {
+        if (operand->kind == ARGUMENT_TENSOR &&
+            program_type(call->program, operand->value)->dtype != type_of_result(call)->dtype) {
+            return "its kernel wants all tensors in one dtype";
+        }
+    }
+    return NULL;
+}
+
+static const char *needs_float_result(const struct rule_call *call) {
+    return unless(dtype_category(type_of_result(call)->dtype) == CATEGORY_FLOATING,
+                  "its kernel computes integers as doubles, or with the wrong sign");
+}
+
+static const char *needs_long_index(const struct rule_call *call) {
+    return type_at(call, 2)->dtype == DTYPE_INT64 ? needs_dimension(call)
+                                                  : "its kernel wants an index of int64";
+}
 
 /* ---- Elementwise ---- */
 
 RULE(unary, DTYPES_REAL, .in_place = 1);
 RULE(unary_number, DTYPES_NUMBER, .in_place = 1);
 RULE(unary_float, DTYPES_FLOAT, .in_place = 1);
+RULE(magnitude, DTYPES_NUMBER | DTYPES_COMPLEX, .in_place = 1);
 RULE(binary, DTYPES_REAL, .in_place = 3);
+RULE(binary_float, DTYPES_REAL, .in_place = 3, .objection = needs_float_result);
 RULE(selection, DTYPES_REAL, .in_place = 7);
+
+static const char *arithmetic_objection(const struct rule_call *call) {
+    enum dtype dtype = type_of_result(call)->dtype;
+    if (call->node->argument_count > 2 && !dtype_is_inexact(dtype) &&
+        (argument_is_value(argument_at(call, 2)) ||
+         argument_to_double(argument_at(call, 2)) != 1)) {
+        return "its kernel does not take every `alpha` for integers";
+    }
+    return unless(dtype_category(dtype) != CATEGORY_COMPLEX,
+                  "its kernel does not take complex numbers");
+}
 
 /* The overload for a number needs no tensor made of it, and keeps its precision beside a half. */
 #define ARITHMETIC(name)                                                                           \
@@ -20,52 +83,150 @@ RULE(selection, DTYPES_REAL, .in_place = 7);
                                        by_number ? #name ".Scalar" : #name ".Tensor"),             \
                     node, 3);                                                                      \
     }                                                                                              \
-    RULE(name, DTYPES_REAL, .emit = name##_call)
+    RULE(name, DTYPES_REAL, .objection = arithmetic_objection, .emit = name##_call)
 
 ARITHMETIC(add);
 ARITHMETIC(sub);
 ARITHMETIC(mul);
 ARITHMETIC(div);
 
-static const char *remainder_objection(const struct rule_call *call) {
-    return dtype_is_inexact(program_type(call->program, call->node->results->value)->dtype)
-               ? NULL
-               : "its kernel gives an integer remainder the wrong sign";
+/* It truncates through a double, and floors 0.0 / 0.0 to an infinity. */
+static const char *rounding_objection(const struct rule_call *call) {
+    bool floors = argument_at(call, 2)->kind == ARGUMENT_STRING &&
+                  span_equal(argument_text(argument_at(call, 2)), SPAN("floor"));
+    return unless(floors && dtype_category(type_of_result(call)->dtype) == CATEGORY_INTEGER,
+                  "its kernel is exact only in flooring integers");
 }
-RULE(remainder, DTYPES_REAL, .objection = remainder_objection);
+RULE(rounding, DTYPES_REAL, .in_place = 3, .objection = rounding_objection);
+
+/* ---- Products ---- */
+
+enum {
+    /* The kernel of `addmm` is a plain loop. Past this many products, `mm` and `add` are faster. */
+    SMALL_PRODUCT = 4096
+};
+
+static const char *addmm_objection(const struct rule_call *call) {
+    int64_t products;
+    bool is_small =
+        sym_upper_bound(call->program->syms,
+                        sym_mul(call->program->syms,
+                                tensor_type_count(call->program->syms, type_at(call, 1)),
+                                type_at(call, 2)->rank == 2 ? type_at(call, 2)->sizes[1] : 1),
+                        &products) &&
+        products <= SMALL_PRODUCT;
+    bool is_plain =
+        !argument_is_value(argument_at(call, 3)) && argument_to_double(argument_at(call, 3)) != 0;
+    return unless(is_small && is_plain, "its kernel is slow, and keeps a NaN that is scaled by 0");
+}
+RULE(addmm, DTYPES_WIDE, .objection = addmm_objection);
+
+static const char *matmul_objection(const struct rule_call *call) {
+    return unless(!layout_is_empty(type_at(call, 0)),
+                  "its kernel leaves a sum of no terms unwritten");
+}
+RULE(matmul, DTYPES_NUMBER, .objection = matmul_objection);
+
+static const char *convolution_objection(const struct rule_call *call) {
+    return type_at(call, 0)->rank > 4 ? "its kernel has only one or two spatial dimensions"
+                                      : needs_one_dtype(call);
+}
+RULE(convolution, DTYPES_WIDE, .objection = convolution_objection);
+
+/* ---- Images ---- */
+
+static const char *padding_objection(const struct rule_call *call) {
+    struct sym_list padding = unbox_syms(call->program, call->node, 1);
+    for (uint32_t i = 0; i < padding.count; i++) {
+        if (!sym_proves_at_most(call->program->syms, 0, padding.items[i])) {
+            return "its kernel takes no negative padding";
+        }
+    }
+    return NULL;
+}
+RULE(padding, DTYPES_REAL, .objection = padding_objection);
+
+/* At a fractional scale it picks other neighbours than PyTorch. */
+static const char *nearest_objection(const struct rule_call *call) {
+    const struct argument *scales = argument_at(call, 2);
+    bool is_whole = type_at(call, 0)->rank == 4 && type_of_result(call)->rank == 4;
+    for (uint32_t d = 2; is_whole && d < 4; d++) {
+        sym factor = 0;
+        is_whole = sym_divide(call->program->syms, type_of_result(call)->sizes[d],
+                              type_at(call, 0)->sizes[d], &factor) == 0 &&
+                   factor > 0 &&
+                   (scales->kind != ARGUMENT_LIST ||
+                    (scales->count == 2 && scales->items[d - 2].kind == ARGUMENT_FLOAT &&
+                     scales->items[d - 2].real == (double)factor));
+    }
+    return unless(is_whole, "its kernel is right only at whole scales");
+}
+RULE(nearest, DTYPES_NUMBER, .objection = nearest_objection);
 
 /* ---- Others ---- */
 
+static const char *roll_objection(const struct rule_call *call) {
+    bool has_dims = argument_at(call, 2)->kind == ARGUMENT_LIST && argument_at(call, 2)->count;
+    return has_dims ? needs_dimension(call) : "its kernel wants to be told the dimensions";
+}
+RULE(roll, DTYPES_REAL, .objection = roll_objection);
+
 RULE(real, .dtypes = DTYPES_REAL);
 RULE(number, .dtypes = DTYPES_NUMBER);
-RULE(floating, .dtypes = DTYPES_FLOAT);
+RULE(wide_float, .dtypes = DTYPES_WIDE_FLOAT);
+RULE(any, .dtypes = DTYPES_ANY);
+RULE(along_dimension, DTYPES_REAL, .objection = needs_dimension);
+RULE(ranking, DTYPES_NUMBER, .objection = needs_dimension);
+RULE(product, DTYPES_WIDE | DTYPE_BIT(DTYPE_BOOL), .objection = needs_dimension);
+RULE(running_sum, DTYPES_WIDE | DTYPE_BIT(DTYPE_BOOL), .in_place = 1, .objection = needs_dimension);
+RULE(softmax, DTYPES_FLOAT, .in_place = 1, .objection = needs_dimension);
+RULE(norm, DTYPES_WIDE_FLOAT, .in_place = 1, .objection = needs_one_dtype);
+RULE(gather, DTYPES_REAL, .objection = needs_long_index);
+RULE(scatter, DTYPES_REAL, .in_place = 1, .objection = needs_long_index);
 RULE(update, DTYPES_REAL, .in_place = 1);
 
 const struct kernel_entry portable_compute_rules[] = {
     {&unary_kernel,
      "acos acosh asin asinh atan atanh cos cosh erf exp expm1 log log10 log1p log2 reciprocal rsqrt sigmoid sin sinh sqrt tan tanh "
-     "isinf isnan logical_not bitwise_not sign clamp masked_fill.Scalar pow.Tensor_Scalar cumsum "
+     "isinf isnan logical_not bitwise_not clamp masked_fill.Scalar "
      "eq.Scalar ne.Scalar lt.Scalar le.Scalar gt.Scalar ge.Scalar bitwise_and.Scalar bitwise_or.Scalar bitwise_xor.Scalar"},
-    {&unary_number_kernel, "abs neg relu hardtanh ceil floor round trunc"},
-    {&unary_float_kernel,
-     "elu gelu leaky_relu _softmax _log_softmax native_layer_norm _native_batch_norm_legit_no_training"},
+    {&unary_number_kernel, "neg relu hardtanh sign ceil floor round trunc"},
+    {&unary_float_kernel, "elu gelu leaky_relu"},
+    {&magnitude_kernel, "abs"},
     {&binary_kernel,
-     "atan2 maximum minimum pow.Tensor_Tensor pow.Scalar div.Tensor_mode fmod.Tensor fmod.Scalar logical_and logical_or logical_xor "
+     "atan2 maximum minimum logical_and logical_or logical_xor "
      "eq.Tensor ne.Tensor lt.Tensor le.Tensor gt.Tensor ge.Tensor bitwise_and.Tensor bitwise_or.Tensor bitwise_xor.Tensor"},
+    {&binary_float_kernel,
+     "pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar fmod.Tensor fmod.Scalar remainder.Tensor remainder.Scalar"},
     {&selection_kernel, "where.self clamp.Tensor"},
     {&add_kernel, "add.Tensor add.Scalar"},
     {&sub_kernel, "sub.Tensor sub.Scalar"},
     {&mul_kernel, "mul.Tensor mul.Scalar"},
     {&div_kernel, "div.Tensor div.Scalar"},
-    {&remainder_kernel, "remainder.Tensor remainder.Scalar"},
+    {&rounding_kernel, "div.Tensor_mode"},
+    {&roll_kernel, "roll"},
+    {&matmul_kernel, "mm bmm"},
+    {&addmm_kernel, "addmm"},
+    {&convolution_kernel, "convolution"},
+    {&padding_kernel,
+     "constant_pad_nd reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d replication_pad3d"},
+    {&nearest_kernel, "upsample_nearest2d.vec"},
     {&real_kernel,
-     "full full_like scalar_tensor empty.memory_format amax amin any any.dim any.dims max min max.dim min.dim sum.dim_IntList prod prod.dim_int "
-     "constant_pad_nd embedding flip gather index.Tensor index_select nonzero repeat roll tril"},
-    {&number_kernel,
-     "arange.start_step argmax argmin addmm bmm mm convolution max_pool2d_with_indices topk "
-     "reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d replication_pad3d"},
-    {&floating_kernel,
-     "mean mean.dim var.correction avg_pool2d _adaptive_avg_pool2d native_group_norm upsample_bilinear2d.vec grid_sampler_2d rand randn"},
-    {&update_kernel, "index_put scatter.src scatter.value scatter_add"},
+     "full full_like scalar_tensor any any.dim any.dims max min sum.dim_IntList embedding index.Tensor nonzero repeat tril masked_scatter "
+     "bitwise_left_shift.Tensor bitwise_right_shift.Tensor"},
+    {&number_kernel, "arange.start_step max_pool2d_with_indices rand randn"},
+    {&wide_float_kernel,
+     "mean mean.dim var.correction avg_pool2d _adaptive_avg_pool2d native_group_norm upsample_bilinear2d.vec grid_sampler_2d "
+     "_cdist_forward _pdist_forward _fft_r2c"},
+    {&any_kernel, "empty.memory_format _fft_c2r"},
+    {&along_dimension_kernel, "amax amin max.dim min.dim flip index_select"},
+    {&ranking_kernel, "argmax argmin topk"},
+    {&product_kernel, "prod prod.dim_int"},
+    {&running_sum_kernel, "cumsum"},
+    {&softmax_kernel, "_softmax _log_softmax"},
+    {&norm_kernel, "native_layer_norm _native_batch_norm_legit_no_training"},
+    {&gather_kernel, "gather"},
+    {&scatter_kernel, "scatter.src scatter.value scatter_add"},
+    {&update_kernel, "index_put"},
     {0},
 };

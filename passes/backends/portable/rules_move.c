@@ -154,7 +154,15 @@ static void emit_scatter(struct emitter *emitter, const struct node *node) {
         update->if_shared = call_of_copy(emitter, update->reads.items[1], window);
     }
 }
-RULE(scatter, DTYPES_REAL, .in_place = 1, .emit = emit_scatter);
+RULE(slice_scatter, DTYPES_REAL, .in_place = 1, .emit = emit_scatter);
+
+static const char *select_scatter_objection(const struct rule_call *call) {
+    return sym_proves_at_most(call->program->syms, 0, unbox_sym(call->program, call->node, 3))
+               ? NULL
+               : "its kernel takes no negative index";
+}
+RULE(select_scatter, DTYPES_REAL, .in_place = 1, .objection = select_scatter_objection,
+     .emit = emit_scatter);
 
 static const char *index_copy_objection(const struct rule_call *call) {
     bool is_plain = operand_type(call->program, call->node, 2)->rank == 1 &&
@@ -201,7 +209,8 @@ const struct kernel_entry portable_move_rules[] = {
     {&real_part_kernel, "diagonal unfold"},
     {&reinterpretation_kernel, "view.dtype view_as_real view_as_complex"},
     {&concatenation_kernel, "cat"},
-    {&scatter_kernel, "slice_scatter select_scatter"},
+    {&slice_scatter_kernel, "slice_scatter"},
+    {&select_scatter_kernel, "select_scatter"},
     {&index_copy_kernel, "index_copy"},
     {0},
 };
