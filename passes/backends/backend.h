@@ -24,7 +24,7 @@ struct backend {
                   const struct node *node);
 
     /* Rewrites the graph into the shape that the delegate likes best. Constants are folded before
-     * and after. May be NULL. */
+     * and after, and what it no longer keeps is decomposed. May be NULL. */
     void (*prepare)(struct pass_run *run);
 
     /* NULL if the delegate can run the node; else why not, as a phrase for a remark. */
@@ -34,6 +34,9 @@ struct backend {
 
     /* Sets `partition->delegate`. */
     void (*write)(struct pass_run *run, struct partition *partition);
+
+    /* The most operands and results that the nodes of a partition may have in all; 0 for any. */
+    uint32_t capacity;
 };
 
 /* A buffer or parameter that some method writes. */
@@ -45,6 +48,7 @@ struct state {
 
 /* What the methods of one file share. */
 struct shared_memory {
+    size_t method_count;
     struct constant_pool *constants;
     VECTOR(struct state) states;
     struct table states_by_name;

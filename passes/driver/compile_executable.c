@@ -1,6 +1,7 @@
 /* To an ExecuTorch program: each method is read, functionalized, decomposed, cleaned up, folded,
  * partitioned, scheduled and planned; then all go into one file. */
 #include "passes/backends/portable/portable.h"
+#include "passes/backends/xnnpack/xnnpack.h"
 #include "passes/driver/compile_run.h"
 #include "passes/verify/plan.h"
 #include "proto/pte/constant_methods.h"
@@ -19,7 +20,8 @@ struct executable_run {
     struct executable *executable;
 };
 
-static const struct backend *const delegates[] = {[DELEGATE_VULKAN] = NULL};
+static const struct backend *const delegates[] = {
+    [DELEGATE_XNNPACK] = &xnnpack_backend, [DELEGATE_VULKAN] = NULL};
 
 static void start_method(struct program_run *method, struct shared_memory *shared) {
     struct context *context = method->context;
@@ -81,6 +83,7 @@ static void compile_methods(void *data) {
     struct shared_memory *shared = NEW(context, struct shared_memory);
     schedule_list schedules = {0};
     shared->constants = constant_pool_create(context);
+    shared->method_count = run->job->method_count;
     for (size_t i = 0; i < run->job->method_count; i++) {
         run->current = &run->methods[i];
         start_method(&run->methods[i], shared);

@@ -1,5 +1,6 @@
 /* Fills the operator table with the kernels of every pass. */
 #include "passes/backends/portable/portable.h"
+#include "passes/backends/xnnpack/xnnpack.h"
 #include "passes/constants/evaluation.h"
 #include "passes/decompose/decompose.h"
 #include "passes/driver/compile_run.h"
@@ -22,6 +23,7 @@ static void set_up(void *data) {
     equivalence_register_kernels(context, registry);
     evaluation_register_kernels(context, registry);
     portable_register_kernels(context, registry);
+    xnnpack_register_kernels(context, registry);
     setup->compiler = NEW(context, struct compiler);
     *setup->compiler = (struct compiler){context->arena, registry};
 }

@@ -20,6 +20,9 @@ void device_partition(struct pass_run *run) {
     run->repeating = true; /* only the partitioner has news */
     if (delegate->prepare) {
         delegate->prepare(run);
+        decompose(run);
+        simplify_views(run);
+        eliminate_common_subexpressions(run);
         fold_constants(run);
         eliminate_dead_code(run);
     }

@@ -32,6 +32,14 @@ static bool is_plain(const struct tensor_type *type) {
     return type->layout == LAYOUT_STRIDED && tensor_type_is_countable(type);
 }
 
+/* Quantized weights stay small in the file, however little each would grow. */
+static bool widens_bytes(const struct program *program, const struct node *node) {
+    enum dtype from = node->op->id == OP_TO_COPY
+                          ? program_type(program, node_operand(node, 0))->dtype
+                          : DTYPE_UNKNOWN;
+    return from == DTYPE_INT8 || from == DTYPE_UINT8;
+}
+
 static const struct constant *folded(const struct program *program, const struct node *node) {
     if (node_is_step(node) || node->op->id == OP_CLONE) {
         const struct constant *operand = program_value(program, node_operand(node, 0))->constant;
@@ -56,7 +64,7 @@ static bool fold_node(struct rewriter *rewriter, struct node *node) {
     }
     const struct tensor_type *type = rewriter_type(rewriter, result);
     uint64_t bytes = (uint64_t)(tensor_type_count(program->syms, type) * dtype_width(type->dtype));
-    if (bytes > allowance && bytes > FREE_ALLOWANCE) {
+    if (bytes > allowance && (bytes > FREE_ALLOWANCE || widens_bytes(program, node))) {
         pass_remark(rewriter->run, REMARK_MISSED, "grows", node,
                     "it is computed on each call, since storing it would make the file larger");
         return false;

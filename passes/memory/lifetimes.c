@@ -39,7 +39,8 @@ void memory_find_lifetimes(struct schedule *schedule) {
             touch(schedule, instruction->reads.items[j], i + 1);
         }
         /* The lifetime of state is that of its old contents, which `update-state` asks for. */
-        for (uint32_t j = 0; instruction->sharing != SHARE_WRITE_BACK && j < instruction->writes.count; j++) {
+        for (uint32_t j = 0;
+             instruction->sharing != SHARE_WRITE_BACK && j < instruction->writes.count; j++) {
             struct buffer *root = touch(schedule, instruction->writes.items[j], i + 1);
             root->last_write = instruction->is_shared ? root->last_write : i + 1;
         }

@@ -1,4 +1,5 @@
-/* plan-memory: the largest buffer first, each at the lowest offset that is free for its lifetime. */
+/* plan-memory: the largest buffer first, each at the lowest offset that is free for its lifetime.
+ */
 #include <stdlib.h>
 
 #include "passes/memory/memory.h"
@@ -6,8 +7,6 @@
 enum {
     /* Packing is quadratic, so a longer list is packed in batches, one above the other. */
     BATCH_SIZE = 2048,
-    /* XNNPACK's kernels read past the end of a tensor. */
-    DELEGATE_SLACK = 64,
 };
 
 struct block {
@@ -61,7 +60,8 @@ void plan_memory(struct pass_run *run) {
         }
     }
     qsort(requests, count, sizeof *requests, largest_first);
-    struct block *placed = NEW_ARRAY(scratch, struct block, count < BATCH_SIZE ? count : BATCH_SIZE);
+    struct block *placed =
+        NEW_ARRAY(scratch, struct block, count < BATCH_SIZE ? count : BATCH_SIZE);
     uint64_t base = 0;
     uint64_t top = 0;
     for (uint32_t i = 0; i < count; i++) {
@@ -71,6 +71,7 @@ void plan_memory(struct pass_run *run) {
         top = end > top ? end : top;
     }
     /* The runtime wants an arena to exist, even for tensors with no elements. */
-    schedule->arena_bytes = (top ? top : TENSOR_ALIGNMENT) + (schedule->delegates.count ? DELEGATE_SLACK : 0);
+    schedule->arena_bytes =
+        (top ? top : TENSOR_ALIGNMENT) + (schedule->delegates.count ? DELEGATE_SLACK : 0);
     report_count(run->report, "buffers", count);
 }

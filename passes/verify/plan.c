@@ -36,8 +36,10 @@ struct walk {
 
 static void require(const struct walk *walk, bool condition, const char *what_is_wrong) {
     if (!condition) {
-        node_fail(walk->program, walk->node, ERROR_INTERNAL,
-                  "The memory plan failed our own check, so we hold the file back. Please report this. %s.", what_is_wrong);
+        node_fail(
+            walk->program, walk->node, ERROR_INTERNAL,
+            "The memory plan failed our own check, so we hold the file back. Please report this. %s.",
+            what_is_wrong);
     }
 }
 
@@ -91,12 +93,15 @@ static int ascending(const void *left, const void *right) {
 }
 
 static uint32_t border_index(const uint64_t *borders, uint32_t count, uint64_t address) {
-    return (uint32_t)((const uint64_t *)bsearch(&address, borders, count, sizeof *borders, ascending) - borders);
+    return (
+        uint32_t)((const uint64_t *)bsearch(&address, borders, count, sizeof *borders, ascending) -
+                  borders);
 }
 
 static void find_extents(struct walk *walk, uint64_t state_bytes) {
     const struct schedule *schedule = walk->schedule;
-    uint64_t *borders = NEW_ARRAY(walk->program->scratch, uint64_t, 2 * (size_t)schedule->slots.count + 1);
+    uint64_t *borders =
+        NEW_ARRAY(walk->program->scratch, uint64_t, 2 * (size_t)schedule->slots.count + 1);
     uint32_t count = 1;
     for (slot_id slot = 0; slot < schedule->slots.count; slot++) {
         const struct tensor_slot *tensor = planned(walk, slot);
@@ -104,10 +109,15 @@ static void find_extents(struct walk *walk, uint64_t state_bytes) {
             struct address address = tensor_address(tensor);
             bool is_state = address.arena == ARENA_STATE;
             walk->node = tensor->node;
-            require(walk, address.offset + tensor->bytes <= (is_state ? state_bytes : schedule->arena_bytes), "A tensor lies outside its arena");
-            require(walk, address.offset % (uint64_t)dtype_width(tensor->dtype) == 0, "A tensor is not aligned");
+            require(walk,
+                    address.offset + tensor->bytes <=
+                        (is_state ? state_bytes : schedule->arena_bytes),
+                    "A tensor lies outside its arena");
+            require(walk, address.offset % (uint64_t)dtype_width(tensor->dtype) == 0,
+                    "A tensor is not aligned");
             struct extent *bytes = &walk->tensors[slot].bytes;
-            borders[count++] = bytes->start = address.offset + (is_state ? schedule->arena_bytes : 0);
+            borders[count++] = bytes->start =
+                address.offset + (is_state ? schedule->arena_bytes : 0);
             borders[count++] = bytes->end = bytes->start + tensor->bytes;
         }
     }
@@ -136,7 +146,9 @@ static void check_alias(struct walk *walk, const struct instruction *instruction
         require(walk, next.start == source.end, "The pieces of a cat do not follow one another");
         source.end = next.end;
     }
-    require(walk, result->bytes.start == source.start + instruction->offset && result->bytes.end <= source.end,
+    require(walk,
+            result->bytes.start == source.start + instruction->offset &&
+                result->bytes.end <= source.end,
             "A view does not lie where its elements are");
     result->defined_at = walk->clock;
 }
@@ -165,7 +177,8 @@ static void check_computation(struct walk *walk, const struct instruction *instr
         require(walk, visit(walk->tree, 1, 0, walk->border_count, operand, 0) <= start,
                 "An instruction overwrites an operand that it still reads");
     }
-    require(walk, overwrites == instruction->is_shared, "An update in place is not in its operand's place");
+    require(walk, overwrites == instruction->is_shared,
+            "An update in place is not in its operand's place");
 }
 
 /* With `repeats`, a jump backwards is followed once. */
@@ -192,8 +205,11 @@ static bool is_state(const struct walk *walk, slot_id slot) {
     return planned(walk, slot) && planned(walk, slot)->contents;
 }
 
-void plan_check(const struct program *program, const struct schedule *schedule, uint64_t state_bytes) {
-    struct walk walk = {program, schedule, NEW_ARRAY(program->scratch, struct tensor_state, schedule->slots.count), .clock = 1};
+void plan_check(const struct program *program, const struct schedule *schedule,
+                uint64_t state_bytes) {
+    struct walk walk = {program, schedule,
+                        NEW_ARRAY(program->scratch, struct tensor_state, schedule->slots.count),
+                        .clock = 1};
     find_extents(&walk, state_bytes);
     for (slot_id slot = 0; slot < schedule->slots.count; slot++) {
         if (is_state(&walk, slot)) {

@@ -8,6 +8,7 @@
 #include "proto/pte/schedule.h"
 
 /* Fails with ERROR_INTERNAL, naming the instruction's node. */
-void plan_check(const struct program *program, const struct schedule *schedule, uint64_t state_bytes);
+void plan_check(const struct program *program, const struct schedule *schedule,
+                uint64_t state_bytes);
 
 #endif

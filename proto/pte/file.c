@@ -32,6 +32,9 @@ struct file_writer {
     struct bundle *constants;
     struct bundle *initial_state;
     uint64_t state_bytes;
+    uint64_t slack; /* after the state and the constants */
+    struct kernel_set keys;
+    VECTOR(flat_ref) named_data; /* parallel to `keys` */
 };
 
 int pte_scalar_type(enum dtype dtype) {
@@ -181,12 +184,24 @@ static flat_ref write_chain(struct file_writer *writer, const struct schedule *m
     return flat_objects(flat, &chain, 1);
 }
 
+static void write_named_data(struct file_writer *writer, struct named_data data) {
+    if (kernel_set_add(writer->context, &writer->keys, data.key) == writer->named_data.count) {
+        uint32_t segment = bundle_add(writer->segments, data.payload, SEGMENT_ALIGNMENT);
+        flat_ref key = flat_string(&writer->flat, span_of(data.key));
+        flat_ref entry = FLAT_TABLE(&writer->flat, flat_object(key), flat_int(4, segment));
+        VECTOR_PUSH(writer->context, &writer->named_data, entry);
+    }
+}
+
 static flat_ref write_delegates(struct file_writer *writer, const struct schedule *method) {
     struct flat *flat = &writer->flat;
     flat_ref *delegates = NEW_ARRAY(writer->context, flat_ref, method->delegates.count);
     for (uint32_t i = 0; i < method->delegates.count; i++) {
         const struct delegate *delegate = &method->delegates.items[i];
         uint32_t segment = bundle_add(writer->segments, delegate->blob, SEGMENT_ALIGNMENT);
+        for (uint32_t j = 0; j < delegate->named_data.count; j++) {
+            write_named_data(writer, delegate->named_data.items[j]);
+        }
         flat_ref option = 0;
         if (delegate->option_key.size) {
             flat_ref key = flat_string(flat, delegate->option_key);
@@ -206,8 +221,8 @@ static flat_ref write_delegates(struct file_writer *writer, const struct schedul
 static flat_ref write_method(struct file_writer *writer, const struct schedule *method) {
     struct flat *flat = &writer->flat;
     struct kernel_set kernels = {0};
-    uint64_t arenas[] = {
-        [ARENA_ACTIVATIONS] = method->arena_bytes, [ARENA_STATE] = writer->state_bytes};
+    uint64_t arenas[] = {[ARENA_ACTIVATIONS] = method->arena_bytes,
+                         [ARENA_STATE] = writer->state_bytes + writer->slack};
     uint32_t last_arena = !method->buffers.count ? 0
                           : writer->state_bytes  ? ARENA_STATE
                                                  : ARENA_ACTIVATIONS;
@@ -257,22 +272,31 @@ const struct payload *pte_file(struct context *context, const schedule_list *met
                                  bundle_create(context),
                                  bundle_create(context),
                                  bundle_create(context),
-                                 state_bytes};
+                                 .state_bytes = state_bytes};
+    for (uint32_t i = 0; i < count; i++) {
+        writer.slack = methods->items[i]->delegates.count ? DELEGATE_SLACK : writer.slack;
+    }
     struct flat *flat = &writer.flat;
     flat_ref *written = NEW_ARRAY(context, flat_ref, count);
     for (uint32_t i = 0; i < count; i++) {
         written[i] = write_method(&writer, methods->items[i]);
     }
     flat_ref plans = flat_objects(flat, written, count);
+    if (writer.slack && writer.constants->parts.count) {
+        static const char zeros[DELEGATE_SLACK];
+        bundle_add(writer.constants, payload_of_bytes(context, (struct span){zeros, sizeof zeros}),
+                   1);
+    }
     flat_ref constants = write_subsegments(&writer, writer.constants);
     flat_ref state =
         writer.initial_state->parts.count ? write_subsegments(&writer, writer.initial_state) : 0;
     flat_ref states = flat_objects(flat, &state, state != 0);
     flat_ref segments = write_segments(&writer);
     flat_ref none = flat_objects(flat, NULL, 0);
-    flat_ref root =
-        FLAT_TABLE(flat, FLAT_ABSENT, flat_object(plans), flat_object(none), flat_object(none),
-                   flat_object(segments), flat_object(constants), flat_object(states));
+    flat_ref named_data = flat_objects(flat, writer.named_data.items, writer.named_data.count);
+    flat_ref root = FLAT_TABLE(flat, FLAT_ABSENT, flat_object(plans), flat_object(none),
+                               flat_object(none), flat_object(segments), flat_object(constants),
+                               flat_object(states), flat_object(named_data));
 
     struct file_header header = {{'E', 'T', '1', '2'},
                                  {'e', 'h', '0', '0'},

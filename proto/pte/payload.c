@@ -6,7 +6,8 @@ struct bytes_payload {
 };
 
 static void write_bytes(const struct payload *payload, struct sink sink) {
-    sink.write(sink.data, (struct span){((const struct bytes_payload *)payload)->data, payload->size});
+    sink.write(sink.data,
+               (struct span){((const struct bytes_payload *)payload)->data, payload->size});
 }
 
 const struct payload *payload_of_bytes(struct context *context, struct span bytes) {

@@ -18,6 +18,7 @@ typedef VECTOR(slot_id) slot_list;
 enum {
     MAX_RUNTIME_RANK = 16,
     TENSOR_ALIGNMENT = 16,
+    DELEGATE_SLACK = 64, /* XNNPACK's kernels read a little past the end of a tensor */
 };
 
 /* The numbers are the runtime's memory ids. */
@@ -132,12 +133,19 @@ struct instruction {
     const struct node *node; /* may be NULL */
 };
 
+/* Bytes that are stored once in the file, and that the blob of any delegate can name. */
+struct named_data {
+    const char *key;
+    const struct payload *payload;
+};
+
 struct delegate {
     const char *backend; /* "XnnpackBackend" */
     const struct payload *blob;
     uint32_t node_count;    /* of the graph, that it stands for */
     struct span option_key; /* one compile spec, if it is not empty */
     struct span option_value;
+    VECTOR(struct named_data) named_data;
 };
 
 struct schedule {
