@@ -121,7 +121,8 @@ static void list_entries(struct archive *archive) {
 
 void archive_open(struct context *context, struct archive *archive, struct zip_input input,
                   struct archive_settings settings) {
-    *archive = (struct archive){.context = context, .settings = settings};
+    *archive = (struct archive){
+        .context = context, .settings = settings, .unpacked_weights.descriptor = -1};
     zip_reader_open(context, &archive->zip, input);
     find_root(archive);
     list_entries(archive);
@@ -135,7 +136,7 @@ void archive_open(struct context *context, struct archive *archive, struct zip_i
 
 void archive_close(struct archive *archive) {
     zip_reader_close(&archive->zip);
-    if (archive->unpacked_weights.descriptor > 0) {
+    if (archive->context && archive->unpacked_weights.descriptor >= 0) {
         close(archive->unpacked_weights.descriptor);
     }
     *archive = (struct archive){0};

@@ -40,7 +40,7 @@ struct archive {
     uint64_t unpacked_size;
     named_programs programs;           /* at least one, in the order of their entries */
     struct storage_place *places;      /* by entry, once a weight has been read */
-    struct zip_input unpacked_weights; /* a scratch file, if its descriptor is positive */
+    struct zip_input unpacked_weights; /* a scratch file, opened when it is needed */
 };
 
 void archive_open(struct context *context, struct archive *archive, struct zip_input input,

@@ -23,7 +23,7 @@ static _Noreturn void fail_io(const struct archive *archive, const char *action)
 static void unpack_bytes(void *data, struct span bytes) {
     struct archive *archive = data;
     struct zip_input *scratch = &archive->unpacked_weights;
-    if (scratch->descriptor <= 0) {
+    if (scratch->descriptor < 0) {
         scratch->descriptor = descriptor_open_scratch(archive->settings.scratch_folder);
     }
     if (scratch->descriptor < 0 || !descriptor_write(scratch->descriptor, bytes)) {

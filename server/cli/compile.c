@@ -141,9 +141,11 @@ static bool check_paths(const struct settings *settings, struct problem *problem
     if (!settings->input) {
         return problem_set(problem, PROBLEM_USAGE, "Name an input: dealias compile IN -o OUT.");
     }
-    if (report && (strcmp(report, settings->output) == 0 ||
-                   output_is_same_file(report, settings->output, STDOUT_FILENO) ||
-                   output_is_same_file(report, settings->input, STDIN_FILENO))) {
+    /* Standard error is appended to, and may well go where standard output does. */
+    if (report && strcmp(report, "/dev/stderr") != 0 &&
+        (strcmp(report, settings->output) == 0 ||
+         output_is_same_file(report, settings->output, STDOUT_FILENO) ||
+         output_is_same_file(report, settings->input, STDIN_FILENO))) {
         return problem_set(problem, PROBLEM_USAGE, "--diagnostics needs a file of its own.");
     }
     return true;

@@ -87,6 +87,11 @@ class CommandLine(ServiceTest):
         lines = self.compile(path, status=1).stderr.decode().splitlines()
         self.assertEqual([line for line in lines if line.startswith(("model.py:1:", "lines"))], [])
 
+    def test_diagnostics_escape_what_a_terminal_obeys(self):
+        hostile = EXAMPLE.replace(b"model.py", rb"\u009b\u007f\u00a0.py")
+        report = self.compile("-", "--output=diagnostics", input=hostile).stdout
+        self.assertIn(rb"\u009b\u007f" + "\u00a0.py".encode(), report)
+
     def test_diagnostics_never_replace_the_output_or_the_input(self):
         (self.folder / "link").symlink_to(".")
         for old in (None, b"old"):
