@@ -1,0 +1,341 @@
+/* Writes a subgraph as the delegate's blob: a header, a FlatBuffer, and the weights.
+ *
+ * The runtime frees the blob once the method is loaded. By then XNNPACK has packed the filters, but
+ * it would go on reading any other constant where it lay. So those become arguments of the call. */
+#include "passes/backends/xnnpack/subgraph.h"
+#include "proto/pte/flatbuffer.h"
+
+#define NO_ID UINT32_MAX
+
+enum {
+    DATA_ALIGNMENT = 16,
+    IS_INPUT = 1,
+    IS_OUTPUT = 2,
+
+    /* The tags of `XValueUnion` and of `XNNQuantParams`. */
+    TAG_PLAIN = 1,
+    TAG_QUANTIZED = 2,
+    TAG_PER_CHANNEL = 1,
+    TAG_PER_TENSOR = 2,
+    TAG_PER_TOKEN = 3,
+    TAG_PER_GROUP = 4,
+};
+
+enum datatype {
+    DATA_FLOAT32 = 1,
+    DATA_FLOAT16 = 2,
+    DATA_INT8 = 3,
+    DATA_INT32 = 5,
+    DATA_CHANNEL_INT8 = 6,
+    DATA_CHANNEL_INT32 = 7,
+    DATA_CHANNEL_INT4 = 8,
+    DATA_DYNAMIC_INT8 = 9,
+    DATA_GROUP_INT4 = 10,
+};
+
+struct __attribute__((packed)) blob_header {
+    uint32_t zero;
+    char magic[4];
+    uint16_t size;
+    uint32_t graph_offset;
+    uint32_t graph_size;
+    uint32_t data_offset;
+    uint64_t data_size;
+};
+
+struct blob_writer {
+    struct subgraph *g;
+    struct constant_pool *pool;
+    struct partition *partition;
+    struct flat flat;
+    struct bundle *data;
+    VECTOR(flat_ref) values;
+    VECTOR(flat_ref) nodes;
+    VECTOR(flat_ref) entries; /* of the data */
+};
+
+/* ---- What is left to write ---- */
+
+static bool takes_clamp(const struct xnn_node *node) {
+    return !node->clamps && (xnn_packs_weights(node) || node->kind == XNN_MAX_POOL ||
+                             node->kind == XNN_AVERAGE_POOL);
+}
+
+/* Counts uses from the outputs back, and moves each clamp that it can into the node before it. */
+static void find_live_nodes(struct subgraph *g) {
+    for (uint32_t i = g->nodes.count; i-- > 0;) {
+        struct xnn_node *node = g->nodes.items[i];
+        for (uint32_t j = 0; node->output->uses && j < XNN_MAX_INPUTS && node->inputs[j]; j++) {
+            node->inputs[j]->uses++;
+        }
+    }
+    for (uint32_t i = 0; i < g->nodes.count; i++) {
+        struct xnn_node *clamp = g->nodes.items[i];
+        struct xnn_tensor *between = clamp->inputs[0];
+        struct xnn_node *before = between->producer;
+        if (clamp->kind == XNN_CLAMP && clamp->output->uses && between->uses == 1 && before &&
+            takes_clamp(before)) {
+            before->clamps = true;
+            before->least = clamp->least;
+            before->most = clamp->most;
+            before->output = clamp->output;
+            clamp->output = between;
+            between->uses = 0;
+        }
+    }
+}
+
+static value_id value_of_constant(struct subgraph *g, const struct xnn_tensor *tensor) {
+    const struct constant *constant = tensor->constant;
+    struct step reshape =
+        step_to_sizes(g->program, STEP_RESHAPE, constant->layout, tensor->sizes, tensor->rank);
+    constant = constant_view(constant, &reshape);
+    if (!constant) {
+        node_fail(g->program, g->node, ERROR_NOT_LOWERABLE,
+                  "A constant takes too many steps to compute. Use delegate=none.");
+    }
+    return program_add_value(g->program,
+                             (struct value){.type = reshape.type, .constant = constant});
+}
+
+/* The arguments of the call are its inputs, and then its outputs. */
+static void place_arguments(struct blob_writer *writer, struct xnn_tensor **outputs) {
+    struct subgraph *g = writer->g;
+    struct partition *partition = writer->partition;
+    partition->inputs.count = 0;
+    for (uint32_t i = 0; i < g->nodes.count; i++) {
+        const struct xnn_node *node = g->nodes.items[i];
+        uint32_t count = !node->output->uses ? 0 : xnn_packs_weights(node) ? 1 : XNN_MAX_INPUTS;
+        for (uint32_t j = 0; j < count && node->inputs[j]; j++) {
+            struct xnn_tensor *input = node->inputs[j];
+            if (!input->producer && !input->position) {
+                input->external = input->external ? input->external : value_of_constant(g, input);
+                VECTOR_PUSH(g->program->context, &partition->inputs, input->external);
+                input->position = partition->inputs.count;
+            }
+        }
+    }
+    for (uint32_t i = 0; i < partition->outputs.count; i++) {
+        outputs[i]->position = partition->inputs.count + i + 1;
+    }
+}
+
+/* ---- Values ---- */
+
+/* Returns the index of the entry. With a key, the bytes are stored outside the blob. */
+static uint32_t write_data(struct blob_writer *writer, const struct payload *payload,
+                           const char *key) {
+    struct flat *flat = &writer->flat;
+    uint64_t offset = key ? UINT64_MAX : bundle_place(writer->data, payload, DATA_ALIGNMENT);
+    flat_ref name = key ? flat_string(flat, span_of(key)) : 0;
+    flat_ref entry = FLAT_TABLE(flat, flat_int(8, (int64_t)offset),
+                                flat_int(8, (int64_t)payload->size), flat_object(name));
+    VECTOR_PUSH(flat->context, &writer->entries, entry);
+    if (key) {
+        VECTOR_PUSH(flat->context, &writer->partition->delegate.named_data,
+                    ((struct named_data){key, payload}));
+    }
+    return writer->entries.count - 1;
+}
+
+static enum datatype datatype_of(const struct xnn_tensor *tensor, bool has_scales) {
+    const struct quantization *quantization = tensor->quantization;
+    if (tensor->dtype != DTYPE_INT8) {
+        return tensor->dtype == DTYPE_FLOAT32   ? DATA_FLOAT32
+               : tensor->dtype == DTYPE_FLOAT16 ? DATA_FLOAT16
+               : has_scales                     ? DATA_CHANNEL_INT32
+                                                : DATA_INT32;
+    }
+    return quantization->kind == QUANTIZED_AT_RUN_TIME ? DATA_DYNAMIC_INT8
+           : quantization->kind == QUANTIZED_PER_GROUP ? DATA_GROUP_INT4
+           : !has_scales                               ? DATA_INT8
+           : quantization->is_4bit                     ? DATA_CHANNEL_INT4
+                                                       : DATA_CHANNEL_INT8;
+}
+
+static flat_ref write_quantized(struct blob_writer *writer, flat_ref plain,
+                                const struct quantization *quantization,
+                                const struct payload *scales) {
+    struct flat *flat = &writer->flat;
+    flat_ref none = scales ? flat_vector(flat, NULL, 0, sizeof(float)) : 0;
+    struct flat_field entry = flat_int(4, scales ? write_data(writer, scales, NULL) : 0);
+    int64_t tag = TAG_PER_TENSOR;
+    flat_ref details;
+    if (quantization->kind == QUANTIZED_PER_GROUP && scales) {
+        tag = TAG_PER_GROUP;
+        details = FLAT_TABLE(flat, flat_object(none), FLAT_ABSENT, flat_int(4, quantization->span),
+                             FLAT_ABSENT, entry, flat_int(4, (int64_t)(scales->size / 2)));
+    } else if (scales) {
+        tag = TAG_PER_CHANNEL;
+        details = FLAT_TABLE(flat, flat_object(none), FLAT_ABSENT, entry,
+                             flat_int(4, (int64_t)(scales->size / sizeof(float))));
+    } else if (quantization->kind == QUANTIZED_AT_RUN_TIME) {
+        tag = TAG_PER_TOKEN;
+        details = FLAT_TABLE(flat, flat_int(4, quantization->span));
+    } else {
+        details = FLAT_TABLE(flat, flat_float(quantization->scale),
+                             flat_int(4, quantization->zero_point));
+    }
+    return FLAT_TABLE(flat, flat_object(plain), flat_int(1, tag), flat_object(details));
+}
+
+/* Returns its id. `entry` is 0 for a tensor that is not in the blob. */
+static uint32_t write_value(struct blob_writer *writer, const struct xnn_tensor *tensor,
+                            uint32_t entry, const struct payload *scales) {
+    struct flat *flat = &writer->flat;
+    uint32_t sizes[XNN_MAX_RANK];
+    for (uint32_t d = 0; d < tensor->rank; d++) {
+        sizes[d] = (uint32_t)size_bound(writer->g->program, writer->g->node, tensor->sizes[d]);
+    }
+    bool is_argument = tensor->position && !entry;
+    uint32_t role = tensor->position > writer->partition->inputs.count ? IS_OUTPUT : IS_INPUT;
+    flat_ref dims = flat_vector(flat, sizes, tensor->rank, sizeof *sizes);
+    flat_ref value =
+        FLAT_TABLE(flat, flat_int(2, datatype_of(tensor, scales)), flat_int(4, tensor->rank),
+                   flat_object(dims), flat_int(4, entry),
+                   flat_int(4, is_argument ? tensor->position - 1 : NO_ID),
+                   flat_int(4, is_argument ? role : 0), flat_int(4, writer->values.count));
+    if (tensor->quantization) {
+        value = write_quantized(writer, value, tensor->quantization, scales);
+    }
+    value = FLAT_TABLE(flat, flat_int(1, tensor->quantization ? TAG_QUANTIZED : TAG_PLAIN),
+                       flat_object(value));
+    VECTOR_PUSH(flat->context, &writer->values, value);
+    return writer->values.count - 1;
+}
+
+static uint32_t id_of(struct blob_writer *writer, struct xnn_tensor *tensor) {
+    if (tensor && !tensor->id) {
+        tensor->id = write_value(writer, tensor, 0, NULL) + 1;
+    }
+    return tensor ? tensor->id - 1 : NO_ID;
+}
+
+static void write_weights(struct blob_writer *writer, const struct xnn_node *node, uint32_t *ids) {
+    struct stored_weights stored = xnn_store_weights(writer->g, writer->pool, node);
+    const char *key = node->inputs[1]->is_shared ? xnn_weights_key(writer->g, node, &stored) : NULL;
+    ids[1] =
+        write_value(writer, node->inputs[1], write_data(writer, stored.filter, key), stored.scales);
+    ids[2] = stored.bias ? write_value(writer, node->inputs[2],
+                                       write_data(writer, stored.bias, NULL), stored.bias_scales)
+                         : NO_ID;
+}
+
+/* ---- Nodes ---- */
+
+/* The fields of each table: the next Input, the Output, the Flags, the next Parameter, the Rank of
+ * the output, and a List of that many parameters. */
+static const char *fields_of(const struct xnn_node *node) {
+    switch (node->kind) {
+    case XNN_FULLY_CONNECTED:
+        return "IIIOF";
+    case XNN_CONVOLUTION:
+    case XNN_DECONVOLUTION:
+        return "PPPPPPPPPPPPPPPIIIOF";
+    case XNN_MAX_POOL:
+    case XNN_AVERAGE_POOL:
+        return "PPPPPPPPPPIOF";
+    case XNN_RESIZE_BILINEAR:
+        return "PPIOF";
+    case XNN_LEAKY_RELU:
+    case XNN_ELU:
+        return "PIOF";
+    case XNN_TRANSPOSE:
+    case XNN_RESHAPE:
+        return "RLIOF";
+    case XNN_SLICE:
+        return "RLLIOF";
+    case XNN_PAD:
+        return "LLPIOF";
+    case XNN_CONCATENATE_2:
+    case XNN_CONCATENATE_3:
+    case XNN_CONCATENATE_4:
+    case XNN_CONCATENATE_5:
+        return "PIIIIOFI";
+    default:
+        return node->inputs[1] ? "IIOF" : "IOF";
+    }
+}
+
+static void write_node(struct blob_writer *writer, const struct xnn_node *node) {
+    struct flat *flat = &writer->flat;
+    uint32_t ids[XNN_MAX_INPUTS];
+    for (uint32_t i = 0; i < XNN_MAX_INPUTS; i++) {
+        ids[i] = i && xnn_packs_weights(node) ? NO_ID : id_of(writer, node->inputs[i]);
+    }
+    if (xnn_packs_weights(node)) {
+        write_weights(writer, node, ids);
+    }
+    struct flat_field fields[XNN_MAX_PARAMETERS + XNN_MAX_INPUTS];
+    const uint32_t *input = ids;
+    const uint32_t *parameter = node->parameters;
+    uint32_t rank = node->output->rank;
+    uint32_t count = 0;
+    for (const char *field = fields_of(node); *field; field++) {
+        if (*field == 'L') {
+            fields[count++] = flat_object(flat_vector(flat, parameter, rank, sizeof *parameter));
+            parameter += rank;
+        } else {
+            fields[count++] = flat_int(4, *field == 'I'   ? *input++
+                                          : *field == 'P' ? *parameter++
+                                          : *field == 'O' ? id_of(writer, node->output)
+                                          : *field == 'R' ? rank
+                                                          : node->flags);
+        }
+    }
+    flat_ref details = flat_table(flat, fields, count);
+    flat_ref range =
+        node->clamps ? FLAT_TABLE(flat, flat_float(node->least), flat_float(node->most)) : 0;
+    flat_ref written = FLAT_TABLE(flat, flat_int(1, node->kind), flat_object(details), FLAT_ABSENT,
+                                  flat_object(range));
+    VECTOR_PUSH(flat->context, &writer->nodes, written);
+}
+
+static struct span write_graph(struct blob_writer *writer) {
+    struct flat *flat = &writer->flat;
+    flat_ref dummy = FLAT_TABLE(flat, FLAT_ABSENT);
+    VECTOR_PUSH(flat->context, &writer->entries, dummy);
+    for (uint32_t i = 0; i < writer->g->nodes.count; i++) {
+        context_poll(flat->context);
+        if (writer->g->nodes.items[i]->output->uses) {
+            write_node(writer, writer->g->nodes.items[i]);
+        }
+    }
+    flat_ref nodes = flat_objects(flat, writer->nodes.items, writer->nodes.count);
+    flat_ref values = flat_objects(flat, writer->values.items, writer->values.count);
+    flat_ref entries = flat_objects(flat, writer->entries.items, writer->entries.count);
+    uint32_t arguments = writer->partition->inputs.count + writer->partition->outputs.count;
+    flat_ref root = FLAT_TABLE(flat, FLAT_ABSENT, flat_object(nodes), flat_object(values),
+                               flat_int(4, arguments), FLAT_ABSENT, FLAT_ABSENT, FLAT_ABSENT,
+                               FLAT_ABSENT, flat_object(entries));
+    return flat_finish(flat, root, SPAN("XN01"));
+}
+
+void xnn_write_blob(struct subgraph *g, struct lowering *lowering, struct partition *partition,
+                    struct xnn_tensor **outputs) {
+    struct context *context = g->program->context;
+    struct blob_writer writer = {g,
+                                 lowering->shared->constants,
+                                 partition,
+                                 {.context = context},
+                                 .data = bundle_create(context)};
+    for (uint32_t i = 0; i < partition->outputs.count; i++) {
+        outputs[i]->uses++;
+    }
+    find_live_nodes(g);
+    place_arguments(&writer, outputs);
+    struct span graph = write_graph(&writer);
+
+    struct blob_header *header = NEW(context, struct blob_header);
+    struct bundle *blob = bundle_create(context);
+    *header = (struct blob_header){.magic = {'X', 'H', '0', '0'},
+                                   .size = sizeof *header,
+                                   .graph_size = (uint32_t)graph.size,
+                                   .data_size = writer.data->payload.size};
+    bundle_add(blob, payload_of_bytes(context, (struct span){(char *)header, sizeof *header}), 1);
+    header->graph_offset =
+        (uint32_t)bundle_place(blob, payload_of_bytes(context, graph), DATA_ALIGNMENT);
+    header->data_offset = (uint32_t)bundle_place(blob, &writer.data->payload, DATA_ALIGNMENT);
+    partition->delegate.backend = "XnnpackBackend";
+    partition->delegate.blob = &blob->payload;
+}

@@ -1,0 +1,234 @@
+/* Matrix products and convolutions, on floats and on quantized tensors. */
+#include "passes/backends/xnnpack/translate.h"
+
+enum {
+    GROUP_MULTIPLE = 32
+};
+
+static const struct quantization per_token = {QUANTIZED_AT_RUN_TIME, .span = 1};
+static const struct quantization per_image = {QUANTIZED_AT_RUN_TIME, .span = 3};
+
+/* ---- Nodes with a constant filter ---- */
+
+/* A tensor of its own for one node, whose blob may hold it in another form. */
+static struct xnn_tensor *packed(struct subgraph *g, const struct xnn_tensor *weights) {
+    struct xnn_tensor *copy = xnn_new_like(g, weights, xnn_sizes(weights));
+    copy->constant = weights->constant;
+    copy->is_shared = weights->is_shared;
+    return copy;
+}
+
+/* The integer kernels rescale their sums by a factor below 256, after adding an int32 bias. */
+static void require_rescalable(struct subgraph *g, const struct xnn_node *node,
+                               const struct xnn_tensor *output) {
+    const struct quantization *filter = node->inputs[1]->quantization;
+    require(g, filter && output->quantization && filter->kind != QUANTIZED_PER_GROUP,
+            "XNNPACK has no such operator for int8");
+    struct number_range scales = filter->scales
+                                     ? constant_range(filter->scales)
+                                     : (struct number_range){filter->scale, filter->scale};
+    double unit = node->inputs[0]->quantization->scale;
+    require(g,
+            unit * scales.most / output->quantization->scale < 255 &&
+                unit * scales.least / output->quantization->scale > 0x1p-31 &&
+                isnormal((float)(unit * scales.least)),
+            "its scales are too far apart");
+    if (node->inputs[2]) {
+        struct number_range bias = constant_range(node->inputs[2]->constant);
+        require(g, isfinite(bias.least) && isfinite(bias.most), "its bias is not finite");
+    }
+}
+
+/* Completes a node that has its input, its filter with the output channels first, and perhaps a
+ * bias. A bias that XNNPACK cannot pack is added afterwards. */
+static struct xnn_tensor *apply_filter(struct subgraph *g, struct xnn_node node,
+                                       struct sym_list sizes) {
+    struct xnn_tensor *filter = node.inputs[1] = packed(g, node.inputs[1]);
+    struct xnn_tensor *bias = node.inputs[2];
+    const struct quantization *quantization = filter->quantization;
+    bool is_matrix = node.kind == XNN_FULLY_CONNECTED;
+    bool is_static = node.inputs[0]->quantization;
+    bool is_dynamic = node_fusion(g->node) == FUSION_DYNAMIC;
+    if (quantization) {
+        node.inputs[0] = xnn_widen(g, node.inputs[0]);
+    }
+    struct xnn_tensor *output = xnn_new_like(g, node.inputs[0], sizes);
+    bool packs_bias = bias && bias->constant && bias->rank == 1 &&
+                      bias->sizes[0] == filter->sizes[0] &&
+                      bias->dtype == (is_static ? DTYPE_FLOAT32 : output->dtype);
+    node.inputs[2] = packs_bias ? packed(g, bias) : NULL;
+    if (is_static) {
+        output->quantization = new_result(g, ORDER_PLAIN)->quantization;
+        require(g, packs_bias || !bias, "its bias is no constant");
+        require_rescalable(g, &node, output);
+    } else if (is_dynamic) {
+        node.inputs[0] =
+            xnn_convert(g, node.inputs[0], DTYPE_INT8, is_matrix ? &per_token : &per_image);
+    } else if (quantization && !is_matrix) {
+        filter->dtype = DTYPE_FLOAT32; /* XNNPACK has no convolution of floats with int8 */
+    } else {
+        require(g, quantization || filter->dtype == output->dtype,
+                "its operands have different dtypes");
+    }
+    if (quantization && quantization->kind == QUANTIZED_PER_GROUP) {
+        require(g,
+                is_dynamic && is_matrix && quantization->is_4bit &&
+                    quantization->span % GROUP_MULTIPLE == 0,
+                "XNNPACK has groups only of 32n 4-bit weights, with activations in 8 bits");
+    } else if (quantization && quantization->is_4bit &&
+               (is_static || !is_matrix || filter->sizes[1] % 2)) {
+        struct quantization *wider =
+            COPY_ARRAY(g->program->scratch, struct quantization, quantization, 1);
+        wider->is_4bit = false;
+        filter->quantization = wider;
+    }
+    xnn_append(g, node, output);
+    if (!bias || packs_bias) {
+        return output;
+    }
+    return xnn_binary(g, XNN_ADD, output, output->dtype == bias->dtype ? bias : xnn_widen(g, bias));
+}
+
+static void require_channels_at(struct subgraph *g, const struct xnn_tensor *filter, int64_t axis) {
+    const struct quantization *quantization = filter->quantization;
+    require(g, !quantization || !quantization->scales || quantization->axis == axis,
+            "its weights are not quantized along the output channels");
+}
+
+/* ---- Matrix products ---- */
+
+static struct order with_last_swapped(uint32_t rank) {
+    return order_with_last(ORDER_PLAIN, rank, rank - 2);
+}
+
+static bool is_held_transposed(struct subgraph *g, value_id matrix) {
+    uint32_t rank = value_rank(g, matrix);
+    return order_of(g, matrix).dims[rank - 1] == rank - 2;
+}
+
+/* `x @ y + bias`, or the same with `y` transposed. */
+static void product(struct subgraph *g, value_id x, value_id y, bool transposes, value_id bias) {
+    uint32_t rank = value_rank(g, y);
+    require(g, rank >= 2 && value_rank(g, x) >= 1, "XNNPACK has no product with a vector");
+    bool is_filter = rank == 2 && program_value(g->program, y)->constant;
+    bool swaps = is_filter ? !transposes : is_held_transposed(g, y);
+    struct xnn_node node = {
+        .inputs = {operand_in(g, x, ORDER_PLAIN),
+                   operand_in(g, y, swaps ? with_last_swapped(rank) : ORDER_PLAIN),
+                   bias ? operand_in(g, bias, ORDER_PLAIN) : NULL}};
+    struct xnn_tensor *result = new_result(g, ORDER_PLAIN);
+    const struct xnn_tensor *left = node.inputs[0];
+    const struct xnn_tensor *right = node.inputs[1];
+    require(g,
+            !sizes_clash(g->program->syms, left->sizes[left->rank - 1],
+                         right->sizes[rank - (swaps != transposes ? 1 : 2)]),
+            "the sizes of its operands do not fit");
+    if (is_filter) {
+        node.kind = XNN_FULLY_CONNECTED;
+        require_channels_at(g, right, !transposes);
+        set_result(g, apply_filter(g, node, xnn_sizes(result)), ORDER_PLAIN);
+        return;
+    }
+    require(g, left->rank >= 2, "XNNPACK has no product with a vector");
+    require(g, !node_fusion(g->node), "XNNPACK has no such operator for int8");
+    require(g, left->dtype == result->dtype && right->dtype == result->dtype,
+            "its operands have different dtypes");
+    struct xnn_tensor *addend = node.inputs[2];
+    node.kind = XNN_BATCH_MATMUL;
+    node.inputs[2] = NULL;
+    node.flags = swaps != transposes ? XNN_TRANSPOSE_B : 0;
+    xnn_append(g, node, result);
+    set_result(g, addend ? xnn_binary(g, XNN_ADD, result, addend) : result, ORDER_PLAIN);
+}
+
+static void linear(struct subgraph *g, value_id x, value_id weight, value_id bias) {
+    product(g, x, weight, true, bias);
+}
+XNN_RULE(linear, TENSOR, TENSOR, OPTIONAL_TENSOR);
+
+static void matmul(struct subgraph *g, value_id x, value_id y) {
+    product(g, x, y, false, NO_VALUE);
+}
+XNN_RULE(matmul, TENSOR, TENSOR);
+
+static void addmm(struct subgraph *g, value_id bias, value_id x, value_id y, double beta,
+                  double alpha) {
+    require(g, alpha == 1 && beta == 1, "XNNPACK does not scale a product or its bias");
+    product(g, x, y, false, bias);
+}
+XNN_RULE(addmm, TENSOR, TENSOR, TENSOR, FLOAT, FLOAT);
+
+/* ---- Convolutions. One dimension is convolved as two, of which the first has size 1. ---- */
+
+static struct xnn_tensor *as_image(struct subgraph *g, struct xnn_tensor *x) {
+    return x->rank == 4 ? x : xnn_reshape(g, x, SYMS(x->sizes[0], 1, x->sizes[1], x->sizes[2]));
+}
+
+/* From [input, output / groups, height, width] to [output, height, width, input / groups]. */
+static struct xnn_tensor *transposed_filter(struct subgraph *g, value_id weight, sym groups) {
+    struct xnn_tensor *filter = operand_in(g, weight, ORDER_PLAIN);
+    sym inputs = filter->sizes[0] / groups;
+    sym outputs = filter->sizes[1];
+    sym height = filter->rank == 4 ? filter->sizes[2] : 1;
+    sym width = filter->sizes[filter->rank - 1];
+    require(g, inputs * groups == filter->sizes[0], "the sizes of its operands do not fit");
+    require_channels_at(g, filter, groups == 1 ? 1 : -1);
+    filter = xnn_reshape(g, filter, SYMS(groups, inputs, outputs, height, width));
+    filter = xnn_transpose(g, filter, (struct order){{0, 2, 3, 4, 1}});
+    return xnn_reshape(g, filter, SYMS(groups * outputs, height, width, inputs));
+}
+
+static void convolution(struct subgraph *g, value_id x, value_id weight, value_id bias,
+                        struct sym_list stride, struct sym_list padding, struct sym_list dilation,
+                        bool transposed, struct sym_list surplus, sym groups) {
+    uint32_t rank = value_rank(g, x);
+    require(g, rank == 3 || rank == 4, "XNNPACK convolves only one or two dimensions");
+    require(g, value_rank(g, weight) == rank && value_rank(g, g->node->results->value) == rank,
+            "its operands differ in rank");
+    require(g, program_value(g->program, weight)->constant, "its weights are no constant");
+    struct order order = order_with_last(ORDER_PLAIN, rank, 1);
+    groups = xnn_fixed(g, groups, 1);
+    struct xnn_tensor *filter = transposed ? transposed_filter(g, weight, groups)
+                                           : as_image(g, operand_in(g, weight, order));
+    struct xnn_tensor *input = as_image(g, operand_in(g, x, order));
+    require_channels_at(g, filter, transposed);
+    require(g, input->sizes[3] == filter->sizes[3] * groups && filter->sizes[0] % groups == 0,
+            "the sizes of its operands do not fit");
+
+    struct {
+        uint32_t padding;
+        uint32_t stride;
+        uint32_t dilation;
+        uint32_t surplus;
+    } rows = {0, 1, 1, 0}, columns = rows;
+    for (uint32_t d = 0; d + 2 < rank; d++) {
+        __typeof__(rows) *along = d + 3 == rank ? &columns : &rows;
+        along->padding = xnn_pair_item(g, padding, d, 0);
+        along->stride = xnn_pair_item(g, stride, d, 1);
+        along->dilation = xnn_pair_item(g, dilation, d, 1);
+        along->surplus = transposed ? xnn_pair_item(g, surplus, d, 0) : 0;
+        require(g, along->surplus < along->stride, "an argument is out of XNNPACK's range");
+    }
+    struct xnn_node node = {transposed ? XNN_DECONVOLUTION : XNN_CONVOLUTION,
+                            {input, filter, bias ? operand_in(g, bias, ORDER_PLAIN) : NULL},
+                            .parameters = {rows.padding, columns.padding, rows.padding,
+                                           columns.padding, xnn_fixed(g, filter->sizes[1], 1),
+                                           xnn_fixed(g, filter->sizes[2], 1), rows.stride,
+                                           columns.stride, rows.dilation, columns.dilation,
+                                           xnn_fixed(g, filter->sizes[3], 1),
+                                           xnn_fixed(g, filter->sizes[0] / groups, 1),
+                                           (uint32_t)groups, rows.surplus, columns.surplus}};
+    struct sym_list sizes = xnn_sizes(new_result(g, order));
+    struct sym_list image = SYMS(sizes.items[0], rank == 4 ? sizes.items[1] : 1,
+                                 sizes.items[rank - 2], sizes.items[rank - 1]);
+    set_result(g, xnn_reshape(g, apply_filter(g, node, image), sizes), order);
+}
+XNN_RULE(convolution, TENSOR, TENSOR, OPTIONAL_TENSOR, SYMS, SYMS, SYMS, BOOL, SYMS, SYM);
+
+const struct kernel_entry xnnpack_product_rules[] = {
+    {&linear_kernel, "linear"},
+    {&matmul_kernel, "matmul mm bmm"},
+    {&addmm_kernel, "addmm"},
+    {&convolution_kernel, "convolution"},
+    {0},
+};

@@ -1,0 +1,130 @@
+/* Softmax, means and norms. XNNPACK's only reduction is the mean over the height and width of a
+ * channels-last image, so any other is reshaped to look like that. */
+#include "passes/backends/xnnpack/translate.h"
+
+static void softmax(struct subgraph *g, value_id x, int64_t dim) {
+    struct order order = order_with_last(order_of(g, x), value_rank(g, x), value_dim(g, x, dim));
+    set_result(g, xnn_unary(g, XNN_SOFTMAX, xnn_widen(g, operand_in(g, x, order))), order);
+}
+XNN_RULE(softmax, TENSOR, INT);
+
+/* ---- Means ---- */
+
+static sym count_between(struct subgraph *g, const struct xnn_tensor *x, uint32_t first,
+                         uint32_t end) {
+    return sym_product(g->program->syms, x->sizes + first, end - first);
+}
+
+/* A view in which the dimensions from `first` up to `end` are the height and width. */
+static struct xnn_tensor *as_image(struct subgraph *g, struct xnn_tensor *x, uint32_t first,
+                                   uint32_t end) {
+    if (first + 2 == end && end + 1 == x->rank) {
+        return x;
+    }
+    return xnn_reshape(g, x,
+                       SYMS(count_between(g, x, 0, first), 1, count_between(g, x, first, end),
+                            count_between(g, x, end, x->rank)));
+}
+
+static struct xnn_tensor *image_mean(struct subgraph *g, struct xnn_tensor *image) {
+    struct xnn_tensor *mean = xnn_unary(g, XNN_GLOBAL_AVERAGE_POOL, image);
+    mean->producer->flags = XNN_KEEP_DIMS;
+    mean->sizes[mean->rank - 3] = mean->sizes[mean->rank - 2] = 1;
+    return mean;
+}
+
+/* The order with the reduced dimensions after all others but the innermost one of `x`, so that a
+ * channels-last image needs no transposing. Sets `first` to where they begin. */
+static struct order order_for_reducing(struct subgraph *g, value_id x, uint32_t reduced,
+                                       uint32_t *first) {
+    uint32_t rank = value_rank(g, x);
+    struct order order = ORDER_PLAIN;
+    *first = rank;
+    for (uint32_t d = 0; d < rank; d++) {
+        if (reduced >> d & 1) {
+            order = order_with_last(order, rank, d);
+            --*first;
+        }
+    }
+    bool is_image = rank == 4 && reduced == 0xC;
+    bool is_static = type_is_static(program_type(g->program, x));
+    if (*first && (order_of(g, x).dims[rank - 1] == order.dims[*first - 1] || !is_static) &&
+        (is_static || is_image)) {
+        --*first;
+        order = order_with_last(order, rank, order.dims[*first]);
+    }
+    return order;
+}
+
+static void reduce(struct subgraph *g, value_id x, struct sym_list dims, bool keepdim, bool sums) {
+    uint32_t rank = value_rank(g, x);
+    uint32_t reduced = dims.count ? 0 : (1U << rank) - 1;
+    for (uint32_t i = 0; i < dims.count; i++) {
+        reduced |= 1U << value_dim(g, x, dims.items[i]);
+    }
+    uint32_t first;
+    struct order order = order_for_reducing(g, x, reduced, &first);
+    uint32_t end = first + (uint32_t)__builtin_popcount(reduced);
+    struct xnn_tensor *operand = xnn_widen(g, operand_in(g, x, order));
+    require(g,
+            operand->dtype != DTYPE_FLOAT32 ||
+                new_result(g, ORDER_PLAIN)->dtype == program_type(g->program, x)->dtype,
+            "it converts its operand");
+    require(g, rank && !(sums && operand->quantization), "XNNPACK has no such operator for int8");
+    struct xnn_tensor *result = image_mean(g, as_image(g, operand, first, end));
+    if (sums) {
+        result = xnn_binary(g, XNN_MULTIPLY, result,
+                            xnn_number(g, xnn_fixed(g, count_between(g, operand, first, end), 1)));
+    }
+    order = keepdim ? order : ORDER_PLAIN;
+    set_result(g, xnn_reshape(g, result, xnn_sizes(new_result(g, order))), order);
+}
+
+static void mean(struct subgraph *g, value_id x, struct sym_list dims, bool keepdim) {
+    reduce(g, x, dims, keepdim, false);
+}
+XNN_RULE(mean, TENSOR, OPTIONAL_SYMS, BOOL);
+
+static void sum(struct subgraph *g, value_id x, struct sym_list dims, bool keepdim) {
+    reduce(g, x, dims, keepdim, true);
+}
+XNN_RULE(sum, TENSOR, OPTIONAL_SYMS, BOOL);
+
+/* ---- Layer norm. XNNPACK takes the mean of a square in one pass. ---- */
+
+static void layer_norm(struct subgraph *g, value_id x, struct sym_list shape, value_id weight,
+                       value_id bias, double epsilon) {
+    struct xnn_tensor *operand = xnn_widen(g, operand_in(g, x, ORDER_PLAIN));
+    require(g, shape.count && shape.count <= operand->rank, "a dimension is out of range");
+    struct xnn_tensor *rows = as_image(g, operand, operand->rank - shape.count, operand->rank);
+    rows = xnn_binary(g, XNN_SUBTRACT, rows, image_mean(g, rows));
+    struct xnn_tensor *variance = image_mean(g, xnn_unary(g, XNN_SQUARE, rows));
+    variance = xnn_binary(g, XNN_ADD, variance, xnn_number(g, epsilon));
+    rows = xnn_binary(g, XNN_DIVIDE, rows, xnn_unary(g, XNN_SQRT, variance));
+    struct xnn_tensor *result = xnn_reshape(g, rows, xnn_sizes(operand));
+    if (weight) {
+        result =
+            xnn_binary(g, XNN_MULTIPLY, result, xnn_widen(g, operand_in(g, weight, ORDER_PLAIN)));
+    }
+    if (bias) {
+        result = xnn_binary(g, XNN_ADD, result, xnn_widen(g, operand_in(g, bias, ORDER_PLAIN)));
+    }
+    set_result(g, result, ORDER_PLAIN);
+}
+XNN_RULE(layer_norm, TENSOR, SYMS, OPTIONAL_TENSOR, OPTIONAL_TENSOR, FLOAT);
+
+/* It is kept whole only for `prepare_operators` to see. */
+static void attention(struct subgraph *g, value_id query) {
+    (void)query;
+    require(g, false, "XNNPACK has no such operator");
+}
+XNN_RULE(attention, TENSOR);
+
+const struct kernel_entry xnnpack_reduction_rules[] = {
+    {&softmax_kernel, "_softmax"},
+    {&mean_kernel, "mean.dim"},
+    {&sum_kernel, "sum.dim_IntList"},
+    {&layer_norm_kernel, "layer_norm"},
+    {&attention_kernel, "scaled_dot_product_attention"},
+    {0},
+};

@@ -1,0 +1,208 @@
+/* A graph in XNNPACK's own terms: dense tensors, and the few operators that its blob can name.
+ *
+ * The functions here fold what they can. Rearranging a constant gives a constant, a tensor is
+ * transposed or converted in one way only once, and what no output needs is left out in the end. */
+#ifndef DEALIAS_PASSES_BACKENDS_XNNPACK_SUBGRAPH_H
+#define DEALIAS_PASSES_BACKENDS_XNNPACK_SUBGRAPH_H
+
+#include "passes/backends/backend.h"
+#include "passes/ops/dispatch.h"
+
+enum {
+    XNN_MAX_RANK = 6,
+    XNN_MAX_INPUTS = 5,
+    XNN_MAX_PARAMETERS = 15,
+    XNN_MAX_EXTERNALS = 4096,
+
+    XNN_TRANSPOSE_B = 0x1,
+    XNN_ALIGN_CORNERS = 0x8,
+    XNN_KEEP_DIMS = 0x40,
+};
+
+/* The numbers are the tags of the schema's `XNodeUnion`. */
+enum xnn_operator {
+    XNN_ADD = 1,
+    XNN_FULLY_CONNECTED = 2,
+    XNN_SOFTMAX = 3,
+    XNN_SIGMOID = 4,
+    XNN_TRANSPOSE = 5,
+    XNN_CLAMP = 6,
+    XNN_CONVOLUTION = 7,
+    XNN_DIVIDE = 8,
+    XNN_RESIZE_BILINEAR = 9,
+    XNN_PAD = 10,
+    XNN_AVERAGE_POOL = 11,
+    XNN_MINIMUM = 12,
+    XNN_MAX_POOL = 14,
+    XNN_MULTIPLY = 15,
+    XNN_SUBTRACT = 16,
+    XNN_FLOOR = 17,
+    XNN_CONVERT = 18,
+    XNN_GLOBAL_AVERAGE_POOL = 19,
+    XNN_RESHAPE = 20,
+    XNN_SQRT = 22,
+    XNN_CEILING = 23,
+    XNN_HARDSWISH = 24,
+    XNN_LEAKY_RELU = 25,
+    XNN_MAXIMUM = 26,
+    XNN_NEGATE = 27,
+    XNN_SQUARE = 28,
+    XNN_ELU = 29,
+    XNN_ABS = 30,
+    XNN_PRELU = 31,
+    XNN_CONCATENATE_2 = 32,
+    XNN_CONCATENATE_3 = 33,
+    XNN_CONCATENATE_4 = 34,
+    XNN_SLICE = 35,
+    XNN_BATCH_MATMUL = 37,
+    XNN_CONCATENATE_5 = 38,
+    XNN_DECONVOLUTION = 39,
+    XNN_RSQRT = 40,
+    XNN_LOG = 41,
+    XNN_GELU = 42,
+    XNN_TANH = 43,
+    XNN_EXP = 44,
+    XNN_SIN = 45,
+    XNN_COPY = 46,
+    XNN_COS = 47,
+};
+
+/* What the int8 elements of a tensor stand for: `(element - zero point) * scale`. */
+struct quantization {
+    enum {
+        QUANTIZED_PER_TENSOR,
+        QUANTIZED_PER_CHANNEL, /* weights, with a zero point of 0 */
+        QUANTIZED_PER_GROUP,   /* likewise; each row of a matrix is cut into groups */
+        QUANTIZED_AT_RUN_TIME, /* XNNPACK chooses for each batch item or token */
+    } kind;
+    float scale;
+    int32_t zero_point;
+    const struct constant *scales; /* of any float dtype; a single one serves all channels */
+    uint32_t axis;                 /* of the channels, in the graph's tensor */
+    uint32_t span;                 /* elements in a group; at run time, dimensions in an item */
+    bool is_4bit;
+};
+
+struct xnn_tensor {
+    enum dtype dtype;
+    uint32_t rank;
+    sym sizes[XNN_MAX_RANK];
+    const struct quantization *quantization;
+    const struct constant *constant; /* its elements in order, perhaps under other sizes */
+    value_id external;               /* the argument of the delegate call that holds it */
+    bool is_shared;                  /* a filter that other blobs may hold too */
+    struct xnn_node *producer;
+    struct xnn_node *restatements; /* the first node that transposes, reshapes or converts it */
+
+    /* For the blob. */
+    uint32_t uses;
+    uint32_t id; /* one more than its number, once it has one */
+    uint32_t position;
+};
+
+struct xnn_node {
+    enum xnn_operator kind;
+    struct xnn_tensor *inputs[XNN_MAX_INPUTS]; /* NULL for no bias */
+    uint32_t parameters[XNN_MAX_PARAMETERS];   /* in the schema's order; a float as its bits */
+    uint32_t flags;
+    bool clamps;
+    float least;
+    float most;
+    struct xnn_tensor *output;
+    struct xnn_node *next_restatement;
+};
+
+/* Dimension `i` of one tensor is dimension `dims[i]` of another. */
+struct order {
+    uint8_t dims[XNN_MAX_RANK];
+};
+
+#define ORDER_PLAIN ((struct order){{0, 1, 2, 3, 4, 5}})
+
+/* It lives in the scratch. */
+struct subgraph {
+    struct program *program;
+    struct xnnpack_state *state;
+    VECTOR(struct xnn_node *) nodes;
+    const struct node *node; /* of the graph, that is being translated */
+    const char *objection;
+};
+
+/* Gives up on the node being translated. `objection` is a phrase for a remark. */
+static inline void require(struct subgraph *g, bool condition, const char *objection) {
+    if (!condition) {
+        g->objection = objection;
+        context_unwind(g->program->context);
+    }
+}
+
+/* A size or a parameter that must be a constant, and at least `least`. */
+uint32_t xnn_fixed(struct subgraph *g, sym size, int64_t least);
+uint32_t xnn_float_bits(double real);
+
+static inline struct sym_list xnn_sizes(const struct xnn_tensor *x) {
+    return (struct sym_list){x->sizes, x->rank};
+}
+
+/* A tensor with the dtype and quantization of `like`, that nothing defines yet. */
+struct xnn_tensor *xnn_new_like(struct subgraph *g, const struct xnn_tensor *like,
+                                struct sym_list sizes);
+struct xnn_tensor *xnn_number(struct subgraph *g, double number);
+
+/* Appends a node, and returns `output`. */
+struct xnn_tensor *xnn_append(struct subgraph *g, struct xnn_node node, struct xnn_tensor *output);
+
+struct xnn_tensor *xnn_unary(struct subgraph *g, enum xnn_operator kind, struct xnn_tensor *x);
+struct xnn_tensor *xnn_binary(struct subgraph *g, enum xnn_operator kind, struct xnn_tensor *x,
+                              struct xnn_tensor *y);
+struct xnn_tensor *xnn_clamp(struct subgraph *g, struct xnn_tensor *x, double least, double most);
+
+/* Each returns `x` if there is nothing to do. A reshape may have only one dynamic size. */
+struct xnn_tensor *xnn_reshape(struct subgraph *g, struct xnn_tensor *x, struct sym_list sizes);
+struct xnn_tensor *xnn_transpose(struct subgraph *g, struct xnn_tensor *x, struct order order);
+struct xnn_tensor *xnn_convert(struct subgraph *g, struct xnn_tensor *x, enum dtype dtype,
+                               const struct quantization *quantization);
+
+/* To float32 if it is float16, as PyTorch's kernels compute. */
+struct xnn_tensor *xnn_widen(struct subgraph *g, struct xnn_tensor *x);
+
+/* Whether a node takes a filter and a bias after its first input, which XNNPACK packs into memory
+ * of its own when the method is loaded. */
+static inline bool xnn_packs_weights(const struct xnn_node *node) {
+    return node->kind == XNN_FULLY_CONNECTED || node->kind == XNN_CONVOLUTION ||
+           node->kind == XNN_DECONVOLUTION;
+}
+
+/* ---- blob.c ---- */
+
+/* Sets the partition's delegate and its inputs. `outputs` is parallel to the partition's. */
+void xnn_write_blob(struct subgraph *g, struct lowering *lowering, struct partition *partition,
+                    struct xnn_tensor **outputs);
+
+/* ---- weights.c ---- */
+
+/* What the blob holds of a node's filter and bias. */
+struct stored_weights {
+    const struct payload *filter;
+    const struct payload *scales; /* NULL unless it is quantized per channel or per group */
+    const struct payload *bias;   /* NULL for none */
+
+    /* Of an int32 bias, whose unit is the scale of the input times that of the filter. */
+    const struct payload *bias_scales;
+};
+
+struct stored_weights xnn_store_weights(struct subgraph *g, struct constant_pool *pool,
+                                        const struct xnn_node *node);
+
+/* A name for the filter that differs whenever anything does that XNNPACK packs with it. */
+const char *xnn_weights_key(struct subgraph *g, const struct xnn_node *node,
+                            const struct stored_weights *stored);
+
+/* The least and the greatest element, or NaN if one is. */
+struct number_range {
+    double least;
+    double most;
+};
+struct number_range constant_range(const struct constant *constant);
+
+#endif

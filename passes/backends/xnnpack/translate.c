@@ -1,0 +1,227 @@
+#include "passes/backends/xnnpack/translate.h"
+
+#include "passes/ops/promotion.h"
+
+/* ---- Orders ---- */
+
+uint32_t value_rank(const struct subgraph *g, value_id value) {
+    return program_type(g->program, value)->rank;
+}
+
+uint32_t value_dim(struct subgraph *g, value_id value, int64_t dim) {
+    int64_t rank = value_rank(g, value);
+    require(g, dim >= -rank && dim < rank, "a dimension is out of range");
+    return (uint32_t)(dim < 0 ? dim + rank : dim);
+}
+
+uint32_t order_position(struct order order, uint32_t dim) {
+    uint32_t position = 0;
+    while (order.dims[position] != dim) {
+        position++;
+    }
+    return position;
+}
+
+struct order order_with_last(struct order order, uint32_t rank, uint32_t dim) {
+    for (uint32_t d = order_position(order, dim); d + 1 < rank; d++) {
+        order.dims[d] = order.dims[d + 1];
+    }
+    order.dims[rank - 1] = (uint8_t)dim;
+    return order;
+}
+
+/* ---- Operands and results ---- */
+
+static struct xnn_tensor *tensor_for(struct subgraph *g, value_id value, struct order order) {
+    const struct tensor_type *type = program_type(g->program, value);
+    struct xnn_tensor like = {type->dtype, .quantization = facts_of(g->state, value)->quantization};
+    struct xnn_tensor *tensor = xnn_new_like(g, &like, (struct sym_list){type->sizes, type->rank});
+    for (uint32_t d = 0; d < type->rank; d++) {
+        tensor->sizes[d] = type->sizes[order.dims[d]];
+    }
+    return tensor;
+}
+
+static void hold(struct subgraph *g, value_id value, struct xnn_tensor *tensor,
+                 struct order order) {
+    struct value_facts *facts = facts_of(g->state, value);
+    facts->holder = g;
+    facts->tensor = tensor;
+    facts->order = order;
+}
+
+/* What no node of the subgraph has defined comes from outside. */
+static struct value_facts held(struct subgraph *g, value_id value) {
+    if (facts_of(g->state, value)->holder != g) {
+        struct xnn_tensor *tensor = tensor_for(g, value, ORDER_PLAIN);
+        tensor->constant = program_value(g->program, value)->constant;
+        tensor->external = value;
+        tensor->is_shared = facts_of(g->state, value)->readers > 1 ||
+                            g->state->run->lowering->shared->method_count > 1;
+        hold(g, value, tensor, ORDER_PLAIN);
+    }
+    return *facts_of(g->state, value);
+}
+
+struct order order_of(struct subgraph *g, value_id value) {
+    return held(g, value).order;
+}
+
+static bool is_plain(struct order order) {
+    return memcmp(&order, &ORDER_PLAIN, sizeof order) == 0;
+}
+
+/* An operand with fewer dimensions is reshaped to follow, which takes all but one to be static. */
+struct order order_of_operands(struct subgraph *g) {
+    const struct tensor_type *result = program_type(g->program, g->node->results->value);
+    struct order best = ORDER_PLAIN;
+    bool is_settled = false;
+    FOR_EACH_OPERAND (operand, g->node) {
+        const struct tensor_type *type = program_type(g->program, operand->value);
+        struct value_facts facts = held(g, operand->value);
+        if (type->rank < result->rank && type->rank > 1 && !type_is_static(type)) {
+            return ORDER_PLAIN;
+        }
+        if (type->rank == result->rank && !facts.tensor->constant && !is_settled) {
+            is_settled = tensor_type_same_sizes(type, result);
+            best = is_settled || is_plain(best) ? facts.order : best;
+        }
+    }
+    return best;
+}
+
+struct xnn_tensor *operand_in(struct subgraph *g, value_id value, struct order order) {
+    struct value_facts facts = held(g, value);
+    struct order change = ORDER_PLAIN;
+    for (uint32_t d = 0; d < facts.tensor->rank; d++) {
+        change.dims[d] = (uint8_t)order_position(facts.order, order.dims[d]);
+    }
+    return xnn_transpose(g, facts.tensor, change);
+}
+
+struct xnn_tensor *broadcast_operand(struct subgraph *g, const struct argument *operand,
+                                     struct order order) {
+    if (operand->kind != ARGUMENT_TENSOR) {
+        require(g, argument_number_dtype(operand) && operand->kind != ARGUMENT_COMPLEX,
+                "an operand is no real number");
+        return xnn_number(g, argument_to_double(operand));
+    }
+    uint32_t rank = value_rank(g, g->node->results->value);
+    uint32_t own_rank = value_rank(g, operand->value);
+    require(g, own_rank <= rank, "an operand has more dimensions than the result");
+    if (own_rank == rank || !own_rank || is_plain(order)) {
+        return operand_in(g, operand->value, order);
+    }
+    struct xnn_tensor *tensor = operand_in(g, operand->value, ORDER_PLAIN);
+    sym sizes[XNN_MAX_RANK];
+    for (uint32_t d = 0; d < rank; d++) {
+        sizes[d] = d + own_rank < rank ? 1 : tensor->sizes[d + own_rank - rank];
+    }
+    return xnn_transpose(g, xnn_reshape(g, tensor, (struct sym_list){sizes, rank}), order);
+}
+
+struct xnn_tensor *new_result(struct subgraph *g, struct order order) {
+    return tensor_for(g, g->node->results->value, order);
+}
+
+void set_result(struct subgraph *g, struct xnn_tensor *tensor, struct order order) {
+    const struct xnn_tensor *wanted = new_result(g, order);
+    bool fits = tensor->rank == wanted->rank;
+    for (uint32_t d = 0; fits && d < tensor->rank; d++) {
+        fits = !sizes_clash(g->program->syms, tensor->sizes[d], wanted->sizes[d]);
+    }
+    require(g, fits, "its result has other sizes than XNNPACK would give it");
+    require(g, quantization_equal(tensor->quantization, wanted->quantization),
+            "its result is quantized in another way than XNNPACK would");
+    hold(g, g->node->results->value, xnn_convert(g, tensor, wanted->dtype, NULL), order);
+}
+
+/* ---- Nodes ---- */
+
+static void require_tensors(struct subgraph *g, const struct argument *arguments, uint32_t count,
+                            bool takes_int8) {
+    FOR_EACH_LEAF (leaf, arguments, count) {
+        require(g, leaf->kind == ARGUMENT_TENSOR, "an argument is a number that varies");
+        const struct tensor_type *type = program_type(g->program, leaf->value);
+        require(g,
+                type->dtype == DTYPE_FLOAT32 || type->dtype == DTYPE_FLOAT16 ||
+                    (takes_int8 && facts_of(g->state, leaf->value)->quantization),
+                "XNNPACK computes only in float32, float16 and quantized int8");
+        require(g, type->rank <= XNN_MAX_RANK && type->layout == LAYOUT_STRIDED,
+                "XNNPACK has only dense tensors of up to 6 dimensions");
+        for (uint32_t d = 0; d < type->rank; d++) {
+            int64_t example = 0;
+            require(g,
+                    sym_range(g->program->syms, type->sizes[d]).least > 0 ||
+                        (sym_hint(g->program->syms, type->sizes[d], &example) && example > 0),
+                    "a tensor is empty, or may be for some data");
+        }
+    }
+}
+
+static void translate_node(void *data) {
+    struct subgraph *g = data;
+    const struct node *node = g->node;
+    bool takes_int8 = node_fusion(node) || node_only_moves(node) || op_has(node->op, OP_IS_CUSTOM);
+    require(g, node_only_result(node) && !node->autocast, "XNNPACK has no such operator");
+    require_tensors(g, node->arguments, node->argument_count, takes_int8);
+    require_tensors(g, node->results, node->result_count, takes_int8);
+    require(g, value_rank(g, node->results->value) > 0, "its result has no dimension");
+    node->op->kernels[KEY_XNNPACK]->boxed(g, g->program, node);
+}
+
+static struct subgraph *subgraph_create(struct xnnpack_state *state) {
+    struct subgraph *g = NEW(state->run->program->scratch, struct subgraph);
+    *g = (struct subgraph){state->run->program, .state = state};
+    return g;
+}
+
+/* The passes after the fusions may merge views of int8 values into new ones. */
+static void pass_on_quantization(struct xnnpack_state *state, const struct node *view) {
+    const struct quantization *quantization = facts_of(state, node_operand(view, 0))->quantization;
+    struct value_facts *facts = facts_of(state, view->results->value);
+    if (quantization && quantization->kind == QUANTIZED_PER_TENSOR && !facts->quantization &&
+        view->step->type->dtype == DTYPE_INT8) {
+        facts->quantization = quantization;
+    }
+}
+
+const char *translate_objection(struct xnnpack_state *state, const struct node *node) {
+    if (node_is_step(node)) {
+        pass_on_quantization(state, node);
+    }
+    if (!node->op->kernels[KEY_XNNPACK]) {
+        return "XNNPACK has no such operator";
+    }
+    struct subgraph *g = subgraph_create(state);
+    g->node = node;
+    if (!context_run(g->program->context, translate_node, g) && !g->objection) {
+        context_unwind(g->program->context);
+    }
+    return g->objection;
+}
+
+/* Whether a rule objects does not depend on the order in which its operands are held. */
+void translate_partition(struct xnnpack_state *state, struct partition *partition) {
+    struct subgraph *g = subgraph_create(state);
+    for (uint32_t i = 0; i < partition->nodes.count; i++) {
+        g->node = partition->nodes.items[i];
+        if (context_run(g->program->context, translate_node, g)) {
+            continue;
+        }
+        if (!g->objection) {
+            context_unwind(g->program->context);
+        }
+        node_fail(g->program, g->node, ERROR_INTERNAL,
+                  "XNNPACK took the node, but %s. Use delegate=none.", g->objection);
+    }
+    struct xnn_tensor **outputs =
+        NEW_ARRAY(g->program->scratch, struct xnn_tensor *, partition->outputs.count);
+    for (uint32_t i = 0; i < partition->outputs.count; i++) {
+        struct xnn_tensor *tensor = operand_in(g, partition->outputs.items[i], ORDER_PLAIN);
+        outputs[i] =
+            tensor->producer && !tensor->external ? tensor : xnn_unary(g, XNN_COPY, tensor);
+        outputs[i]->external = partition->outputs.items[i];
+    }
+    xnn_write_blob(g, state->run->lowering, partition, outputs);
+}

@@ -1,0 +1,105 @@
+/* From nodes of the graph to XNNPACK's.
+ *
+ * An operator has one rule, a kernel under KEY_XNNPACK, which appends XNNPACK's nodes or gives up
+ * through `require`. To learn whether a node is supported, we run its rule and drop what it made.
+ *
+ * A value may be held with its dimensions in any order. A permute only changes our note of that
+ * order, most rules keep it, and one that needs another asks for it. That is how a convolutional
+ * network stays channels-last throughout, and how a transposed matrix costs nothing. */
+#ifndef DEALIAS_PASSES_BACKENDS_XNNPACK_TRANSLATE_H
+#define DEALIAS_PASSES_BACKENDS_XNNPACK_TRANSLATE_H
+
+#include <math.h>
+
+#include "passes/backends/xnnpack/subgraph.h"
+#include "passes/rewrite/emit.h"
+
+struct value_facts {
+    const struct quantization *quantization; /* of an int8 value */
+    uint32_t readers;                        /* of a constant: the nodes with a rule that use it */
+
+    const struct subgraph *holder; /* the next two mean nothing in any other */
+    struct xnn_tensor *tensor;
+    struct order order;
+};
+
+/* The `delegate_state` of a method, from `prepare` on. */
+struct xnnpack_state {
+    struct pass_run *run;
+    SIDE_ARRAY(struct value_facts) values;
+};
+
+static inline struct value_facts *facts_of(struct xnnpack_state *state, value_id value) {
+    return SIDE_ARRAY_AT(state->run->program->scratch, &state->values, value);
+}
+
+/* ---- translate.c ---- */
+
+/* NULL if the node has a rule that takes it; else why not. */
+const char *translate_objection(struct xnnpack_state *state, const struct node *node);
+void translate_partition(struct xnnpack_state *state, struct partition *partition);
+
+uint32_t value_rank(const struct subgraph *g, value_id value);
+
+/* A dimension of the value, counted from the front. */
+uint32_t value_dim(struct subgraph *g, value_id value, int64_t dim);
+
+/* The order in which a value is held. */
+struct order order_of(struct subgraph *g, value_id value);
+
+/* The same for the operand that the result of an elementwise operator had best follow. */
+struct order order_of_operands(struct subgraph *g);
+
+/* `order` with dimension `dim` moved to the end. */
+struct order order_with_last(struct order order, uint32_t rank, uint32_t dim);
+uint32_t order_position(struct order order, uint32_t dim);
+
+struct xnn_tensor *operand_in(struct subgraph *g, value_id value, struct order order);
+
+/* A tensor or a number, ready to be broadcast against a result that is held in `order`. */
+struct xnn_tensor *broadcast_operand(struct subgraph *g, const struct argument *operand,
+                                     struct order order);
+
+/* A tensor of the result's type, that nothing defines yet. */
+struct xnn_tensor *new_result(struct subgraph *g, struct order order);
+
+/* Says what holds the result. A float is rounded to the result's dtype. */
+void set_result(struct subgraph *g, struct xnn_tensor *tensor, struct order order);
+
+/* ---- The rules ---- */
+
+#define XNN_RULE(function, ...) KERNEL(subgraph, function, __VA_ARGS__)
+
+/* Broadcasts by multiplying with ones of these sizes, and gives float32. */
+struct xnn_tensor *xnn_repeat(struct subgraph *g, struct xnn_tensor *x, struct sym_list repeats);
+
+/* Item `index` of a list of two, in which one may stand for both. */
+uint32_t xnn_pair_item(struct subgraph *g, struct sym_list pair, uint32_t index, int64_t least);
+
+extern const struct kernel_entry xnnpack_elementwise_rules[];
+extern const struct kernel_entry xnnpack_move_rules[];
+extern const struct kernel_entry xnnpack_product_rules[];
+extern const struct kernel_entry xnnpack_reduction_rules[];
+extern const struct kernel_entry xnnpack_window_rules[];
+extern const struct kernel_entry xnnpack_quantization_rules[];
+
+/* ---- Rewrites before partitioning ---- */
+
+/* A fused node calls an operator on the int8 tensors that its operands were dequantized from. Its
+ * `op` has a rule and no other kernel, so nothing but XNNPACK can run it. */
+enum fusion {
+    FUSION_NONE,
+    FUSION_STORED,  /* all its int8 values have their quantization */
+    FUSION_DYNAMIC, /* likewise, and its first operand is quantized at run time */
+};
+
+enum fusion node_fusion(const struct node *node);
+bool quantization_equal(const struct quantization *a, const struct quantization *b);
+
+/* fuse.c */
+void fuse_quantization(struct xnnpack_state *state);
+
+/* prepare.c */
+void prepare_operators(struct pass_run *run);
+
+#endif
