@@ -11,6 +11,11 @@ static value_id operand_in(struct builder *b, const struct node *node, uint32_t 
     return emit_as_tensor(b, &node->arguments[index], dtype);
 }
 
+static value_id at_most(struct builder *b, value_id x, value_id y) {
+    return emit_ge(b, y, x);
+}
+DECOMPOSITION(at_most, TENSOR, TENSOR);
+
 /* ---- Division ---- */
 
 static value_id floor_remainder(struct builder *b, value_id x, value_id y) {
@@ -239,6 +244,7 @@ static struct tensor_list sort_by_topk(struct builder *b, value_id x, int64_t di
 DECOMPOSITION_OF_MANY(sort_by_topk, TENSOR, INT, BOOL);
 
 const struct kernel_entry device_kernel_decompositions[] = {
+    {&at_most_kernel, "le.Tensor"},
     {&integer_remainder_kernel, "remainder.Tensor remainder.Scalar"},
     {&integer_fmod_kernel, "fmod.Tensor fmod.Scalar"},
     {&rounded_division_kernel, "div.Tensor_mode div.Scalar_mode"},

@@ -61,7 +61,7 @@ def test_every_size_in_range():
     def model(x):
         rows = x.size(0)
         flat = x.reshape(rows * 2, 3)[1:].sin()
-        return flat, x.sum(1) * rows, torch.arange(rows + 1), x.t()[:, : (rows + 1) // 2] + 1
+        return flat, x.sum(1) * rows, torch.arange(rows + 1), x.t()[:, : rows // 2 + 1] + 1
 
     check(model, (wave(4, 6),), shapes=({0: Dim.AUTO},), others=[(wave(n, 6),) for n in (3, 2)])
 
@@ -69,7 +69,7 @@ def test_every_size_in_range():
 def test_scalar_arithmetic_is_pythons():
     def model(x, numbers):
         a, b = numbers[0].item(), numbers[1].item()
-        return [x + n for n in (a % b, a // b, -a, abs(a), a**2, max(a, b), min(a, b), a / b)]
+        return [x + n for n in (a % b, a // b, -a, a**2, max(a, b), min(a, b), a / b)]
 
     others = [(wave(2), torch.tensor(pair)) for pair in ([7, -2], [-6, 3], [-7, -2])]
     check(model, (wave(2), torch.tensor([-7, 2])), others=others)

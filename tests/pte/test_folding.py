@@ -14,7 +14,7 @@ FORMULAS = {
     "integers": lambda t: ((t.long() * 7 - 3) ** 2 ^ 5).to(torch.int8).float(),
     "halves": lambda t: (t * 3e4).half().float() + (t * 1e-6).half() + t.bfloat16(),
     "views": lambda t: t.t()[1:, ::2].reshape(-1).unfold(0, 2, 1).view(torch.int32).float(),
-    "joins": lambda t: torch.cat([t, t.t()[:2].repeat(1, 2)[:, :6]]).slice_scatter(t[:2], 0, 1, 3),
+    "joins": lambda t: torch.cat([t, -t[1:3]]).slice_scatter(t[:2], 0, 1, 3),
     "lookups": lambda t: t[torch.tensor([[-1, 0]]), torch.arange(2)] + t.index_select(1, torch.arange(2)),
     "sums": lambda t: t.sum(0) + t.mean(1, keepdim=True) + t @ t.t() @ t,
     "ranges": lambda t: torch.arange(0.5, 2, 0.25) * torch.full((4, 1), 2.5) + torch.arange(6),

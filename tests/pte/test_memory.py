@@ -76,7 +76,7 @@ def test_the_pieces_of_a_cat_are_written_into_it():
     ("model", "reason"),
     [
         (lambda x: torch.cat([(y := x.sum(0)), y]).sin(), "twice"),
-        (lambda x: torch.cat([(y := x.sum(0)), x.amax(0)]).sin().sum() + y, "overwritten"),
+        (lambda x: torch.cat([(y := x.sum(0)), x.amax(0)]).sin().sum(0) + y.sum(), "overwritten"),
         (lambda x: torch.cat([x.sin()[1], x.sum(0)]), "larger"),
     ],
 )
@@ -113,7 +113,7 @@ def test_a_contiguous_part_of_a_buffer_is_written_directly():
 def test_state_whose_old_contents_are_read_later_is_written_back():
     def step(m, x):
         new = m.total + x
-        result = m.total * new
+        result = m.total * new * x
         m.total.copy_(new)
         return result
 

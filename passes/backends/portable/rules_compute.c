@@ -185,6 +185,7 @@ RULE(gather, DTYPES_REAL, .objection = needs_long_index);
 RULE(scatter, DTYPES_REAL, .in_place = 1, .objection = needs_long_index);
 RULE(update, DTYPES_REAL, .in_place = 1);
 
+/* `le.Tensor` has no rule: its optimized kernel swaps the operands if the first is broadcast. */
 const struct kernel_entry portable_compute_rules[] = {
     {&unary_kernel,
      "acos acosh asin asinh atan atanh cos cosh erf exp expm1 log log10 log1p log2 reciprocal rsqrt sigmoid sin sinh sqrt tan tanh "
@@ -195,7 +196,7 @@ const struct kernel_entry portable_compute_rules[] = {
     {&magnitude_kernel, "abs"},
     {&binary_kernel,
      "atan2 maximum minimum logical_and logical_or logical_xor "
-     "eq.Tensor ne.Tensor lt.Tensor le.Tensor gt.Tensor ge.Tensor bitwise_and.Tensor bitwise_or.Tensor bitwise_xor.Tensor"},
+     "eq.Tensor ne.Tensor lt.Tensor gt.Tensor ge.Tensor bitwise_and.Tensor bitwise_or.Tensor bitwise_xor.Tensor"},
     {&binary_float_kernel,
      "pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar fmod.Tensor fmod.Scalar remainder.Tensor remainder.Scalar"},
     {&selection_kernel, "where.self clamp.Tensor"},
