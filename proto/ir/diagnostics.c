@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "proto/base/json.h"
 #include "proto/base/utf8.h"
 
 void report_count(struct pass_report *report, const char *name, uint64_t count) {
@@ -182,9 +183,7 @@ static void print(void *data) {
     if (!printer->printed) {
         fail_for_memory(printer);
     }
-    size_t size = strlen(printer->printed);
-    printer->result =
-        (struct span){context_copy(printer->program->context, printer->printed, size + 1, 1), size};
+    printer->result = json_escape_controls(printer->program->context, span_of(printer->printed));
 }
 
 struct span diagnostics_print(const struct program *program, const struct diagnostics *diagnostics,
