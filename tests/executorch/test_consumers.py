@@ -95,7 +95,7 @@ def test_vulkan_gets_no_more_partitions(compiled, name):
 
 def test_vulkan_takes_a_cache_only_after_dealias(compiled):
     original, ours = compiled("CacheAtPosition", "vulkan")
-    with pytest.raises(Exception, match="data-dependent|An error occurred when running"):
+    with pytest.raises(Exception, match=r"data-dependent|An error occurred when running"):
         Lowered(original, VulkanPartitioner())
     assert Lowered(ours, VulkanPartitioner()).partitions > 0
 
