@@ -12,6 +12,7 @@
 #include "tests/fuzz/harness.h"
 #include "tests/property/generator.h"
 #include "tests/support/checker.h"
+#include "tests/support/executable.h"
 #include "tests/support/reprint.h"
 #include "tests/support/sandbox.h"
 #include "tests/support/text.h"
@@ -201,13 +202,23 @@ void fuzz_one(struct context *context, struct span input) {
         job.options.target = pipeline_targets[take(&recipe, TARGET_COUNT)];
         follow_recipe(&recipe, &job);
     }
+    /* Half stay graphs as exported; the others are decomposed, or lowered with each delegate. */
+    uint64_t way = span_hash(input) % 8;
+    job.options.core_opset = way == 4;
+    job.options.executable = way > 4;
+    if (job.options.executable) {
+        job.options.delegate = DELEGATE_NONE + (way - 5);
+    }
     struct compile_result result;
-    if (compile(lasting.compiler, context, &job, &result)) {
+    struct span file;
+    if (job.options.executable
+            ? lower_with_made_up_weights(lasting.compiler, context, job, &result, &file)
+            : compile(lasting.compiler, context, &job, &result)) {
         return;
     }
     if (error_cause(context->error->code) == CAUSE_INTERNAL) {
-        fprintf(stderr, "# at `%s`\n# target: %s\n%s", context->error->node,
-                job.options.target->name, text_from_json(context, job.body).data);
+        fprintf(stderr, "# at `%s`\n# target: %s\n# way: %d\n%s", context->error->node,
+                job.options.target->name, (int)way, text_from_json(context, job.body).data);
     }
     context_unwind(context);
 }

@@ -1,0 +1,13 @@
+/* Lowers bare JSON to a .pte file, with weights that are made up. */
+#ifndef DEALIAS_TESTS_SUPPORT_EXECUTABLE_H
+#define DEALIAS_TESTS_SUPPORT_EXECUTABLE_H
+
+#include "passes/driver/compile.h"
+
+/* `job` has `format=pte`. Returns false on an error. A file of more than a few megabytes is laid
+ * out but not written; else `file` is set to it. */
+bool lower_with_made_up_weights(const struct compiler *compiler, struct context *context,
+                                struct compile_job job, struct compile_result *result,
+                                struct span *file);
+
+#endif
