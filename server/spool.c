@@ -34,7 +34,7 @@ static bool append_to_file(struct spool *spool, struct span bytes, struct proble
     struct scratch_share *share = spool->share;
     share->used += bytes.size;
     spool->size += bytes.size;
-    uint64_t used = share->disk->used += bytes.size;
+    uint64_t used = atomic_fetch_add(&share->disk->used, bytes.size) + bytes.size;
     if (used > share->disk->limit && used > share->used) {
         return problem_set(problem, PROBLEM_SCRATCH_BUSY,
                            "Other requests hold the server's scratch disk. Try again, or raise "

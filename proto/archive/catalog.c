@@ -55,14 +55,15 @@ static struct extent extent_of(const struct stored_tensor *tensor, uint64_t peri
 static struct weight find(struct weights *weights, const struct input_spec *spec) {
     const struct catalog *catalog = (struct catalog *)weights;
     const struct stored_tensor *tensor = look_up(catalog, spec->target);
-    const char *defect = tensor ? tensor->defect : catalog->absence;
-    if (!defect && (!tensor->type || dtype_width(tensor->type->dtype) == 0 ||
-                    tensor->type->layout != LAYOUT_STRIDED)) {
-        defect = "is not a dense tensor of a known dtype. Store it as one.";
-    }
-    if (!tensor || defect) {
+    if (!tensor || tensor->defect) {
         context_fail(catalog->context, ERROR_WEIGHTS_NEEDED, "The weight `%.*s` %s",
-                     SPAN_ARGS(spec->target), defect);
+                     SPAN_ARGS(spec->target), tensor ? tensor->defect : catalog->absence);
+    }
+    if (!tensor->type || dtype_width(tensor->type->dtype) == 0 ||
+        tensor->type->layout != LAYOUT_STRIDED) {
+        context_fail(catalog->context, ERROR_WEIGHTS_NEEDED,
+                     "The weight `%.*s` is not a dense tensor of a known dtype. Store it as one.",
+                     SPAN_ARGS(spec->target));
     }
     uint64_t end = extent_of(tensor, 0).end;
     if (end > tensor->storage_size) {
