@@ -137,6 +137,12 @@ static bool repeats_elements(const struct tensor_type *type) {
     return false;
 }
 
+/* Whatever the strides of its operands. */
+static bool is_always_contiguous(const struct op *op) {
+    return op_has(op, OP_IS_VIEW_COPY) || op->id == OP_FULL || op->id == OP_MM ||
+           op->id == OP_BMM || op->id == OP_ADDMM || op->id == OP_SOFTMAX;
+}
+
 static void place_computed(const struct builder *builder, placement_table *placements,
                            const struct node *node, value_id result, struct operands operands) {
     const struct program *program = builder->program;
@@ -146,7 +152,7 @@ static void place_computed(const struct builder *builder, placement_table *place
                             node->op->id == OP_STACK;
     if (copies && node_memory_format(node)) {
         place_dense(builder, placements, result, node_memory_format(node), TRUST_CERTAIN);
-    } else if (node->op->id == OP_FULL || op_has(node->op, OP_IS_VIEW_COPY)) {
+    } else if (is_always_contiguous(node->op)) {
         place_dense(builder, placements, result, MEMORY_CONTIGUOUS, TRUST_CERTAIN);
     } else if (follows_operands && operands.in_order && operands.trust) {
         place_dense(builder, placements, result, MEMORY_CONTIGUOUS, operands.trust);
