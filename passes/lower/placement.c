@@ -137,10 +137,19 @@ static bool repeats_elements(const struct tensor_type *type) {
     return false;
 }
 
-/* Whatever the strides of its operands. */
-static bool is_always_contiguous(const struct op *op) {
-    return op_has(op, OP_IS_VIEW_COPY) || op->id == OP_FULL || op->id == OP_MM ||
-           op->id == OP_BMM || op->id == OP_ADDMM || op->id == OP_SOFTMAX;
+/* Whatever the strides of its operands. A product with a sparse one may come out transposed. */
+static bool is_always_contiguous(const struct program *program, const struct node *node) {
+    enum op_id id = node->op->id;
+    if (id != OP_MM && id != OP_BMM && id != OP_ADDMM && id != OP_SOFTMAX) {
+        return id == OP_FULL || op_has(node->op, OP_IS_VIEW_COPY);
+    }
+    FOR_EACH_OPERAND (operand, node) {
+        if (operand->kind == ARGUMENT_TENSOR &&
+            program_type(program, operand->value)->layout != LAYOUT_STRIDED) {
+            return false;
+        }
+    }
+    return true;
 }
 
 static void place_computed(const struct builder *builder, placement_table *placements,
@@ -152,7 +161,7 @@ static void place_computed(const struct builder *builder, placement_table *place
                             node->op->id == OP_STACK;
     if (copies && node_memory_format(node)) {
         place_dense(builder, placements, result, node_memory_format(node), TRUST_CERTAIN);
-    } else if (is_always_contiguous(node->op)) {
+    } else if (is_always_contiguous(program, node)) {
         place_dense(builder, placements, result, MEMORY_CONTIGUOUS, TRUST_CERTAIN);
     } else if (follows_operands && operands.in_order && operands.trust) {
         place_dense(builder, placements, result, MEMORY_CONTIGUOUS, operands.trust);
