@@ -1,0 +1,65 @@
+"""Whole programs on the runtime: our models, random programs of views and writes, and a sample of
+OpInfo. `RANDOM_PROGRAMS=0-2000` tries more seeds."""
+
+import os
+import random
+
+import device
+import pytest
+import random_programs
+import sweep
+import torch
+from catalog import SIZES, programs_in
+from programs import models
+
+SEEDS = range(*map(int, os.environ.get("RANDOM_PROGRAMS", "0-60").split("-")))
+OPTIONAL_PASSES = ["fold-constants", "free-views", "reinplace", "cat-in-place", "update-state"]
+
+
+def check(definition, *flags):
+    """At the example's sizes, twice, and at smaller ones, for which memory is planned too."""
+    program = definition.export()
+    lowered = device.lower(program, *flags)
+    smaller = [SIZES[1]] if any(definition.dynamic_dimensions()) else []
+    calls = [definition.arguments(size) for size in (SIZES[0], SIZES[0], *smaller)]
+    expected = device.expected_results(program, lowered, calls)
+    actual = device.run(lowered, [("forward", call) for call in calls])
+    torch.testing.assert_close(actual, expected, equal_nan=True, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", programs_in(models))
+def test_model(name):
+    check(programs_in(models)[name])
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_program(seed):
+    definition, source = random_programs.generate(seed)
+    print(source)
+    skipped = random.Random(seed).sample(OPTIONAL_PASSES, seed % 3)
+    check(definition, "--skip", ",".join(skipped))
+
+
+@pytest.mark.parametrize("name", random.Random(0).sample(sweep.OPERATORS, 20))
+def test_kernel(name):
+    dtypes = torch.float32, random.Random(name).choice(sweep.DTYPES[1:])
+    found = [finding for dtype in dtypes for finding in sweep.sweep(name, dtype)]
+    assert not [text for verdict, text in found if verdict == "wrong"]
+
+
+def test_kernels_that_differ_from_pytorch_are_avoided():
+    large = torch.tensor([2**62 + 1, -(2**62) - 3, 7, -7, 0])
+    small = torch.tensor([3, 5, -2, 2, -3])
+
+    def model(a, b, x, image):
+        return (
+            (a % b, a % 4, a.fmod(b), a.div(b, rounding_mode="trunc"), b**31, b ** (b * 9)),
+            (x // x[0], x.div(0.7, rounding_mode="floor"), x[:, :1] <= x, x[0] > 0),
+            (x.round().sort(1, descending=True), x[:, :0] @ x[:0]),
+            torch.nn.functional.interpolate(image, scale_factor=1.2),
+            torch.nn.functional.pad(image, (-1, 2, 1, -2)),
+        )
+
+    x = device.wave(4, 40)
+    x[0, :2] = 0
+    device.check(model, (large, small, x, device.wave(1, 2, 3, 4)))
