@@ -65,6 +65,8 @@ struct lowering {
     void *delegate_state;           /* the backend's own */
     struct kernel_table *kernels;   /* of the runtime */
 
+    const struct pass_report *decomposition; /* its remarks say why a call stayed whole */
+
     /* By input of the graph; NULL for one that is no state. */
     const struct state **states;
     const struct constant **initial_contents;

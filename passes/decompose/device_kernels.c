@@ -175,6 +175,27 @@ static struct tensor_list convolution_by_planes(struct builder *b, const struct 
 }
 BOXED_DECOMPOSITION(convolution_by_planes);
 
+/* ---- Pooling in one dimension, as in two with a height of 1 ---- */
+
+static value_id average_line(struct builder *b, value_id x, struct sym_list kernel,
+                             struct sym_list stride, struct sym_list padding, bool ceil_mode,
+                             bool counts_padding) {
+    sym step = syms_at(b, stride.count ? stride : kernel, 0);
+    return emit_squeeze(b,
+                        emit(b, "avg_pool2d", emit_unsqueeze(b, x, -2),
+                             SYMS(1, syms_at(b, kernel, 0)), SYMS(1, step),
+                             SYMS(0, syms_at(b, padding, 0)), ceil_mode, counts_padding),
+                        -2);
+}
+DECOMPOSITION(average_line, TENSOR, SYMS, SYMS, SYMS, BOOL, BOOL);
+
+static value_id adaptive_average_line(struct builder *b, value_id x, struct sym_list size) {
+    return emit_squeeze(
+        b, emit(b, "adaptive_avg_pool2d", emit_unsqueeze(b, x, -2), SYMS(1, syms_at(b, size, 0))),
+        -2);
+}
+DECOMPOSITION(adaptive_average_line, TENSOR, SYMS);
+
 /* ---- Moving elements ---- */
 
 /* A negative padding cuts. */
@@ -253,6 +274,8 @@ const struct kernel_entry device_kernel_decompositions[] = {
     {&empty_product_kernel, "mm bmm"},
     {&product_then_sum_kernel, "addmm"},
     {&convolution_by_planes_kernel, "convolution"},
+    {&average_line_kernel, "avg_pool1d"},
+    {&adaptive_average_line_kernel, "adaptive_avg_pool1d"},
     {&cut_then_pad_kernel, "constant_pad_nd"},
     {&scatter_one_slice_kernel, "select_scatter"},
     {&scatter_sum_kernel, "scatter_reduce.two"},

@@ -29,12 +29,14 @@ static void start_method(struct program_run *method, struct shared_memory *share
     const struct compile_options *options = &method->result->options;
     run_read(method);
     run->lowering = NEW(context, struct lowering);
-    *run->lowering = (struct lowering){.shared = shared,
-                                       .weights = method->job->weights,
-                                       .method_name = method->job->method_name,
-                                       .bounds = span_of(options->bounds.text),
-                                       .delegate = delegates[options->delegate],
-                                       .kernels = kernel_table_create(context, run->registry)};
+    *run->lowering =
+        (struct lowering){.shared = shared,
+                          .weights = method->job->weights,
+                          .method_name = method->job->method_name,
+                          .bounds = span_of(options->bounds.text),
+                          .delegate = delegates[options->delegate],
+                          .decomposition = method->pipeline.tallies[PASS_DECOMPOSE].report,
+                          .kernels = kernel_table_create(context, run->registry)};
     if (options->delegate != DELEGATE_NONE && !run->lowering->delegate) {
         context_fail(context, ERROR_INVALID_OPTION,
                      "This delegate is not available yet. Use delegate=none.");

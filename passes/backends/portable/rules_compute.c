@@ -181,6 +181,7 @@ RULE(product, DTYPES_WIDE | DTYPE_BIT(DTYPE_BOOL), .objection = needs_dimension)
 RULE(running_sum, DTYPES_WIDE | DTYPE_BIT(DTYPE_BOOL), .in_place = 1, .objection = needs_dimension);
 RULE(softmax, DTYPES_FLOAT, .in_place = 1, .objection = needs_dimension);
 RULE(norm, DTYPES_WIDE_FLOAT, .in_place = 1, .objection = needs_one_dtype);
+RULE(training_norm, DTYPES_WIDE_FLOAT, .objection = needs_one_dtype);
 RULE(gather, DTYPES_REAL, .objection = needs_long_index);
 RULE(scatter, DTYPES_REAL, .in_place = 1, .objection = needs_long_index);
 RULE(update, DTYPES_REAL, .in_place = 1);
@@ -226,6 +227,7 @@ const struct kernel_entry portable_compute_rules[] = {
     {&running_sum_kernel, "cumsum"},
     {&softmax_kernel, "_softmax _log_softmax"},
     {&norm_kernel, "native_layer_norm _native_batch_norm_legit_no_training"},
+    {&training_norm_kernel, "_native_batch_norm_legit.no_stats"},
     {&gather_kernel, "gather"},
     {&scatter_kernel, "scatter.src scatter.value scatter_add"},
     {&update_kernel, "index_put"},

@@ -14,6 +14,17 @@ enum {
     MOST_OPERATORS_NAMED = 64
 };
 
+/* What `decompose` said of a call that it has a rule for, but could not apply. */
+static const char *why_it_stayed_whole(const struct pass_report *report, const struct node *node) {
+    for (uint32_t i = 0; node->op->kernels[KEY_DECOMPOSE] && i < report->remarks.count; i++) {
+        const char *colon = strchr(report->remarks.items[i].message, ':');
+        if (report->remarks.items[i].node == node && colon) {
+            return colon + 1;
+        }
+    }
+    return "";
+}
+
 static void find_refusals(const struct pass_run *run, const struct graph *graph,
                           struct refusal *refusal) {
     struct context *context = run->program->context;
@@ -32,9 +43,9 @@ static void find_refusals(const struct pass_run *run, const struct graph *graph,
             refusal->first = refusal->first ? refusal->first : node;
             rope_append(
                 context, &refusal->text,
-                context_format(context, " %.*s at %.*s: %s.", SPAN_ARGS(node->op->name),
+                context_format(context, " %.*s at %.*s: %s.%s", SPAN_ARGS(node->op->name),
                                SPAN_ARGS(source.size ? source : node_label(run->program, node)),
-                               objection));
+                               objection, why_it_stayed_whole(run->lowering->decomposition, node)));
         }
     }
 }
