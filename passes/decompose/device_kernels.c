@@ -175,6 +175,18 @@ static struct tensor_list convolution_by_planes(struct builder *b, const struct 
 }
 BOXED_DECOMPOSITION(convolution_by_planes);
 
+static struct tensor_list log_softmax_by_parts(struct builder *b, const struct node *node) {
+    value_id x = node_operand(node, 0);
+    if (dtype_of(b, x) != DTYPE_FLOAT64 || !rank_of(b, x) || layout_is_empty(type_of(b, x))) {
+        return emit_with_plainer_operands(b, node);
+    }
+    struct sym_list dims = SYMS(node->arguments[1].integer);
+    value_id shifted = emit_sub(b, x, emit(b, "amax", x, dims, true));
+    return RESULTS(
+        b, emit_sub(b, shifted, emit(b, "log", emit_sum(b, emit(b, "exp", shifted), dims, true))));
+}
+BOXED_DECOMPOSITION(log_softmax_by_parts);
+
 /* ---- Pooling in one dimension, as in two with a height of 1 ---- */
 
 static value_id average_line(struct builder *b, value_id x, struct sym_list kernel,
@@ -276,6 +288,7 @@ const struct kernel_entry device_kernel_decompositions[] = {
     {&convolution_by_planes_kernel, "convolution"},
     {&average_line_kernel, "avg_pool1d"},
     {&adaptive_average_line_kernel, "adaptive_avg_pool1d"},
+    {&log_softmax_by_parts_kernel, "_log_softmax"},
     {&cut_then_pad_kernel, "constant_pad_nd"},
     {&scatter_one_slice_kernel, "select_scatter"},
     {&scatter_sum_kernel, "scatter_reduce.two"},

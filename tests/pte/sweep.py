@@ -32,7 +32,8 @@ nn.functional.hardtanh nn.functional.interpolate.bilinear nn.functional.interpol
 nn.functional.layer_norm nn.functional.leaky_relu nn.functional.max_pool2d nn.functional.pad.reflect
 nn.functional.pad.replicate nn.functional.pdist nn.functional.relu
 """.split()
-DTYPES = (torch.float32, torch.int64, torch.bool, torch.float16, torch.uint8, torch.complex64)
+DTYPES = (torch.float32, torch.int64, torch.bool, torch.float16, torch.uint8)
+DTYPES += (torch.float64, torch.bfloat16, torch.int32, torch.complex64)
 MOST_SAMPLES = 16
 
 
@@ -72,8 +73,8 @@ def compare(op, samples):
     [actual] = device.run(lowered, [("forward", inputs)])
     [expected] = device.expected_results(program, lowered, [inputs])
     for ours, theirs in zip(actual, expected, strict=True):
-        share = 4e-3 if theirs.dtype == torch.float16 else 1e-4 * theirs.is_floating_point()
-        share = 1e-4 if theirs.is_complex() else share
+        is_exact = not (theirs.is_floating_point() or theirs.is_complex())
+        share = 0 if is_exact else max(1e-4, 4 * torch.finfo(theirs.dtype).eps)
         largest = theirs.abs().double().nan_to_num(0, 0, 0).max() if share and theirs.numel() else 0
         error = share * max(min(float(largest), 1e4), 0.1)
         torch.testing.assert_close(ours, theirs, equal_nan=True, rtol=share, atol=error)

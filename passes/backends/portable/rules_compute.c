@@ -64,17 +64,23 @@ RULE(selection, DTYPES_REAL, .in_place = 7);
 
 static const char *arithmetic_objection(const struct rule_call *call) {
     enum dtype dtype = type_of_result(call)->dtype;
-    if (call->node->argument_count > 2 && !dtype_is_inexact(dtype) &&
-        (argument_is_value(argument_at(call, 2)) ||
-         argument_to_double(argument_at(call, 2)) != 1)) {
+    bool is_scaled =
+        call->node->argument_count > 2 &&
+        (argument_is_value(argument_at(call, 2)) || argument_to_double(argument_at(call, 2)) != 1);
+    if (is_scaled && !dtype_is_inexact(dtype)) {
         return "its kernel does not take every `alpha` for integers";
     }
-    return unless(dtype_category(dtype) != CATEGORY_COMPLEX,
-                  "its kernel does not take complex numbers");
+    if (dtype_category(dtype) != CATEGORY_COMPLEX) {
+        return NULL;
+    }
+    bool is_plain = argument_at(call, 0)->kind == ARGUMENT_TENSOR &&
+                    argument_at(call, 1)->kind == ARGUMENT_TENSOR && !needs_one_dtype(call) &&
+                    tensor_type_same_sizes(type_at(call, 0), type_at(call, 1)) && !is_scaled;
+    return unless(is_plain, "its kernel takes complex numbers only in two tensors of one type");
 }
 
 /* The overload for a number needs no tensor made of it, and keeps its precision beside a half. */
-#define ARITHMETIC(name)                                                                           \
+#define ARITHMETIC(name, dtypes)                                                                   \
     static void name##_call(struct emitter *emitter, const struct node *node) {                    \
         bool by_number = node->arguments[0].kind == ARGUMENT_TENSOR &&                             \
                          node->arguments[1].kind != ARGUMENT_TENSOR;                               \
@@ -83,12 +89,12 @@ static const char *arithmetic_objection(const struct rule_call *call) {
                                        by_number ? #name ".Scalar" : #name ".Tensor"),             \
                     node, 3);                                                                      \
     }                                                                                              \
-    RULE(name, DTYPES_REAL, .objection = arithmetic_objection, .emit = name##_call)
+    RULE(name, dtypes, .objection = arithmetic_objection, .emit = name##_call)
 
-ARITHMETIC(add);
-ARITHMETIC(sub);
-ARITHMETIC(mul);
-ARITHMETIC(div);
+ARITHMETIC(add, DTYPES_REAL | DTYPES_COMPLEX);
+ARITHMETIC(sub, DTYPES_NUMBER);
+ARITHMETIC(mul, DTYPES_REAL | DTYPES_COMPLEX);
+ARITHMETIC(div, DTYPES_REAL | DTYPES_COMPLEX);
 
 /* It truncates through a double, and floors 0.0 / 0.0 to an infinity. */
 static const char *rounding_objection(const struct rule_call *call) {
@@ -171,6 +177,12 @@ static const char *roll_objection(const struct rule_call *call) {
 }
 RULE(roll, DTYPES_REAL, .objection = roll_objection);
 
+static const char *fft_objection(const struct rule_call *call) {
+    return unless(argument_at(call, 3)->integer, "its kernel gives only one side of the spectrum");
+}
+RULE(real_fft, DTYPES_WIDE_FLOAT, .objection = fft_objection);
+
+RULE(complex, .dtypes = DTYPES_COMPLEX);
 RULE(real, .dtypes = DTYPES_REAL);
 RULE(number, .dtypes = DTYPES_NUMBER);
 RULE(wide_float, .dtypes = DTYPES_WIDE_FLOAT);
@@ -180,6 +192,8 @@ RULE(ranking, DTYPES_NUMBER, .objection = needs_dimension);
 RULE(product, DTYPES_WIDE | DTYPE_BIT(DTYPE_BOOL), .objection = needs_dimension);
 RULE(running_sum, DTYPES_WIDE | DTYPE_BIT(DTYPE_BOOL), .in_place = 1, .objection = needs_dimension);
 RULE(softmax, DTYPES_FLOAT, .in_place = 1, .objection = needs_dimension);
+RULE(log_softmax, DTYPES_FLOAT & ~DTYPE_BIT(DTYPE_FLOAT64), .in_place = 1,
+     .objection = needs_dimension);
 RULE(norm, DTYPES_WIDE_FLOAT, .in_place = 1, .objection = needs_one_dtype);
 RULE(training_norm, DTYPES_WIDE_FLOAT, .objection = needs_one_dtype);
 RULE(gather, DTYPES_REAL, .objection = needs_long_index);
@@ -219,15 +233,18 @@ const struct kernel_entry portable_compute_rules[] = {
     {&number_kernel, "arange.start_step max_pool2d_with_indices rand randn"},
     {&wide_float_kernel,
      "mean mean.dim var.correction avg_pool2d _adaptive_avg_pool2d native_group_norm upsample_bilinear2d.vec grid_sampler_2d "
-     "_cdist_forward _pdist_forward _fft_r2c"},
-    {&any_kernel, "empty.memory_format _fft_c2r"},
+     "_cdist_forward _pdist_forward"},
+    {&any_kernel, "empty.memory_format"},
     {&along_dimension_kernel, "amax amin max.dim min.dim flip index_select"},
     {&ranking_kernel, "argmax argmin topk"},
     {&product_kernel, "prod prod.dim_int"},
     {&running_sum_kernel, "cumsum"},
-    {&softmax_kernel, "_softmax _log_softmax"},
+    {&softmax_kernel, "_softmax"},
+    {&log_softmax_kernel, "_log_softmax"},
     {&norm_kernel, "native_layer_norm _native_batch_norm_legit_no_training"},
     {&training_norm_kernel, "_native_batch_norm_legit.no_stats"},
+    {&real_fft_kernel, "_fft_r2c"},
+    {&complex_kernel, "_fft_c2r _conj_physical"},
     {&gather_kernel, "gather"},
     {&scatter_kernel, "scatter.src scatter.value scatter_add"},
     {&update_kernel, "index_put"},

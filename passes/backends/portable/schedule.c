@@ -168,11 +168,9 @@ static void emit_reordering(struct emitter *emitter, slot_id from, slot_id to) {
 }
 
 static bool is_channels_last(const struct program *program, const struct tensor_type *type) {
-    return (type->rank == 4 || type->rank == 5) &&
+    return type->rank == 4 &&
            layout_has_format(program->syms, type, MEMORY_CONTIGUOUS) == ANSWER_NO &&
-           layout_has_format(program->syms, type,
-                             type->rank == 4 ? MEMORY_CHANNELS_LAST : MEMORY_CHANNELS_LAST_3D) ==
-               ANSWER_YES;
+           layout_has_format(program->syms, type, MEMORY_CHANNELS_LAST) == ANSWER_YES;
 }
 
 static slot_id emit_user_input(struct emitter *emitter, const struct argument *input) {
@@ -230,7 +228,7 @@ static slot_id emit_user_output(struct emitter *emitter, const struct argument *
     const struct tensor_slot *tensor = slot_tensor(emitter, slot);
     const struct buffer *buffer = tensor->buffer;
     emitter->node = tensor->node;
-    if (output->need >= NEED_CHANNELS_LAST) {
+    if (output->need == NEED_CHANNELS_LAST) {
         slot_id reordered = slot_new_tensor(emitter, program_type(emitter->program, output->value));
         slot_tensor(emitter, reordered)->is_channels_last = true;
         emit_reordering(emitter, slot, reordered);
