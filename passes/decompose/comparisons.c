@@ -58,32 +58,48 @@ DECOMPOSITION(is_in, ANY, ANY, SKIP, BOOL);
 
 /* ---- Searching. Edges are [..., n] and values [..., m], with the same batch or none. ---- */
 
-/* Up to here, comparing with every edge is less work than the steps of a binary search. */
 enum {
-    FEW_EDGES = 32
+    FEW_EDGES = 32,    /* up to here, comparing with all is less work than a binary search */
+    ADDRESS_BITS = 48, /* no memory holds more edges than these count */
 };
 
-/* A NaN comes after every edge. */
-static value_id comes_before(struct builder *b, value_id edge, value_id value, bool right) {
-    return emit_not(b, right ? emit_gt(b, edge, value) : emit_ge(b, edge, value));
+/* No edge comes after a NaN. */
+static value_id comes_after(struct builder *b, value_id edge, value_id value, bool right) {
+    return right ? emit_gt(b, edge, value) : emit_ge(b, edge, value);
 }
 
 static value_id count_edges(struct builder *b, value_id edges, value_id values, bool right) {
     value_id rows = emit_unsqueeze(b, edges, -2);
-    return emit_sum(b, comes_before(b, rows, emit_unsqueeze(b, values, -1), right), SYMS(-1),
-                    false);
+    return emit_sum(b, emit_not(b, comes_after(b, rows, emit_unsqueeze(b, values, -1), right)),
+                    SYMS(-1), false);
 }
 
-/* Takes each power of two as a step, if the edge before the new position allows. */
-static value_id bisect(struct builder *b, value_id edges, value_id values, bool right,
-                       int64_t most) {
-    value_id position = emit_filled(b, sizes_of(b, values), 0, DTYPE_INT64);
-    for (int64_t step = INT64_C(1) << (63 - __builtin_clzll((uint64_t)most)); step; step /= 2) {
-        value_id further = emit_min(b, emit_add(b, position, step), size_of(b, edges, -1));
-        value_id edge = emit(b, "gather", edges, -1, emit_sub(b, further, 1));
-        position = emit_where(b, comes_before(b, edge, values, right), further, position);
+/* Halves the range `steps` times. A spare edge gives a range that is empty at the end one to read.
+ */
+static value_id bisect(struct builder *b, value_id edges, value_id values, bool right, int steps) {
+    value_id spare =
+        emit_filled(b, syms_replace(b, sizes_of(b, edges), -1, SYMS(1)), 0, dtype_of(b, edges));
+    value_id padded = emit_cat(b, TENSORS(edges, spare), -1);
+    value_id low = emit_filled(b, sizes_of(b, values), 0, DTYPE_INT64);
+    value_id high = emit_filled(b, sizes_of(b, values), size_of(b, edges, -1), DTYPE_INT64);
+    for (int i = 0; i < steps; i++) {
+        value_id middle = emit_floor_div(b, emit_add(b, low, high), 2);
+        value_id is_beyond = comes_after(b, emit(b, "gather", padded, -1, middle), values, right);
+        low = emit_where(b, is_beyond, low, emit_min(b, emit_add(b, middle, 1), high));
+        high = emit_where(b, is_beyond, middle, high);
     }
-    return position;
+    return low;
+}
+
+static value_id positions_among(struct builder *b, value_id edges, value_id values, bool right) {
+    sym count = size_of(b, edges, -1);
+    if (sym_is_constant(count) && count <= FEW_EDGES) {
+        return count_edges(b, edges, values, right);
+    }
+    int64_t most;
+    bool is_bounded = sym_upper_bound(b->program->syms, count, &most) && most >> ADDRESS_BITS == 0;
+    return bisect(b, edges, values, right,
+                  is_bounded ? 64 - __builtin_clzll((uint64_t)most | 1) : ADDRESS_BITS);
 }
 
 static value_id searchsorted(struct builder *b, value_id edges, const struct argument *sought,
@@ -93,13 +109,7 @@ static value_id searchsorted(struct builder *b, value_id edges, const struct arg
     value_id values = emit_as_tensor(b, sought, dtype);
     value_id sorted = emit_cast(b, sorter ? emit(b, "gather", edges, -1, sorter) : edges, dtype);
     value_id rows = rank_of(b, edges) == 1 ? emit_flatten(b, values) : values;
-    sym count = size_of(b, edges, -1);
-    int64_t most;
-    bool are_many = sym_upper_bound(b->program->syms, count, &most) && most > FEW_EDGES &&
-                    most < INT32_MAX && sym_proves_less(b->program->syms, 0, count);
-    right |= span_equal(side, SPAN("right"));
-    value_id positions =
-        are_many ? bisect(b, sorted, rows, right, most) : count_edges(b, sorted, rows, right);
+    value_id positions = positions_among(b, sorted, rows, right || span_equal(side, SPAN("right")));
     return emit_cast(b, emit_view(b, positions, sizes_of(b, values)),
                      narrow ? DTYPE_INT32 : DTYPE_INT64);
 }

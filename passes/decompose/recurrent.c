@@ -105,7 +105,7 @@ static value_id loop(struct builder *b, cell *step, struct recurrent_weights wei
 static value_id run_layer(struct builder *b, cell *step, struct recurrent_weights weights,
                           value_id x, struct recurrent_state *state, bool backwards) {
     value_id inputs = emit_linear(b, x, weights.input, weights.input_bias);
-    sym count = size_of(b, x, 0);
+    sym count = size_of(b, inputs, 0);
     bool is_short = sym_is_constant(count) && count <= MAX_UNROLLED_STEPS;
     return (is_short ? unroll : loop)(b, step, weights, inputs, state, backwards);
 }

@@ -191,28 +191,53 @@ struct tensor_list emit_node(struct builder *builder, struct node *node) {
     return node_result_values(builder, node);
 }
 
-static value_id emit_view_steps(struct builder *builder, const struct node *node) {
-    value_id value = unbox_tensor(builder->program, node, 0);
-    struct view_call call;
-    view_call_start(&call, builder->program, node);
-    view_call_reset(&call, program_type(builder->program, value));
-    dispatch_boxed(builder->registry, KEY_VIEW, &call, builder->program, node);
-    if (call.sharing >= SHARING_CONVERTS || node->op->schema.results[0].is_list) {
+static value_id describe_view(struct builder *builder, const struct node *node,
+                              struct view_call *call) {
+    value_id operand = unbox_tensor(builder->program, node, 0);
+    view_call_start(call, builder->program, node);
+    view_call_reset(call, program_type(builder->program, operand));
+    dispatch_boxed(builder->registry, KEY_VIEW, call, builder->program, node);
+    if (call->sharing >= SHARING_CONVERTS || node->op->schema.results[0].is_list) {
         builder_decline(builder, "%.*s is not a plain view.", SPAN_ARGS(node->op->name));
     }
+    return operand;
+}
+
+static value_id emit_view_as_steps(struct builder *builder, const struct node *node) {
+    struct view_call call;
+    value_id value = describe_view(builder, node, &call);
     for (uint32_t i = 0; i < call.step_count; i++) {
         value = emit_step(builder, value, &call.steps[i]);
     }
     return value;
 }
 
+/* A scatter has the arguments of its view after its two tensors. */
+static value_id emit_scatter_as_step(struct builder *builder, const struct node *node,
+                                     enum op_id view) {
+    struct argument arguments[MAX_PARAMETERS] = {node->arguments[0]};
+    memcpy(arguments + 1, node->arguments + 2, (node->argument_count - 2) * sizeof *arguments);
+    struct view_call call;
+    value_id whole = describe_view(
+        builder,
+        builder_node(builder, builder->registry->named[view], arguments, node->argument_count - 1),
+        &call);
+    value_id part = emit_convert(builder, unbox_tensor(builder->program, node, 1), call.layout, 0);
+    part = emit_expand(builder, part, call.type->sizes, call.type->rank);
+    return call.step_count ? emit_write_back(builder, whole, call.steps, part) : part;
+}
+
 static struct tensor_list emit_untyped(struct builder *builder, struct node *node) {
+    if (node->op->id == OP_SLICE_SCATTER || node->op->id == OP_SELECT_SCATTER) {
+        enum op_id view = node->op->id == OP_SLICE_SCATTER ? OP_SLICE : OP_SELECT;
+        return tensors_copy(builder, TENSORS(emit_scatter_as_step(builder, node, view)));
+    }
     if (op_can_infer(node->op)) {
         add_inferred_results(builder, node);
         return emit_node(builder, node);
     }
     if (op_has(node->op, OP_IS_VIEW)) {
-        return tensors_copy(builder, TENSORS(emit_view_steps(builder, node)));
+        return tensors_copy(builder, TENSORS(emit_view_as_steps(builder, node)));
     }
     uint32_t start = builder->nodes.count;
     return emit_whole_if_admitted(builder, node, start, emit_expansion(builder, node));
