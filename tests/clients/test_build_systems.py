@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+import dealias
+
 EXAMPLES = Path(__file__).parent.parent.parent / "deploy/build-systems"
 
 # The rule needs no module from the registry, so Bazel is kept off the network.
@@ -18,17 +20,17 @@ BAZEL = (
     "--experimental_repository_disable_download //..."
 )
 BUILDS = {
-    "make": ("make", "model.opaque.pt2"),
-    "cmake": ("cmake -B build && cmake --build build", "build/model.opaque.pt2"),
-    "bazel": (BAZEL, "bazel-bin/model.opaque.pt2"),
+    "make": ("make", "."),
+    "cmake": ("cmake -B build && cmake --build build", "build"),
+    "bazel": (BAZEL, "bazel-bin"),
 }
 
 
 class Project:
     def __init__(self, system, folder, tools):
         self.folder = shutil.copytree(EXAMPLES / system, folder / "project")
-        self.command, output = BUILDS[system]
-        self.output, self.tools = self.folder / output, tools
+        self.command, outputs = BUILDS[system]
+        self.outputs, self.tools = self.folder / outputs, tools
 
     def build(self, model, url, *more_tools):
         shutil.copyfile(model, self.folder / "model.pt2")
@@ -39,15 +41,22 @@ class Project:
 
     def assert_compiled(self, run):
         assert run.returncode == 0, run.stdout
-        with zipfile.ZipFile(self.output) as archive:
+        with zipfile.ZipFile(self.outputs / "model.opaque.pt2") as archive:
             diagnostics = json.loads(archive.read("example/extra/dealias.json"))
         assert diagnostics["target"] == "opaque"
         assert diagnostics["before"]["writes"] > diagnostics["after"]["writes"] == 0
+        expected = self.folder.parent / "expected.pte"
+        plan = dealias.compile_file(self.folder / "model.pt2", expected)["plan"]["forward"]
+        assert (self.outputs / "model.pte").read_bytes() == expected.read_bytes()
+        kernels = ",".join(plan["kernels"])
+        assert kernels and (self.outputs / "model.kernels").read_text() == f"{kernels}\n"
+        assert "cmake" not in self.command or f"Kernels: {kernels}\n" in run.stdout
 
     def assert_failed(self, run, message):
         assert run.returncode != 0
         assert message in run.stdout
-        assert not list(self.output.parent.glob("*model.opaque.pt2*"))
+        for pattern in ("*.pte", "*.kernels", "*.opaque.pt2", "*.partial"):
+            assert not list(self.outputs.glob(pattern))
 
 
 @pytest.fixture(params=BUILDS)
@@ -55,8 +64,8 @@ def project(request, tmp_path, installed):
     return Project(request.param, tmp_path, installed)
 
 
-def test_builds_through_the_daemon(project, fixtures, url):
-    project.assert_compiled(project.build(fixtures / "example.pt2", url))
+def test_builds(project, fixtures, where):
+    project.assert_compiled(project.build(fixtures / "example.pt2", where))
 
 
 def test_refusal_fails_the_build_with_the_source_line(project, fixtures, url, binary):

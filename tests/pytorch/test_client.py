@@ -4,12 +4,13 @@ import concurrent.futures
 import contextlib
 import gc
 import json
+import re
 import subprocess
 
 import pytest
 import torch
 from catalog import program
-from comparison import TARGETS, assert_keeps_promise, post
+from comparison import TARGETS, assert_keeps_promise, post, saved_graph
 from execution import trace
 from programs import dynamic, models, regions
 
@@ -30,12 +31,31 @@ def assert_same_meaning(compiled, original, target="opaque"):
     trace(compiled, arguments).assert_matches(trace(original, arguments))
 
 
+@pytest.fixture(params=["engine", "daemon"])
+def where(request):
+    return request.getfixturevalue("url") if request.param == "daemon" else None
+
+
+def graph_of(text):
+    """Without what the client keeps to itself."""
+    return json.loads(
+        text, object_hook=lambda each: {key: each[key] for key in each.keys() - {"metadata"}}
+    )["graph_module"]
+
+
 @pytest.mark.parametrize("name", SAMPLES)
-def test_compile_gives_a_program_that_can_be_saved(url, tmp_path, name):
+def test_our_serializer_writes_what_pytorchs_does(name):
+    original = SAMPLES[name].export()
+    assert graph_of(Request(original).text) == graph_of(saved_graph(original))
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_compile_gives_a_program_that_can_be_saved(where, tmp_path, name):
     original = SAMPLES[name].export()
     listing = str(original)
-    result = dealias.compile(original, url=url)
+    result = dealias.compile(original, url=where)
     assert str(original) == listing
+    assert re.match(r"opaque: nodes \d+ -> \d+, writes \d+ -> 0, ", str(result))
     assert result.diagnostics["after"]["writes"] == 0
     torch.export.save(result.program, tmp_path / "compiled.pt2")
     assert_same_meaning(torch.export.load(tmp_path / "compiled.pt2"), original)
@@ -78,7 +98,7 @@ def test_guards_on_sizes_stay(url):
         dealias.compile(original, url=url).program.module()(torch.ones(7))
 
 
-def test_refusal_quotes_the_users_line(url):
+def test_refusal_quotes_the_users_line(where):
     class Tied(torch.nn.Module):
         def __init__(self):
             super().__init__()
@@ -91,7 +111,7 @@ def test_refusal_quotes_the_users_line(url):
 
     line = Tied.forward.__code__.co_firstlineno + 1
     with pytest.raises(dealias.CompileError) as raised:
-        dealias.compile(torch.export.export(Tied(), (torch.ones(2),)), url=url)
+        dealias.compile(torch.export.export(Tied(), (torch.ones(2),)), url=where)
     assert raised.value.code == "shared_state_written"
     assert f"test_client.py:{line}: error: " in str(raised.value)
     assert str(raised.value).endswith("\n    self.part.add_(x)")
@@ -143,10 +163,10 @@ def test_only_buffers_with_a_byte_in_common_are_tied(url, binary, tmp_path, spli
         dealias.compile_file(source, output, url=url)
 
 
-def test_threads_compile_at_once(url):
+def test_threads_compile_at_once(where):
     originals = [sample.export() for sample in SAMPLES.values()] * 2
     with concurrent.futures.ThreadPoolExecutor(len(originals)) as pool:
-        results = list(pool.map(lambda original: dealias.compile(original, url=url), originals))
+        results = list(pool.map(lambda original: dealias.compile(original, url=where), originals))
     assert gc.isenabled()
     for result, original in zip(results, originals, strict=True):
         assert_same_meaning(result.program, original)
@@ -178,3 +198,13 @@ def test_undeclared_view_of_a_custom_operator_is_declared(url):
     assert Request(original).op_schemas == ["client_test::rows(Tensor x) -> (Tensor, Tensor(*))"]
     with pytest.raises(dealias.CompileError, match="client_test"):
         dealias.compile(original, url=url)
+
+
+def test_release_of_pytorch_is_bounded(monkeypatch):
+    original = torch.export.export(torch.nn.ReLU(), (torch.ones(2),))
+    monkeypatch.setattr(torch, "__version__", "2.7.1+cpu")
+    with pytest.raises(dealias.Error, match=r"supports PyTorch 2\.8 to"):
+        dealias.compile(original)
+    monkeypatch.setattr(torch, "__version__", "3.0.0a0")
+    with pytest.warns(UserWarning, match="untested"):
+        dealias.compile(original)

@@ -3,4 +3,4 @@
 include dealias.mk
 
 .PHONY: all
-all: model.opaque.pt2
+all: model.pte model.opaque.pt2

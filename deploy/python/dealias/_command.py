@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 from pathlib import Path
+from typing import NoReturn
 
 from ._engine import NATIVE, why_missing
 
@@ -15,13 +16,13 @@ def _is_binary(path: Path) -> bool:
         return file.read(4) == b"\x7fELF"
 
 
-def main() -> int:
+def main() -> NoReturn:
     # A package without the program must not hide one that `make install` put further along PATH.
     places = [NATIVE, *filter(os.path.isabs, os.get_exec_path())]
     program = next(filter(_is_binary, (Path(place, "dealias") for place in places)), None)
     if not program:
         print(f"dealias: error: {why_missing('`dealias` program')}", file=sys.stderr)
-        return 2
+        sys.exit(2)
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
