@@ -32,7 +32,6 @@ enum pass_id {
     PASS_PLAN_MEMORY,
 
     PASS_COUNT,
-    MAX_PASSES = PASS_COUNT,
 };
 
 /* The kinds of output to which a pass contributes. */
