@@ -61,8 +61,10 @@ def faults(includes):
         for header in headers:
             if layer and layer_of(header) not in reachable(layer):
                 yield f"{path}: {layer} may not include {header}"
-            if Path(header).with_suffix("") != Path(path).with_suffix(""):
-                modules[Path(path).with_suffix("")].add(Path(header).with_suffix(""))
+            # Headers need each other for types, and sources for functions: each has its own order.
+            needed = Path(header).with_suffix(Path(path).suffix)
+            if needed != Path(path):
+                modules[Path(path)].add(needed)
     try:
         graphlib.TopologicalSorter(modules).prepare()
     except graphlib.CycleError as error:
