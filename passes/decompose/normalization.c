@@ -61,6 +61,18 @@ static struct tensor_list updating_batch_norm(struct builder *b, value_id x, val
 DECOMPOSITION_OF_MANY(updating_batch_norm, TENSOR, OPTIONAL_TENSOR, OPTIONAL_TENSOR, TENSOR, TENSOR,
                       BOOL, FLOAT, FLOAT);
 
+/* The fourth result is cuDNN's workspace. */
+static struct tensor_list batch_norm_with_update(struct builder *b, value_id x, value_id weight,
+                                                 value_id bias, value_id mean, value_id variance,
+                                                 double momentum, double eps) {
+    const value_id *results =
+        updating_batch_norm(b, x, weight, bias, mean, variance, true, momentum, eps).items;
+    return RESULTS(b, results[0], results[1], results[2], emit_filled(b, SYMS(0), 0, DTYPE_UINT8),
+                   results[3], results[4]);
+}
+DECOMPOSITION_OF_MANY(batch_norm_with_update, TENSOR, OPTIONAL_TENSOR, OPTIONAL_TENSOR, TENSOR,
+                      TENSOR, FLOAT, FLOAT);
+
 static struct tensor_list batch_norm_without_update(struct builder *b, value_id x, value_id weight,
                                                     value_id bias, value_id mean, value_id variance,
                                                     double momentum, double eps) {
@@ -150,6 +162,7 @@ const struct kernel_entry normalization_decompositions[] = {
     {&batch_norm_kernel, "batch_norm"},
     {&batch_norm_with_statistics_kernel, "native_batch_norm"},
     {&updating_batch_norm_kernel, "_native_batch_norm_legit_functional"},
+    {&batch_norm_with_update_kernel, "_batch_norm_with_update_functional"},
     {&batch_norm_without_update_kernel, "_batch_norm_no_update"},
     {&group_norm_kernel, "group_norm"},
     {&instance_norm_kernel, "instance_norm"},

@@ -93,11 +93,24 @@ static void masked_scatter(struct inference *call, value_id self) {
 }
 KERNEL(inference, masked_scatter, TENSOR, SKIP);
 
+static void written(struct inference *call, value_id self, value_id source) {
+    infer_require(call, infer_dtype(call, self) == infer_dtype(call, source),
+                  "their dtypes differ");
+    infer_add_like(call, self);
+}
+KERNEL(inference, written, TENSOR, SKIP, TENSOR);
+
+static void scattered(struct inference *call, value_id self, value_id source) {
+    written(call, self, source);
+}
+KERNEL(inference, scattered, TENSOR, SKIP, SKIP, TENSOR);
+
 const struct kernel_entry infer_pointwise_kernels[] = {
     {&same_type_kernel,
      "bitwise_not ceil floor round trunc neg sign relu elu gelu hardtanh leaky_relu clone copy "
-     "fill.Scalar flip index_put scatter.src scatter.value scatter_add scatter_reduce.two "
-     "select_scatter slice_scatter diagonal_scatter as_strided_scatter"},
+     "fill.Scalar flip scatter.value select_scatter slice_scatter diagonal_scatter as_strided_scatter"},
+    {&written_kernel, "index_put"},
+    {&scattered_kernel, "scatter.src scatter_add scatter_reduce.two"},
     {&unary_inexact_kernel,
      "acos acosh asin asinh atan atanh cos cosh erf exp expm1 log log10 log1p log2 reciprocal "
      "rsqrt sigmoid sin sinh sqrt tan tanh"},
