@@ -1,4 +1,4 @@
-/* The operators of torchao. The runtime has no kernels for them.
+/* The quantization operators that the runtime has no kernels for, above all those of torchao.
  *
  * A tensor is cut into blocks, each with a scale and a zero point, and an integer `q` stands for
  * `(q - zero point) * scale`. */
@@ -125,9 +125,19 @@ static value_id dequantize(struct builder *b, value_id x, struct sym_list block,
 }
 DECOMPOSITION(dequantize, TENSOR, SYMS, TENSOR, OPTIONAL_TENSOR, SKIP, SKIP, SKIP, DTYPE);
 
+static value_id dequantize_groups(struct builder *b, value_id x, value_id scales, value_id zeros,
+                                  int64_t group, enum dtype dtype) {
+    sym length = numel_of(b, scales) == size_of(b, x, 0) ? size_of(b, x, -1) : group;
+    return emit_cast(b, dequantize(b, x, SYMS(1, length), scales, zeros, dtype_of(b, scales)),
+                     dtype);
+}
+DECOMPOSITION(dequantize_groups, TENSOR, TENSOR, OPTIONAL_TENSOR, SKIP, SKIP, SKIP, INT, DTYPE);
+
 const struct kernel_entry quantization_decompositions[] = {
     {&choose_parameters_kernel, "torch.ops.torchao.choose_qparams_affine.default"},
     {&quantize_kernel, "torch.ops.torchao.quantize_affine.default"},
     {&dequantize_kernel, "torch.ops.torchao.dequantize_affine.default"},
+    {&dequantize_groups_kernel,
+     "torch.ops.quantized_decomposed.dequantize_per_channel_group.default"},
     {0},
 };

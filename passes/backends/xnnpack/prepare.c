@@ -1,5 +1,5 @@
 /* Restates the operators that would otherwise cut a partition in two. */
-#include "passes/backends/xnnpack/translate.h"
+#include "passes/backends/xnnpack/quantized.h"
 #include "passes/rewrite/formula.h"
 #include "passes/rewrite/rewriter.h"
 
@@ -135,7 +135,24 @@ static value_id attention(struct builder *b, const struct node *node) {
     return emit_view(b, result, sizes_of(b, node->results->value));
 }
 
-/* ---- Operators whose further results nothing uses ---- */
+/* ---- Linear layers, as Core ATen spells them ---- */
+
+/* `fuse_quantization` looks for quantized weights only in `linear`. */
+static value_id quantized_linear(struct builder *b, const struct node *node, bool has_bias) {
+    value_id weight = step_operand(b, node_operand(node, has_bias + 1), STEP_PERMUTE);
+    if (!weight || !is_quantizer_call(program_value(b->program, weight)->producer) ||
+        rank_of(b, weight) != 2 ||
+        !value_step(b->program, node_operand(node, has_bias + 1), STEP_PERMUTE)->order[0] ||
+        (has_bias &&
+         !(rank_of(b, node_operand(node, 0)) == 1 && argument_is_number(&node->arguments[3], 1) &&
+           argument_is_number(&node->arguments[4], 1)))) {
+        return NO_VALUE;
+    }
+    return emit_typed(b, type_of(b, node->results->value), "linear", node_operand(node, has_bias),
+                      weight, has_bias ? node_operand(node, 0) : (value_id)NO_VALUE);
+}
+
+/* ---- Batch norm that follows no convolution ---- */
 
 static value_id batch_norm(struct builder *b, const struct node *node) {
     value_id x = node_operand(node, 0);
@@ -154,9 +171,17 @@ static value_id batch_norm(struct builder *b, const struct node *node) {
                      dtype_of(b, x));
 }
 
-static value_id first_result_alone(struct builder *b, const struct node *node) {
+/* ---- The pass. Each of these gives the first result of its node, or NO_VALUE. ---- */
+
+static value_id restated(struct builder *b, const struct node *node) {
     const struct argument *at = node->arguments;
     const struct tensor_type *type = type_of(b, node->results->value);
+    if (node->op == builder_op(b, "scaled_dot_product_attention")) {
+        return attention(b, node);
+    }
+    if (node->op == builder_op(b, "mm") || node->op == builder_op(b, "addmm")) {
+        return quantized_linear(b, node, node->op == builder_op(b, "addmm"));
+    }
     if (node->op == builder_op(b, "max_pool2d_with_indices")) {
         return emit_typed(b, type, "max_pool2d", &at[0], &at[1], &at[2], &at[3], &at[4], &at[5]);
     }
@@ -179,10 +204,7 @@ static bool restate(struct rewriter *rewriter, struct node *node) {
         is_wanted &= !rewriter_uses(rewriter, further->value);
     }
     b->opset = rewriter->run->opset;
-    value_id new = !is_wanted ? NO_VALUE
-                   : node->op == builder_op(b, "scaled_dot_product_attention")
-                       ? attention(b, node)
-                       : first_result_alone(b, node);
+    value_id new = is_wanted ? restated(b, node) : NO_VALUE;
     if (new) {
         rewriter_forward(rewriter, old, new);
         pass_count(rewriter->run, "restated");

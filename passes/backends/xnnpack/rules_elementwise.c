@@ -1,4 +1,9 @@
-/* Elementwise operators. They work in any order of dimensions. */
+/* Elementwise operators. They work in any order of dimensions.
+ *
+ * Some of XNNPACK's are left out on purpose. Its exp, minimum and maximum lose NaN; its sqrt and
+ * log fail on the largest numbers; and its sin and cos are far off beyond 1e9. */
+#include <float.h>
+
 #include "passes/backends/xnnpack/translate.h"
 
 static struct xnn_tensor *widened(struct subgraph *g, value_id x) {
@@ -17,13 +22,6 @@ UNARY(absolute, XNN_ABS);
 UNARY(negate, XNN_NEGATE);
 UNARY(round_up, XNN_CEILING);
 UNARY(round_down, XNN_FLOOR);
-UNARY(square_root, XNN_SQRT);
-UNARY(reciprocal_root, XNN_RSQRT);
-UNARY(exponential, XNN_EXP);
-UNARY(logarithm, XNN_LOG);
-UNARY(sine, XNN_SIN);
-UNARY(cosine, XNN_COS);
-UNARY(sigmoid, XNN_SIGMOID);
 UNARY(hyperbolic_tangent, XNN_TANH);
 UNARY(hardswish, XNN_HARDSWISH);
 
@@ -31,12 +29,29 @@ static struct xnn_tensor *times(struct subgraph *g, struct xnn_tensor *x, double
     return factor == 1 ? x : xnn_binary(g, XNN_MULTIPLY, x, xnn_number(g, factor));
 }
 
+/* XNNPACK's gives NaN for some huge operands. */
+static struct xnn_tensor *logistic(struct subgraph *g, struct xnn_tensor *x) {
+    return xnn_unary(g, XNN_SIGMOID, xnn_clamp(g, x, -128, 128));
+}
+
+static void sigmoid(struct subgraph *g, value_id x) {
+    set_result(g, logistic(g, widened(g, x)), order_of(g, x));
+}
+XNN_RULE(sigmoid, TENSOR);
+
+static void reciprocal_root(struct subgraph *g, value_id x) {
+    require(g, facts_of(g->state, x)->sign == SIGN_POSITIVE,
+            "its operand may be 0, for which XNNPACK gives NaN");
+    set_result(g, xnn_unary(g, XNN_RSQRT, widened(g, x)), order_of(g, x));
+}
+XNN_RULE(reciprocal_root, TENSOR);
+
 /* (1 + tanh(u)) / 2 is sigmoid(2u). */
 static struct xnn_tensor *approximate_gelu(struct subgraph *g, struct xnn_tensor *x) {
     const double slope = 2 * sqrt(M_2_PI);
     struct xnn_tensor *factor = times(g, xnn_unary(g, XNN_SQUARE, x), 0.044715 * slope);
     factor = xnn_binary(g, XNN_ADD, factor, xnn_number(g, slope));
-    factor = xnn_unary(g, XNN_SIGMOID, xnn_binary(g, XNN_MULTIPLY, factor, x));
+    factor = logistic(g, xnn_binary(g, XNN_MULTIPLY, factor, x));
     return xnn_binary(g, XNN_MULTIPLY, factor, x);
 }
 
@@ -75,6 +90,7 @@ XNN_RULE(reciprocal, TENSOR);
 
 static void power(struct subgraph *g, value_id x, double exponent) {
     require(g, exponent == 2 || exponent == 3, "XNNPACK has only squares and cubes");
+    result_facts(g)->sign = exponent == 2 ? SIGN_NOT_NEGATIVE : SIGN_UNKNOWN;
     struct xnn_tensor *square = xnn_unary(g, XNN_SQUARE, widened(g, x));
     set_result(g, exponent == 2 ? square : xnn_binary(g, XNN_MULTIPLY, square, widened(g, x)),
                order_of(g, x));
@@ -145,20 +161,24 @@ static void binary(struct subgraph *g, enum xnn_operator kind, const struct argu
     set_result(g, xnn_binary(g, kind, first, second), order);
 }
 
-#define BINARY(name, kind)                                                                         \
-    static void name(struct subgraph *g, const struct argument *x, const struct argument *y) {     \
-        binary(g, kind, x, y, 1);                                                                  \
-    }                                                                                              \
-    XNN_RULE(name, ANY, ANY)
+static void multiply(struct subgraph *g, const struct argument *x, const struct argument *y) {
+    result_facts(g)->sign = argument_equal(x, y) ? SIGN_NOT_NEGATIVE : SIGN_UNKNOWN;
+    binary(g, XNN_MULTIPLY, x, y, 1);
+}
+XNN_RULE(multiply, ANY, ANY);
 
-BINARY(multiply, XNN_MULTIPLY);
-BINARY(divide, XNN_DIVIDE);
-BINARY(minimum, XNN_MINIMUM);
-BINARY(maximum, XNN_MAXIMUM);
-BINARY(prelu, XNN_PRELU);
+static void divide(struct subgraph *g, const struct argument *x, const struct argument *y) {
+    binary(g, XNN_DIVIDE, x, y, 1);
+}
+XNN_RULE(divide, ANY, ANY);
 
 static void add(struct subgraph *g, const struct argument *x, const struct argument *y,
                 double alpha) {
+    bool is_single = program_type(g->program, g->node->results->value)->dtype == DTYPE_FLOAT32;
+    if (x->kind == ARGUMENT_TENSOR && facts_of(g->state, x->value)->sign && is_single &&
+        y->kind == ARGUMENT_FLOAT && y->real >= FLT_MIN && alpha == 1) {
+        result_facts(g)->sign = SIGN_POSITIVE;
+    }
     binary(g, XNN_ADD, x, y, alpha);
 }
 XNN_RULE(add, ANY, ANY, FLOAT);
@@ -169,17 +189,24 @@ static void subtract(struct subgraph *g, const struct argument *x, const struct 
 }
 XNN_RULE(subtract, ANY, ANY, FLOAT);
 
+static void prelu(struct subgraph *g, value_id x, value_id slopes) {
+    struct order order = order_of(g, x);
+    struct xnn_tensor *operand = widened(g, x);
+    struct xnn_tensor *vector = operand_in(g, slopes, ORDER_PLAIN);
+    sym sizes[] = {1, 1, 1, 1, 1, 1};
+    require(g, vector->rank == 1 && operand->rank > 0, "its slopes are no vector");
+    sizes[order_position(order, operand->rank > 1)] = vector->sizes[0];
+    vector = xnn_widen(g, xnn_reshape(g, vector, (struct sym_list){sizes, operand->rank}));
+    set_result(g, xnn_binary(g, XNN_PRELU, operand, vector), order);
+}
+XNN_RULE(prelu, TENSOR, TENSOR);
+
 const struct kernel_entry xnnpack_elementwise_rules[] = {
     {&absolute_kernel, "abs"},
     {&negate_kernel, "neg"},
     {&round_up_kernel, "ceil"},
     {&round_down_kernel, "floor"},
-    {&square_root_kernel, "sqrt"},
     {&reciprocal_root_kernel, "rsqrt"},
-    {&exponential_kernel, "exp"},
-    {&logarithm_kernel, "log"},
-    {&sine_kernel, "sin"},
-    {&cosine_kernel, "cos"},
     {&sigmoid_kernel, "sigmoid"},
     {&hyperbolic_tangent_kernel, "tanh"},
     {&hardswish_kernel, "hardswish"},
@@ -195,8 +222,6 @@ const struct kernel_entry xnnpack_elementwise_rules[] = {
     {&subtract_kernel, "sub.Tensor sub.Scalar"},
     {&multiply_kernel, "mul.Tensor mul.Scalar"},
     {&divide_kernel, "div.Tensor div.Scalar"},
-    {&minimum_kernel, "minimum"},
-    {&maximum_kernel, "maximum"},
-    {&prelu_kernel, "_prelu_kernel"},
+    {&prelu_kernel, "prelu"},
     {0},
 };

@@ -49,13 +49,15 @@ static struct xnn_tensor *apply_filter(struct subgraph *g, struct xnn_node node,
     bool is_matrix = node.kind == XNN_FULLY_CONNECTED;
     bool is_static = node.inputs[0]->quantization;
     bool is_dynamic = node_fusion(g->node) == FUSION_DYNAMIC;
-    if (quantization) {
+    enum dtype dtype = quantization ? DTYPE_FLOAT32 : node.inputs[0]->dtype; /* of float weights */
+    if (quantization || node.kind == XNN_DECONVOLUTION) { /* these have no float16 kernels */
         node.inputs[0] = xnn_widen(g, node.inputs[0]);
     }
     struct xnn_tensor *output = xnn_new_like(g, node.inputs[0], sizes);
-    bool packs_bias = bias && bias->constant && bias->rank == 1 &&
-                      bias->sizes[0] == filter->sizes[0] &&
-                      bias->dtype == (is_static ? DTYPE_FLOAT32 : output->dtype);
+    /* The kernels for floats with quantized weights would scale the bias too. */
+    bool scales_bias = quantization && is_matrix && !is_static && !is_dynamic;
+    bool packs_bias = bias && !scales_bias && bias->constant && bias->rank == 1 &&
+                      bias->sizes[0] == filter->sizes[0] && bias->dtype == dtype;
     node.inputs[2] = packs_bias ? packed(g, bias) : NULL;
     if (is_static) {
         output->quantization = new_result(g, ORDER_PLAIN)->quantization;
@@ -67,8 +69,7 @@ static struct xnn_tensor *apply_filter(struct subgraph *g, struct xnn_node node,
     } else if (quantization && !is_matrix) {
         filter->dtype = DTYPE_FLOAT32; /* XNNPACK has no convolution of floats with int8 */
     } else {
-        require(g, quantization || filter->dtype == output->dtype,
-                "its operands have different dtypes");
+        require(g, quantization || filter->dtype == dtype, "its operands have different dtypes");
     }
     if (quantization && quantization->kind == QUANTIZED_PER_GROUP) {
         require(g,

@@ -1,5 +1,7 @@
 /* Softmax, means and norms. XNNPACK's only reduction is the mean over the height and width of a
  * channels-last image, so any other is reshaped to look like that. */
+#include <float.h>
+
 #include "passes/backends/xnnpack/translate.h"
 
 static void softmax(struct subgraph *g, value_id x, int64_t dim) {
@@ -62,6 +64,8 @@ static void reduce(struct subgraph *g, value_id x, struct sym_list dims, bool ke
     for (uint32_t i = 0; i < dims.count; i++) {
         reduced |= 1U << value_dim(g, x, dims.items[i]);
     }
+    enum sign sign = facts_of(g->state, x)->sign ? SIGN_NOT_NEGATIVE : SIGN_UNKNOWN;
+    result_facts(g)->sign = sign;
     uint32_t first;
     struct order order = order_for_reducing(g, x, reduced, &first);
     uint32_t end = first + (uint32_t)__builtin_popcount(reduced);
@@ -96,11 +100,12 @@ static void layer_norm(struct subgraph *g, value_id x, struct sym_list shape, va
                        value_id bias, double epsilon) {
     struct xnn_tensor *operand = xnn_widen(g, operand_in(g, x, ORDER_PLAIN));
     require(g, shape.count && shape.count <= operand->rank, "a dimension is out of range");
+    require(g, epsilon >= FLT_MIN, "its variance may be 0, for which XNNPACK gives NaN");
     struct xnn_tensor *rows = as_image(g, operand, operand->rank - shape.count, operand->rank);
     rows = xnn_binary(g, XNN_SUBTRACT, rows, image_mean(g, rows));
     struct xnn_tensor *variance = image_mean(g, xnn_unary(g, XNN_SQUARE, rows));
     variance = xnn_binary(g, XNN_ADD, variance, xnn_number(g, epsilon));
-    rows = xnn_binary(g, XNN_DIVIDE, rows, xnn_unary(g, XNN_SQRT, variance));
+    rows = xnn_binary(g, XNN_MULTIPLY, rows, xnn_unary(g, XNN_RSQRT, variance));
     struct xnn_tensor *result = xnn_reshape(g, rows, xnn_sizes(operand));
     if (weight) {
         result =

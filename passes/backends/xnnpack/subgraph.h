@@ -32,7 +32,6 @@ enum xnn_operator {
     XNN_RESIZE_BILINEAR = 9,
     XNN_PAD = 10,
     XNN_AVERAGE_POOL = 11,
-    XNN_MINIMUM = 12,
     XNN_MAX_POOL = 14,
     XNN_MULTIPLY = 15,
     XNN_SUBTRACT = 16,
@@ -40,11 +39,9 @@ enum xnn_operator {
     XNN_CONVERT = 18,
     XNN_GLOBAL_AVERAGE_POOL = 19,
     XNN_RESHAPE = 20,
-    XNN_SQRT = 22,
     XNN_CEILING = 23,
     XNN_HARDSWISH = 24,
     XNN_LEAKY_RELU = 25,
-    XNN_MAXIMUM = 26,
     XNN_NEGATE = 27,
     XNN_SQUARE = 28,
     XNN_ELU = 29,
@@ -58,13 +55,9 @@ enum xnn_operator {
     XNN_CONCATENATE_5 = 38,
     XNN_DECONVOLUTION = 39,
     XNN_RSQRT = 40,
-    XNN_LOG = 41,
     XNN_GELU = 42,
     XNN_TANH = 43,
-    XNN_EXP = 44,
-    XNN_SIN = 45,
     XNN_COPY = 46,
-    XNN_COS = 47,
 };
 
 /* What the int8 elements of a tensor stand for: `(element - zero point) * scale`. */

@@ -14,7 +14,15 @@
 #include "passes/backends/xnnpack/subgraph.h"
 #include "passes/rewrite/emit.h"
 
+/* Of all elements that are not NaN. A positive one is not subnormal either. */
+enum sign {
+    SIGN_UNKNOWN,
+    SIGN_NOT_NEGATIVE,
+    SIGN_POSITIVE,
+};
+
 struct value_facts {
+    enum sign sign;                          /* as far as the rule of its node tells */
     const struct quantization *quantization; /* of an int8 value */
     uint32_t readers;                        /* of a constant: the nodes with a rule that use it */
 
@@ -31,6 +39,10 @@ struct xnnpack_state {
 
 static inline struct value_facts *facts_of(struct xnnpack_state *state, value_id value) {
     return SIDE_ARRAY_AT(state->run->program->scratch, &state->values, value);
+}
+
+static inline struct value_facts *result_facts(struct subgraph *g) {
+    return facts_of(g->state, g->node->results->value);
 }
 
 /* ---- translate.c ---- */
