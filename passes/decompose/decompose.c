@@ -5,6 +5,7 @@
  * operands were cast to the recorded one. */
 #include "passes/decompose/decompose.h"
 
+#include "passes/decompose/quantized_embeddings.h"
 #include "passes/rewrite/formula.h"
 #include "passes/rewrite/rewriter.h"
 #include "proto/ir/autocast.h"
@@ -173,6 +174,9 @@ static bool decompose_node(struct rewriter *rewriter, struct node *node) {
 }
 
 void decompose(struct pass_run *run) {
+    if (run->lowering) {
+        decompose_quantized_embeddings(run);
+    }
     rewrite_program(run, (struct rewrite_rules){
                              .begin = begin_graph, .visit = decompose_node, .counts_uses = true});
 }
