@@ -5,6 +5,7 @@
  */
 #include "passes/constants/constant.h"
 #include "passes/fold/fold.h"
+#include "passes/rewrite/formula.h"
 #include "passes/rewrite/rewriter.h"
 
 /* For masks, rotary tables and the like, which come from no weight. */
@@ -48,8 +49,21 @@ static const struct constant *folded(const struct program *program, const struct
     return constant_of_node(program, node);
 }
 
+/* Models multiply by a scale that is often just 1. */
+static bool multiplies_by_one(struct rewriter *rewriter, const struct node *node) {
+    return node->op == builder_op(&rewriter->builder, "mul.Tensor") &&
+           node->arguments[0].kind == ARGUMENT_TENSOR &&
+           argument_is_number(&node->arguments[1], 1) &&
+           rewriter_type(rewriter, node_operand(node, 0))->dtype ==
+               rewriter_type(rewriter, node->results->value)->dtype;
+}
+
 static bool fold_node(struct rewriter *rewriter, struct node *node) {
     struct program *program = rewriter->program;
+    if (multiplies_by_one(rewriter, node)) {
+        return rewriter_replace(rewriter, node, node_operand(node, 0), "identities",
+                                "a product with 1 is its operand");
+    }
     value_id result = node_only_result(node);
     if (!result || node->results->kind != ARGUMENT_TENSOR || node_must_run(node) ||
         node->autocast || !is_plain(rewriter_type(rewriter, result))) {

@@ -89,6 +89,16 @@ def test_rows_chosen_by_a_mask_of_dynamic_size():
     check(lambda x: x[x[:, 0] > 0] * 2, (wave(4, 2),), shapes=({0: N},), others=others)
 
 
+def test_a_squeeze_that_may_change_the_rank_is_refused_unless_the_range_excludes_that():
+    def model(x):
+        return x.squeeze().transpose(0, 1).sum(-1)
+
+    shapes = ({0: Dim("n", min=2, max=8)},)
+    check(model, (wave(4, 1, 3),), shapes=shapes, others=[(wave(2, 1, 3),)])
+    with pytest.raises(device.RefusedError, match=r"Dim\(min=2\)"):
+        device.lower(device.export(model, (wave(4, 1, 3),), ({0: N},)))
+
+
 def test_a_bitcast_of_dynamic_size():
     def model(x):
         return (x * 2).view(torch.int16) + 1

@@ -27,6 +27,10 @@ def test_a_formula_of_constants_leaves_no_kernel(name):
     assert check(model, (wave(1),)).kernels == ["mul"]
 
 
+def test_a_product_with_one_goes_unless_it_converts():
+    assert check(lambda x, n: ((x * 1.0).sin(), n * 1.0), (wave(2), torch.arange(2))).kernels == ["sin", "mul"]
+
+
 def test_every_half_and_its_neighbours_convert_exactly():
     halves = torch.arange(-(2**15), 2**15).to(torch.int16).view(torch.float16)
     between = halves.float() * (1 + 2.0**-11)

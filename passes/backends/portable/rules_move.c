@@ -84,6 +84,49 @@ static void emit_part(struct emitter *emitter, const struct node *node) {
 RULE(part, DTYPES_ANY, .emit = emit_part);
 RULE(real_part, DTYPES_REAL, .emit = emit_part);
 
+/* A squeeze is still in the graph only if a dynamic size may be 1, and a tensor of the runtime has
+ * one rank. Where the export's ranges exclude 1, its kernel checks that. */
+static const char *squeeze_objection(const struct rule_call *call) {
+    const struct program *program = call->program;
+    const struct tensor_type *type = result_type(program, call->node);
+    bool excludes_one = true;
+    for (uint32_t d = 0; d < type->rank; d++) {
+        int64_t example;
+        excludes_one &=
+            sym_is_constant(type->sizes[d]) || sym_hint(program->syms, type->sizes[d], &example);
+    }
+    for (uint32_t i = 0; i < program->ranges.count; i++) {
+        excludes_one &= program->ranges.items[i].least >= 2 ||
+                        !span_starts_with(program->ranges.items[i].name, SPAN("s"));
+    }
+    return excludes_one
+               ? NULL
+               : "its result's rank depends on a dynamic size; squeeze only fixed dimensions, or export with Dim(min=2)";
+}
+
+static void emit_squeezing(struct emitter *emitter, const struct node *node) {
+    if (node->argument_count > 1) {
+        emit_own_kernel(emitter, node);
+        return;
+    }
+    const struct signature *squeeze =
+        kernel_table_named(emitter->lowering->kernels, "squeeze_copy.dims");
+    struct argument dims = argument_new_list(emitter->program->context, LIST_INTS,
+                                             operand_type(emitter->program, node, 0)->rank);
+    for (uint32_t d = 0; d < dims.count; d++) {
+        dims.items[d] = argument_int(d);
+    }
+    struct node of_all = *node;
+    of_all.op =
+        registry_find(emitter->program->context, kernel_table_registry(emitter->lowering->kernels),
+                      SPAN("torch.ops.aten.squeeze.dims"));
+    of_all.argument_names = of_all.op->schema.parameter_names;
+    of_all.arguments = (struct argument[]){node->arguments[0], dims};
+    of_all.argument_count = 2;
+    emit_kernel(emitter, squeeze, &of_all, 0);
+}
+RULE(squeeze, DTYPES_ANY, .objection = squeeze_objection, .emit = emit_squeezing);
+
 /* No kernel does this, so the result always lies on a copy, which the plan may then spare. */
 static void emit_reinterpretation(struct emitter *emitter, const struct node *node) {
     struct schedule *schedule = emitter->schedule;
@@ -202,10 +245,11 @@ static void emit_index_copy(struct emitter *emitter, const struct node *node) {
 RULE(index_copy, DTYPES_REAL, .objection = index_copy_objection, .emit = emit_index_copy);
 
 const struct kernel_entry portable_move_rules[] = {
-    {&identity_kernel, "clone detach lift_fresh_copy"},
+    {&identity_kernel, "clone alias detach lift_fresh_copy"},
     {&conversion_kernel, "_to_copy"},
     {&reshape_kernel, "reshape"},
-    {&part_kernel, "permute slice.Tensor select.int expand as_strided"},
+    {&part_kernel, "permute slice.Tensor select.int expand as_strided unsqueeze transpose.int t"},
+    {&squeeze_kernel, "squeeze squeeze.dim squeeze.dims"},
     {&real_part_kernel, "diagonal unfold"},
     {&reinterpretation_kernel, "view.dtype view_as_real view_as_complex"},
     {&concatenation_kernel, "cat"},
