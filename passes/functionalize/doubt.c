@@ -47,6 +47,11 @@ void alias_set_require_certain(const struct builder *builder, const struct alias
     while (doubt->merged_into) {
         doubt = doubt->merged_into;
     }
+    if (op_has(doubt->cause->op, OP_IS_VMAP)) {
+        node_fail(program, set->doubtful_write, ERROR_UNDECIDED_ALIAS,
+                  "This write reaches across the border of torch.vmap, to a tensor that is used "
+                  "later. Write to a clone instead.");
+    }
     node_fail(program, set->doubtful_write, ERROR_UNDECIDED_ALIAS,
               "This write may or may not reach a tensor that is used later: we cannot tell whether "
               "%.*s (%.*s) shares its operand's storage. Clone its result or its operand.",

@@ -5,6 +5,7 @@
  * whose meaning depends on strides: until `legalize`, a tensor is just its logical contents. This
  * file walks a graph and settles its inputs and outputs; the kernels handle the nodes. */
 #include "passes/functionalize/functionalizer.h"
+#include "passes/functionalize/vmap.h"
 #include "passes/rewrite/rewriter.h"
 
 /* The schema says which general mechanism serves an operator that has no kernel. */
@@ -21,6 +22,9 @@ static void by_schema(struct functionalizer *f, const struct node *unused) {
                            "Export the program without it.");
     } else if (op_has(op, OP_RETAINS)) {
         functionalize_retainer(f, node);
+    } else if (op_has(op, OP_IS_VMAP)) {
+        /* An example is a view of its batch by no step, so a write that crosses is refused. */
+        functionalize_as_undecided(f, node);
     } else if (op_has(op, OP_IS_HIGHER_ORDER)) {
         functionalize_higher_order(f, node);
     } else if (op_has(op, OP_REBINDS)) {
@@ -45,6 +49,7 @@ void functionalize_register_kernels(struct context *context, struct registry *re
     dispatch_register(context, registry, KEY_FUNCTIONALIZE, statistics_kernels);
     dispatch_register(context, registry, KEY_FUNCTIONALIZE, higher_order_kernels);
     dispatch_register(context, registry, KEY_FUNCTIONALIZE, control_flow_kernels);
+    vmap_register_kernels(context, registry);
 }
 
 /* In a program that was compiled for `vulkan`, a tensor stands for the integer that it holds. We
@@ -285,4 +290,5 @@ void functionalize(struct pass_run *run) {
     }
     program->functional = true;
     remove_unused_moves(run);
+    vmap_lower(run);
 }

@@ -34,10 +34,11 @@ enum op_flag {
     OP_IS_UNSUPPORTED = 1 << 16,
     OP_FILLS = 1 << 17, /* takes only the type of its first operand, and none of its elements */
     OP_ONLY_MOVES =
-        1 << 18,          /* its results only hold elements of its operands, moved or converted */
+        1 << 18, /* its results only hold elements of its operands, moved or converted */
     /* A result, or an object that it is given, keeps an operand's storage without being a view of
      * it, as a sparse tensor does with its values. */
     OP_RETAINS = 1 << 19,
+    OP_IS_VMAP = 1 << 20, /* marks a border of a `torch.vmap` region */
     OP_IS_CORE = 1 << 24, /* PyTorch tags it as part of Core ATen */
 };
 
@@ -45,6 +46,7 @@ enum op_flag {
 enum dispatch_key {
     KEY_VIEW,          /* the steps from an operand to a result; see view.h */
     KEY_FUNCTIONALIZE, /* how to do without its writes and aliases */
+    KEY_BATCH,         /* how to run it on a whole batch; see functionalize/vmap.h */
     KEY_ELEMENT,       /* which element of an operand a result's element is, for the checker */
     KEY_INFER,         /* the sizes and dtypes of its results; see infer.h */
     KEY_DECOMPOSE,     /* how to compute it from other operators; see rewrite/emit.h */

@@ -36,6 +36,7 @@ static const struct {
     {"rebinds", OP_REBINDS},
     {"scalar", OP_IS_SCALAR},
     {"higher_order", OP_IS_HIGHER_ORDER},
+    {"vmap", OP_IS_VMAP},
     {"aliases", OP_HIDES_ALIAS},
     {"retains", OP_RETAINS},
     {"draws_in_memory_order", OP_DRAWS_IN_MEMORY_ORDER},

@@ -7,6 +7,9 @@ void call_add_slot(struct element_call *call, struct slot slot) {
 void call_dispatch(struct element_call *call, const struct node *node) {
     struct machine *machine = call->machine;
     call->node = node;
+    if (op_has(node->op, OP_IS_VMAP)) {
+        check_give_up(call->check, "Batching a torch.vmap region changes what each node computes.");
+    }
     dispatch_boxed(machine->comparison->registry, KEY_ELEMENT, call, machine->program, node);
     check_require(call->check, call->given == call->slots.count);
 }
