@@ -79,6 +79,17 @@ static void describe_kernels(const struct printer *printer) {
     }
 }
 
+static void describe_break(const struct printer *printer, const struct delegate *delegate) {
+    if (delegate->break_reason) {
+        PRINT(printer, ",\"break\":{\"reason\":");
+        print_quoted(printer, span_of(delegate->break_reason));
+        if (delegate->break_node) {
+            describe_origin(printer, SPAN(""), delegate->break_node);
+        }
+        PRINT(printer, "}");
+    }
+}
+
 static void describe_partitions(const struct printer *printer, const uint32_t *numbers) {
     const struct schedule *schedule = printer->schedule;
     for (uint32_t i = 0; i < schedule->instructions.count; i++) {
@@ -90,6 +101,7 @@ static void describe_partitions(const struct printer *printer, const uint32_t *n
                   call->target ? "," : "", delegate->backend, numbers[i], delegate->node_count,
                   delegate->blob->size);
             describe_origin(printer, SPAN(""), call->node);
+            describe_break(printer, delegate);
             PRINT(printer, "}");
         }
     }

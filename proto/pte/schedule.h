@@ -146,6 +146,10 @@ struct delegate {
     struct span option_key; /* one compile spec, if it is not empty */
     struct span option_value;
     VECTOR(struct named_data) named_data;
+
+    /* Why it is not one with the partition before it, and the node between them if there is one. */
+    const char *break_reason;
+    const struct node *break_node;
 };
 
 struct schedule {
