@@ -43,7 +43,8 @@ struct backend {
 struct state {
     struct span name;
     const struct tensor_type *type;
-    uint64_t offset; /* in the arena of the state */
+    uint64_t offset;   /* in the arena of the state */
+    bool is_delegated; /* it lives in a partition, and so has no place in that arena */
 };
 
 /* What the methods of one file share. */
@@ -78,6 +79,11 @@ struct lowering {
 
 /* Enters what a functional program writes. All methods do so before any binds its weights. */
 void shared_memory_add_states(struct shared_memory *shared, const struct program *program);
+
+/* In a file with one method, a partition may take over a state that no other node touches. This
+ * drops the write-back that is this output of the graph. Packing then closes the gaps. */
+void lowering_hand_over_state(struct pass_run *run, uint32_t output);
+void shared_memory_pack_states(struct shared_memory *shared, const struct program *program);
 
 /* An assertion or a print: all that ATen has with no result and no write. */
 static inline bool op_only_checks(const struct op *op) {

@@ -12,6 +12,17 @@ static const struct state *find_state(const struct shared_memory *shared, struct
     return NULL;
 }
 
+static void place_state(struct shared_memory *shared, const struct program *program,
+                        struct state *state) {
+    const struct tensor_type *type = state->type;
+    uint64_t bytes =
+        type_is_static(type)
+            ? (uint64_t)(tensor_type_count(program->syms, type) * dtype_width(type->dtype))
+            : 0;
+    state->offset = shared->state_bytes;
+    shared->state_bytes += align_up(bytes ? bytes : 1, TENSOR_ALIGNMENT);
+}
+
 void shared_memory_add_states(struct shared_memory *shared, const struct program *program) {
     struct context *context = program->context;
     for (uint32_t i = 0; i < program->output_specs.count; i++) {
@@ -23,15 +34,28 @@ void shared_memory_add_states(struct shared_memory *shared, const struct program
         }
         const struct tensor_type *type =
             program_type(program, program->graph->inputs.items[spec->input].value);
-        VECTOR_PUSH(context, &shared->states,
-                    ((struct state){spec->target, type, shared->state_bytes}));
+        struct state state = {spec->target, .type = type};
+        place_state(shared, program, &state);
+        VECTOR_PUSH(context, &shared->states, state);
         table_insert(context, &shared->states_by_name, span_hash(spec->target),
                      shared->states.count);
-        uint64_t bytes =
-            type_is_static(type)
-                ? (uint64_t)(tensor_type_count(program->syms, type) * dtype_width(type->dtype))
-                : 0;
-        shared->state_bytes += align_up(bytes ? bytes : 1, TENSOR_ALIGNMENT);
+    }
+}
+
+void lowering_hand_over_state(struct pass_run *run, uint32_t output) {
+    struct graph *graph = run->program->graph;
+    struct shared_memory *shared = run->lowering->shared;
+    uint32_t input = run->program->output_specs.items[output].input;
+    shared->states.items[run->lowering->states[input] - shared->states.items].is_delegated = true;
+    graph->outputs.items[output].value = graph->inputs.items[input].value;
+}
+
+void shared_memory_pack_states(struct shared_memory *shared, const struct program *program) {
+    shared->state_bytes = 0;
+    for (uint32_t i = 0; i < shared->states.count; i++) {
+        if (!shared->states.items[i].is_delegated) {
+            place_state(shared, program, &shared->states.items[i]);
+        }
     }
 }
 

@@ -206,7 +206,7 @@ static void emit_inputs(struct emitter *emitter) {
     for (uint32_t i = 0; i < program->graph->inputs.count; i++) {
         const struct argument *input = &program->graph->inputs.items[i];
         enum input_kind kind = program->input_specs.items[i].kind;
-        if (lowering->states[i]) {
+        if (lowering->states[i] && !lowering->states[i]->is_delegated) {
             struct tensor_slot *state = slot_tensor(emitter, slot_define(emitter, input->value));
             state->contents =
                 constant_payload(lowering->shared->constants, lowering->initial_contents[i]);
@@ -249,6 +249,9 @@ static void emit_outputs(struct emitter *emitter) {
         const struct argument *output = &program->graph->outputs.items[i];
         const struct output_spec *spec = &program->output_specs.items[i];
         if (spec->kind == OUTPUT_BUFFER_MUTATION || spec->kind == OUTPUT_PARAMETER_MUTATION) {
+            if (emitter->lowering->states[spec->input]->is_delegated) {
+                continue;
+            }
             slot_id slots[] = {slot_of(emitter, program->graph->inputs.items[spec->input].value),
                                slot_of(emitter, output->value)};
             VECTOR_PUSH(program->scratch, &states, slots[0]);
