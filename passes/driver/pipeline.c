@@ -92,9 +92,10 @@ bool pipeline_run_pass(struct pipeline *pipeline, enum pass_id id) {
     if (!tally->report) {
         return false;
     }
-    run->repeating = tally->turns++ > 0;
+    bool is_first_turn = tally->turns++ == 0;
+    run->repeating = !is_first_turn;
     run_counted(pipeline, pipeline_passes[id]->run, tally, id == PASS_FUNCTIONALIZE);
-    if (!run->repeating && pipeline->options->print_after.has[id]) {
+    if (is_first_turn && pipeline->options->print_after.has[id]) {
         tally->report->listing = list_unfinished(run->program, !pipeline->options->strip_metadata);
     }
     return run->changed;
