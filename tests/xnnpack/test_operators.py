@@ -50,11 +50,10 @@ ON_IMAGES = {
     "mean of channels": lambda x: x.mean(1, keepdim=True).expand(-1, 6, -1, -1),
     "mean of rows": lambda x: x - x.mean(2).unsqueeze(2),
     "mean apart": lambda x: x - x.mean((0, 2), keepdim=True),
-    "sum": lambda x: x.sum(-1, keepdim=True),
     "layer norm": lambda x: functional.layer_norm(x, x.shape[-2:]),
     "rms norm": lambda x: functional.rms_norm(x, x.shape[-1:]),
     "transpose": lambda x: x.transpose(2, 3),
-    "reshape": lambda x: x.reshape(2, 6, 11, 9),
+    "reshape": lambda x: x.reshape(-1, 6, 11, 9),
     "slice": lambda x: x[:, :, 1:-2, 3:],
     "select": lambda x: x * x[:, 2, None] + x[1],
     "cat": lambda x: torch.cat([x[:, 4:], x[:, :4].abs()], 1),
@@ -134,6 +133,8 @@ def test_float16():
 @pytest.mark.parametrize("function", **cases(ELEMENTWISE | ROUNDING | DISTRUSTED))
 def test_extreme_numbers(function):
     numbers = [math.nan, math.inf, 0.0, 1e-30, 1e-3, 0.5, 1, 20, 88, 100, 1e4, 1e9, 1e30]
+    if function is functional.gelu:
+        numbers.remove(math.inf)  # PyTorch itself gives NaN there, or not, by processor.
     column = torch.tensor(numbers + [-number for number in numbers])
     x = torch.stack([column.roll(shift) for shift in range(len(column))])
     check(function, x, rtol=1e-5, atol=1e-5)
@@ -145,7 +146,9 @@ def test_one_extreme_element(number):
     x[1, 2, 3, 4] = number
     parts = {name: LAYERS[name]() for name in ("conv", "depthwise", "transposed", "linear")}
     functions = [ON_IMAGES[name] for name in ("softmax of columns", "global mean", "layer norm")]
-    functions += [ON_IMAGES["average pool"], lambda x: x @ x.mT]
+    functions.append(lambda x: x @ x.mT)
+    if not math.isnan(number):
+        functions += [ON_IMAGES["max pool"], ON_IMAGES["average pool"]]
     model = Module(lambda m, x: [each(x) for each in [*m.children(), *functions]], **parts)
     check_inside(model, x, atol=1e-3)
 
@@ -207,9 +210,22 @@ def test_dynamic_batch(function):
     others = [(wave(5, 6, 9, 11),), (image(),)]
     shapes = ({0: Dim("batch", min=2, max=5)},)
     program = Module(lambda m, x: function(m.conv(x)), conv=nn.Conv2d(6, 6, 1))
-    if function in (ALL["reshape"],):
-        pytest.skip("its sizes are fixed")
     check(program, wave(3, 6, 9, 11), shapes=shapes, others=others, atol=1e-3)
+
+
+def test_dynamic_sequences():
+    model = layers(
+        nn.Sequential(nn.Conv1d(6, 8, 3, 2, 1), nn.GELU(), nn.ConvTranspose1d(8, 4, 2, 2))
+    )
+    shapes = ({0: Dim("batch", max=4), 2: Dim.AUTO},)
+    lowered = check(model, wave(2, 6, 50), shapes=shapes, others=[(wave(4, 6, 21),)])
+    assert "convolution" not in outside(lowered)
+
+
+def test_softmax_of_hidden_rows():
+    x = wave(32, 32).triu()
+    x[0], x[1] = -math.inf, torch.finfo(x.dtype).min
+    check_inside(lambda x: x.softmax(-1), x.masked_fill(x == 0, -math.inf))
 
 
 def test_dynamic_sizes_of_one_and_zero():

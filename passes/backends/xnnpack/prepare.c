@@ -152,6 +152,27 @@ static value_id quantized_linear(struct builder *b, const struct node *node, boo
                       weight, has_bias ? node_operand(node, 0) : (value_id)NO_VALUE);
 }
 
+/* ---- Convolutions ---- */
+
+/* XNNPACK cannot make images of sequences if their number and their length both vary. */
+static value_id convolution_of_sequences(struct builder *b, const struct node *node) {
+    value_id x = node_operand(node, 0);
+    if (rank_of(b, x) != 3 || sym_is_constant(size_of(b, x, 0)) ||
+        sym_is_constant(size_of(b, x, 2)) ||
+        !program_value(b->program, node_operand(node, 1))->constant) {
+        return NO_VALUE;
+    }
+    struct sym_list stride = SYMS(1, syms_at(b, unbox_syms(b->program, node, 3), 0));
+    struct sym_list padding = SYMS(0, syms_at(b, unbox_syms(b->program, node, 4), 0));
+    struct sym_list dilation = SYMS(1, syms_at(b, unbox_syms(b->program, node, 5), 0));
+    struct sym_list surplus = SYMS(0, syms_at(b, unbox_syms(b->program, node, 7), 0));
+    value_id weight = emit_unsqueeze(b, node_operand(node, 1), 2);
+    value_id images =
+        emit(b, "convolution", emit_unsqueeze(b, x, 2), weight, &node->arguments[2], stride,
+             padding, dilation, &node->arguments[6], surplus, &node->arguments[8]);
+    return emit_view(b, images, sizes_of(b, node->results->value));
+}
+
 /* ---- Batch norm that follows no convolution ---- */
 
 static value_id batch_norm(struct builder *b, const struct node *node) {
@@ -181,6 +202,9 @@ static value_id restated(struct builder *b, const struct node *node) {
     }
     if (node->op == builder_op(b, "mm") || node->op == builder_op(b, "addmm")) {
         return quantized_linear(b, node, node->op == builder_op(b, "addmm"));
+    }
+    if (node->op == builder_op(b, "convolution")) {
+        return convolution_of_sequences(b, node);
     }
     if (node->op == builder_op(b, "max_pool2d_with_indices")) {
         return emit_typed(b, type, "max_pool2d", &at[0], &at[1], &at[2], &at[3], &at[4], &at[5]);

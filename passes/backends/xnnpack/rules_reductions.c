@@ -1,5 +1,6 @@
 /* Softmax, means and norms. XNNPACK's only reduction is the mean over the height and width of a
- * channels-last image, so any other is reshaped to look like that. */
+ * channels-last image, so any other is reshaped to look like that. A sum stays outside: a mean
+ * times the count would not be exact for whole numbers. */
 #include <float.h>
 
 #include "passes/backends/xnnpack/translate.h"
@@ -58,7 +59,7 @@ static struct order order_for_reducing(struct subgraph *g, value_id x, uint32_t 
     return order;
 }
 
-static void reduce(struct subgraph *g, value_id x, struct sym_list dims, bool keepdim, bool sums) {
+static void mean(struct subgraph *g, value_id x, struct sym_list dims, bool keepdim) {
     uint32_t rank = value_rank(g, x);
     uint32_t reduced = dims.count ? 0 : (1U << rank) - 1;
     for (uint32_t i = 0; i < dims.count; i++) {
@@ -69,30 +70,14 @@ static void reduce(struct subgraph *g, value_id x, struct sym_list dims, bool ke
     uint32_t first;
     struct order order = order_for_reducing(g, x, reduced, &first);
     uint32_t end = first + (uint32_t)__builtin_popcount(reduced);
-    struct xnn_tensor *operand = xnn_widen(g, operand_in(g, x, order));
-    require(g,
-            operand->dtype != DTYPE_FLOAT32 ||
-                new_result(g, ORDER_PLAIN)->dtype == program_type(g->program, x)->dtype,
+    struct xnn_tensor *operand = operand_in(g, x, order);
+    require(g, rank && operand->dtype == new_result(g, ORDER_PLAIN)->dtype,
             "it converts its operand");
-    require(g, rank && !(sums && operand->quantization), "XNNPACK has no such operator for int8");
-    struct xnn_tensor *result = image_mean(g, as_image(g, operand, first, end));
-    if (sums) {
-        result = xnn_binary(g, XNN_MULTIPLY, result,
-                            xnn_number(g, xnn_fixed(g, count_between(g, operand, first, end), 1)));
-    }
+    struct xnn_tensor *result = image_mean(g, as_image(g, xnn_widen(g, operand), first, end));
     order = keepdim ? order : ORDER_PLAIN;
     set_result(g, xnn_reshape(g, result, xnn_sizes(new_result(g, order))), order);
 }
-
-static void mean(struct subgraph *g, value_id x, struct sym_list dims, bool keepdim) {
-    reduce(g, x, dims, keepdim, false);
-}
 XNN_RULE(mean, TENSOR, OPTIONAL_SYMS, BOOL);
-
-static void sum(struct subgraph *g, value_id x, struct sym_list dims, bool keepdim) {
-    reduce(g, x, dims, keepdim, true);
-}
-XNN_RULE(sum, TENSOR, OPTIONAL_SYMS, BOOL);
 
 /* ---- Layer norm. XNNPACK takes the mean of a square in one pass. ---- */
 
@@ -128,7 +113,6 @@ XNN_RULE(attention, TENSOR);
 const struct kernel_entry xnnpack_reduction_rules[] = {
     {&softmax_kernel, "_softmax"},
     {&mean_kernel, "mean.dim"},
-    {&sum_kernel, "sum.dim_IntList"},
     {&layer_norm_kernel, "layer_norm"},
     {&attention_kernel, "scaled_dot_product_attention"},
     {0},

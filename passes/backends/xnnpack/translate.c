@@ -131,6 +131,9 @@ void set_result(struct subgraph *g, struct xnn_tensor *tensor, struct order orde
         fits = !sizes_clash(g->program->syms, tensor->sizes[d], wanted->sizes[d]);
     }
     require(g, fits, "its result has other sizes than XNNPACK would give it");
+    if (tensor->producer) { /* later rules must see a dynamic size as the graph spells it */
+        memcpy(tensor->sizes, wanted->sizes, sizeof tensor->sizes);
+    }
     require(g, quantization_equal(tensor->quantization, wanted->quantization),
             "its result is quantized in another way than XNNPACK would");
     hold(g, g->node->results->value, xnn_convert(g, tensor, wanted->dtype, NULL), order);
