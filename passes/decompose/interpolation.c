@@ -208,7 +208,7 @@ INTERPOLATION(bicubic);
 INTERPOLATION(linear_antialiased);
 INTERPOLATION(bicubic_antialiased);
 
-/* PyTorch has a second CPU kernel for images and volumes whose sizes add up to at most this. It
+/* PyTorch has a second CPU kernel for images whose height and width add up to at most this. It
  * ignores the factor of a size that stays or doubles. */
 enum {
     SMALL_IMAGE = 128
@@ -216,15 +216,10 @@ enum {
 
 static struct tensor_list by_nearest_in_image(struct builder *b, const struct node *node) {
     value_id x = unbox_tensor(b->program, node, 0);
-    int64_t count = rank_of(b, x) - 2;
-    struct axis axes[MAX_RANK];
-    sym total = 0;
-    for (int64_t i = 0; i < count; i++) {
-        axes[i] = read_axis(b, node, x, (uint32_t)i);
-        total = size_add(b, total, axes[i].to);
-    }
-    bool is_small = sym_proves_at_most(b->program->syms, total, SMALL_IMAGE);
-    for (int64_t i = count - 1; i >= 0; i--) {
+    struct axis axes[] = {read_axis(b, node, x, 1), read_axis(b, node, x, 0)};
+    bool is_small =
+        sym_proves_at_most(b->program->syms, size_add(b, axes[0].to, axes[1].to), SMALL_IMAGE);
+    for (int i = 0; i < 2; i++) {
         bool is_simple = axes[i].to == axes[i].from || axes[i].to == size_mul(b, 2, axes[i].from);
         axes[i].factor = is_small && is_simple ? 0 : axes[i].factor;
         x = axes[i].to == axes[i].from && axes[i].factor == 0 ? x : nearest(b, x, axes[i]);
@@ -241,9 +236,9 @@ static value_id grid_sampler(struct builder *b, value_id x, value_id grid, int64
 DECOMPOSITION(grid_sampler, TENSOR, TENSOR, INT, INT, BOOL);
 
 const struct kernel_entry interpolation_decompositions[] = {
-    {&by_nearest_kernel, "upsample_nearest1d upsample_nearest1d.vec"},
-    {&by_nearest_in_image_kernel,
-     "upsample_nearest2d upsample_nearest2d.vec upsample_nearest3d upsample_nearest3d.vec"},
+    {&by_nearest_kernel,
+     "upsample_nearest1d upsample_nearest1d.vec upsample_nearest3d upsample_nearest3d.vec"},
+    {&by_nearest_in_image_kernel, "upsample_nearest2d upsample_nearest2d.vec"},
     {&by_nearest_exact_kernel,
      "_upsample_nearest_exact1d _upsample_nearest_exact1d.vec _upsample_nearest_exact2d "
      "_upsample_nearest_exact2d.vec _upsample_nearest_exact3d _upsample_nearest_exact3d.vec"},
