@@ -9,11 +9,10 @@ static value_id trimmed(struct builder *b, value_id x, int64_t dim, int64_t fron
 
 /* The steps between coordinates, ready to broadcast against the samples. */
 static value_id steps_between(struct builder *b, value_id coordinates, value_id y, int64_t dim) {
-    struct sym_list ones = syms_repeat(b, 1, rank_of(b, y) - rank_of(b, coordinates));
-    value_id aligned =
-        rank_of(b, coordinates) == 1
-            ? emit_along(b, coordinates, dim, rank_of(b, y))
-            : emit_view(b, coordinates, syms_join(b, ones, sizes_of(b, coordinates)));
+    int64_t rank = rank_of(b, y);
+    value_id x = rank_of(b, coordinates) == 1 ? emit_along(b, coordinates, dim, rank) : coordinates;
+    struct sym_list ones = syms_repeat(b, 1, rank - rank_of(b, x));
+    value_id aligned = emit_view(b, x, syms_join(b, ones, sizes_of(b, x)));
     return emit(b, "diff", aligned, 1, dim);
 }
 

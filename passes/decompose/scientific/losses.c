@@ -111,12 +111,14 @@ static value_id hinge(struct builder *b, value_id x, double margin) {
     return emit_max(b, emit(b, "rsub.Scalar", x, margin), 0);
 }
 
+/* PyTorch does not widen this one, so in half precision it overflows early. */
 static value_id soft_margin_loss(struct builder *b, value_id x, value_id target,
                                  int64_t reduction) {
-    value_id odds_against = emit(b, "exp", emit(b, "neg", emit_mul(b, x, target)));
+    value_id agreement = emit_cast(b, emit_mul(b, x, target), dtype_of(b, x));
+    value_id odds_against = emit(b, "exp", emit(b, "neg", agreement));
     return reduce(b, emit(b, "log1p", odds_against), reduction);
 }
-DECOMPOSITION_IN_FLOAT(soft_margin_loss, TENSOR, TENSOR, INT);
+DECOMPOSITION(soft_margin_loss, TENSOR, TENSOR, INT);
 
 static value_id margin_ranking_loss(struct builder *b, value_id x, value_id y, value_id target,
                                     double margin, int64_t reduction) {

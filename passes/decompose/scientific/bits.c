@@ -1,6 +1,16 @@
-/* Bit shifts, as multiplication and floor division by powers of two. A count that is negative or
- * too large shifts every bit out. */
+/* Bitwise operators. A shift is a multiplication or a floor division by a power of two. A count
+ * that is negative or too large shifts every bit out. */
 #include "passes/decompose/decomposition.h"
+
+/* A kernel for `number op tensor`, which calls the overload that takes them the other way round. */
+static void expand_commuted(void *data, const struct program *program, const struct node *node) {
+    (void)program;
+    struct expansion *expansion = data;
+    struct builder *b = expansion->builder;
+    expansion->results =
+        emit_operands(b, forwarded_op(b, node), OPERANDS(&node->arguments[1], &node->arguments[0]));
+}
+#define COMMUTED(name) FORWARDING(expand_commuted, name)
 
 /* The value to shift, in the dtype of the result. Either operand may be a number. */
 static value_id shifted_operand(struct builder *b, const struct argument *x,
@@ -57,7 +67,10 @@ static value_id shift_right(struct builder *b, const struct argument *given,
 }
 DECOMPOSITION(shift_right, ANY, ANY);
 
-const struct kernel_entry shift_decompositions[] = {
+const struct kernel_entry bit_decompositions[] = {
+    {COMMUTED("bitwise_and.Scalar"), "bitwise_and.Scalar_Tensor"},
+    {COMMUTED("bitwise_or.Scalar"), "bitwise_or.Scalar_Tensor"},
+    {COMMUTED("bitwise_xor.Scalar"), "bitwise_xor.Scalar_Tensor"},
     {&shift_left_kernel, "__lshift__.Tensor __lshift__.Scalar bitwise_left_shift.Tensor "
                          "bitwise_left_shift.Tensor_Scalar bitwise_left_shift.Scalar_Tensor"},
     {&shift_right_kernel, "__rshift__.Tensor __rshift__.Scalar bitwise_right_shift.Tensor "
