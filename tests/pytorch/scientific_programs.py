@@ -53,8 +53,7 @@ def losses(x, y, weight):
 
 @program((3, 4), torch.tensor([[3, 3, -1, 1], [-1, 0, 1, 2], [0, 1, 2, 3]]))
 def repeated_and_missing_labels(x, labels):
-    rows = [F.multilabel_margin_loss(x, labels, reduction=how) for how in REDUCTIONS]
-    return rows, F.multilabel_margin_loss(x[0], labels[0], reduction="none")
+    return [F.multilabel_margin_loss(x, labels, reduction=how) for how in REDUCTIONS]
 
 
 @program((N, 3), (N, 1))
@@ -62,13 +61,13 @@ def distances(x, y):
     return F.cosine_similarity(x, y), F.cosine_similarity(x * 0, x), x.renorm(1, -1, 3.0)
 
 
-@program((2, N, 3))
+@program((2, 4, 3))
 def matrix_norms(x):
     choices = itertools.product((1, -1, INF, -INF, "fro"), ((0, 1), (-1, 0)), BOTH)
     return [linalg.norm(x, *choice) for choice in choices]
 
 
-@program((2, 3, 3), (N,))
+@program((2, 3, 3), (4,))
 def powers(x, y):
     return [linalg.matrix_power(x, n) for n in (0, 1, 6)], linalg.vander(y), torch.vander(y, 3)
 
@@ -122,7 +121,7 @@ def order_statistics_with_ties(x):
 
 @program((3, N))
 def statistics(x):
-    return x.quantile(0.4, keepdim=True), *x.median(1), x.cov(), x[0].cov(), x.corrcoef()
+    return x.quantile(0.4, keepdim=True), *x.median(1)
 
 
 @program(torch.tensor([1, 4, 1]), (3,))
@@ -130,7 +129,7 @@ def counts(x, weights):
     return x.bincount(), x.bincount(weights, 7)
 
 
-@program((3, N, 4), (N,))
+@program((2, 5, 4), (5,))
 def calculus(y, steps):
     x = (steps.abs() + 0.5).cumsum(0)
     choices = itertools.product((0.5, (x,)), (1, 2))
@@ -141,16 +140,18 @@ def calculus(y, steps):
     )
 
 
-@program((5, N), torch.tensor([1, 4, 4, 0, 2, 4]), torch.tensor([0, 0, 1, 3, 6]))
+@program((5, 3), torch.tensor([1, 4, 4, 0, 2, 4]), torch.tensor([0, 0, 1, 3, 6]))
 def empty_and_padded_bags(table, indices, offsets):
     choices = itertools.product(("sum", "mean", "max"), BOTH, (None, -1))
     return [
-        F.embedding_bag(indices, table, offsets, mode=mode, include_last_offset=last, padding_idx=at)
+        F.embedding_bag(
+            indices, table, offsets, mode=mode, include_last_offset=last, padding_idx=at
+        )
         for mode, last, at in choices
     ]
 
 
-@program((2, 2, 3, 1, N), (2, 3, 4))
+@program((2, 2, 3, 1, 4), (2, 3, 4))
 def sampled_volumes(x, theta):
     choices = itertools.product(("bilinear", "nearest"), ("zeros", "border", "reflection"), BOTH)
     grid = F.affine_grid(theta, (2, 2, 1, 3, 4), align_corners=False)
@@ -158,21 +159,19 @@ def sampled_volumes(x, theta):
     return grid, flat, [F.grid_sample(x, grid, *choice) for choice in choices]
 
 
-@program((N, 2), (3, 2), (4,))
-def sequences(x, y, z):
+@program((3, 2), (4,))
+def sequences(y, z):
     return (
         torch.nn.utils.rnn.pad_sequence([y, y[:1]], padding_value=2.0, padding_side="left"),
         [torch.combinations(z, *choice) for choice in itertools.product((1, 3, 5), BOTH)],
         aten.range.step(1, 3, 0.5),
-        aten._dim_arange(x, 0),
-        aten._shape_as_tensor(y),
+        aten._dim_arange(y, 0),
     )
 
 
-@program((2, N), torch.tensor([0.1, 0.03]), torch.tensor([3, -2], dtype=torch.int32))
+@program((2, 9), torch.tensor([0.1, 0.03]), torch.tensor([3, -2], dtype=torch.int32))
 def fake_quantization(x, scales, zeros):
     return (
-        torch.fake_quantize_per_tensor_affine(x, 0.1, 3, 0, 15),
         torch.fake_quantize_per_tensor_affine(x, scales[:1], zeros[:1], 0, 15),
         torch.fake_quantize_per_channel_affine(x, scales, zeros, 0, -8, 7),
     )

@@ -26,7 +26,9 @@ def test_cumulative_reductions_up_to_the_maximum_size(url):
         return x.cumprod(1), x.logcumsumexp(1), *x.cummax(1), *x.cummin(1)
 
     shapes = (({1: torch.export.Dim("length", max=9)},),)
-    exported = torch.export.export(Function(reductions), (torch.randn(2, 5),), dynamic_shapes=shapes)
+    exported = torch.export.export(
+        Function(reductions), (torch.randn(2, 5),), dynamic_shapes=shapes
+    )
     decomposed = decompose(url, exported)
     assert decomposed.outside_core() == set()
     assert_same_results(exported, decomposed, [(torch.randn(2, n),) for n in (0, 1, 2, 8, 9)])

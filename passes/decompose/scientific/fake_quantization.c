@@ -15,14 +15,12 @@ static value_id round_trip(struct builder *b, value_id x, value_id scale, value_
     return emit_cast(b, emit_mul(b, emit_sub(b, clamped, zero), step), dtype_of(b, x));
 }
 
-/* The scale and the zero point are numbers, or tensors with one element. */
-static value_id per_tensor(struct builder *b, value_id x, const struct argument *scale,
-                           const struct argument *zero, int64_t lowest, int64_t highest) {
-    value_id step = emit_view(b, emit_as_tensor(b, scale, DTYPE_FLOAT32), NO_SYMS);
-    value_id offset = emit_view(b, emit_as_tensor(b, zero, argument_dtype(b, zero)), NO_SYMS);
-    return round_trip(b, x, step, offset, lowest, highest);
+static value_id per_tensor(struct builder *b, value_id x, value_id scale, value_id zero,
+                           int64_t lowest, int64_t highest) {
+    value_id step = emit_view(b, scale, NO_SYMS);
+    return round_trip(b, x, step, emit_view(b, zero, NO_SYMS), lowest, highest);
 }
-DECOMPOSITION(per_tensor, TENSOR, ANY, ANY, INT, INT);
+DECOMPOSITION(per_tensor, TENSOR, TENSOR, TENSOR, INT, INT);
 
 static value_id per_channel(struct builder *b, value_id x, value_id scales, value_id zeros,
                             int64_t dim, int64_t lowest, int64_t highest) {
@@ -32,8 +30,7 @@ static value_id per_channel(struct builder *b, value_id x, value_id scales, valu
 DECOMPOSITION(per_channel, TENSOR, TENSOR, TENSOR, INT, INT, INT);
 
 const struct kernel_entry fake_quantization_decompositions[] = {
-    {&per_tensor_kernel,
-     "fake_quantize_per_tensor_affine fake_quantize_per_tensor_affine.tensor_qparams"},
+    {&per_tensor_kernel, "fake_quantize_per_tensor_affine.tensor_qparams"},
     {&per_channel_kernel, "fake_quantize_per_channel_affine"},
     {0},
 };

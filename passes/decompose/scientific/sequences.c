@@ -1,4 +1,4 @@
-/* Ranges, sizes as data, batches of sequences, and combinations. */
+/* Ranges, batches of sequences, and combinations. */
 #include "passes/decompose/decomposition.h"
 
 /* Unlike `arange`, it includes its end. */
@@ -23,17 +23,6 @@ static value_id dim_arange(struct builder *b, value_id x, int64_t dim) {
     return emit_arange(b, size_of(b, x, dim), DTYPE_INT64);
 }
 DECOMPOSITION(dim_arange, TENSOR, INT);
-
-static value_id shape_as_tensor(struct builder *b, value_id x) {
-    uint32_t rank = (uint32_t)rank_of(b, x);
-    value_id *sizes = tensors_new(b, rank);
-    for (uint32_t d = 0; d < rank; d++) {
-        sizes[d] = emit_filled(b, SYMS(1), size_of(b, x, d), DTYPE_INT64);
-    }
-    return rank ? emit_cat(b, (struct tensor_list){sizes, rank}, 0)
-                : emit_filled(b, SYMS(0), 0, DTYPE_INT64);
-}
-DECOMPOSITION(shape_as_tensor, TENSOR);
 
 static value_id pad_sequence(struct builder *b, struct tensor_list sequences, bool batch_first,
                              double padding, struct span side) {
@@ -77,7 +66,6 @@ const struct kernel_entry sequence_decompositions[] = {
     {&range_kernel, "range"},
     {&range_by_kernel, "range.step"},
     {&dim_arange_kernel, "_dim_arange"},
-    {&shape_as_tensor_kernel, "_shape_as_tensor"},
     {&pad_sequence_kernel, "pad_sequence"},
     {&combinations_kernel, "combinations"},
     {0},

@@ -52,7 +52,7 @@ static value_id entr(struct builder *b, value_id x) {
 }
 DECOMPOSITION_IN_FLOAT(entr, TENSOR);
 
-/* ---- What the functions of complex numbers give for real ones ---- */
+/* ---- Complex numbers. Most of their functions decompose only for real operands. ---- */
 
 static value_id real_only(struct builder *b, value_id x) {
     decline_unless(b, dtype_category(dtype_of(b, x)) != CATEGORY_COMPLEX,
@@ -72,6 +72,11 @@ static value_id angle(struct builder *b, value_id x) {
 }
 DECOMPOSITION_IN_FLOAT(angle, TENSOR);
 
+static value_id chalf(struct builder *b, value_id x) {
+    return emit_cast(b, x, DTYPE_COMPLEX32);
+}
+DECOMPOSITION(chalf, TENSOR);
+
 const struct kernel_entry special_decompositions[] = {
     {&sinc_kernel, "sinc special_sinc"},
     {&ndtr_kernel, "special_ndtr"},
@@ -83,6 +88,7 @@ const struct kernel_entry special_decompositions[] = {
     {&real_only_kernel, "conj_physical _conj_physical"},
     {&isreal_kernel, "isreal"},
     {&angle_kernel, "angle"},
+    {&chalf_kernel, "chalf"},
     {RENAMED("erf"), "special_erf"},
     {RENAMED("exp2"), "special_exp2"},
     {RENAMED("expm1"), "special_expm1"},

@@ -1,4 +1,4 @@
-/* Order statistics, histograms and covariance. A sort puts NaN last. */
+/* Order statistics and histograms. A sort puts NaN last. */
 #include "passes/decompose/decomposition.h"
 
 /* ---- Order statistics ---- */
@@ -136,33 +136,6 @@ static value_id bincount(struct builder *b, value_id x, value_id weights, sym le
 }
 DECOMPOSITION(bincount, TENSOR, OPTIONAL_TENSOR, SYM);
 
-/* ---- Covariance. Each row is a variable, and a single variable gives a scalar. ---- */
-
-static value_id cov(struct builder *b, value_id x, int64_t correction, value_id frequencies,
-                    value_id weights) {
-    decline_unless(b, !frequencies && !weights, "Its observations have weights.");
-    decline_unless(b, dtype_category(dtype_of(b, x)) != CATEGORY_COMPLEX, "It is complex.");
-    value_id rows = rank_of(b, x) == 2 ? x : emit_view(b, x, SYMS(1, numel_of(b, x)));
-    value_id centered = emit_sub(b, rows, emit_mean(b, rows, SYMS(1), true));
-    value_id products = emit_matmul(b, centered, emit_transpose(b, centered, 0, 1));
-    value_id freedom =
-        emit_as_tensor(b, size_sub(b, size_of(b, rows, 1), correction), dtype_of(b, x));
-    value_id matrix = emit_div(b, products, emit_max(b, freedom, 0));
-    return size_of(b, rows, 0) == 1 ? emit_view(b, matrix, NO_SYMS) : matrix;
-}
-DECOMPOSITION_IN_FLOAT(cov, TENSOR, INT, OPTIONAL_TENSOR, OPTIONAL_TENSOR);
-
-static value_id corrcoef(struct builder *b, value_id x) {
-    value_id matrix = cov(b, x, 1, NO_VALUE, NO_VALUE);
-    if (rank_of(b, matrix) == 0) {
-        return emit_div(b, matrix, matrix);
-    }
-    value_id deviations = emit(b, "sqrt", emit(b, "diagonal", matrix));
-    value_id scaled = emit_div(b, matrix, emit_unsqueeze(b, deviations, 1));
-    return emit(b, "clamp", emit_div(b, scaled, deviations), -1, 1);
-}
-DECOMPOSITION_IN_FLOAT(corrcoef, TENSOR);
-
 const struct kernel_entry statistics_decompositions[] = {
     {&kthvalue_kernel, "kthvalue"},
     {&median_kernel, "median.dim"},
@@ -173,7 +146,5 @@ const struct kernel_entry statistics_decompositions[] = {
     {&nanquantile_kernel, "nanquantile nanquantile.scalar"},
     {&histc_kernel, "histc"},
     {&bincount_kernel, "bincount"},
-    {&cov_kernel, "cov"},
-    {&corrcoef_kernel, "corrcoef"},
     {0},
 };
