@@ -222,6 +222,15 @@ static void on_last_dims(struct batcher *v, const struct node *node) {
 }
 BOXED_KERNEL(batcher, on_last_dims);
 
+static void repeat(struct batcher *v, const struct node *node) {
+    struct builder *b = v->builder;
+    struct sym_list counts = unbox_syms(b->program, node, 1);
+    value_id x = batch_align(v, unbox_tensor(b->program, node, 0), v->batch.count, counts.count);
+    counts = syms_join(b, syms_repeat(b, 1, v->batch.count), counts);
+    batch_return(v, node, emit(b, "repeat", x, counts));
+}
+BOXED_KERNEL(batcher, repeat);
+
 /* ---- Matrix products ---- */
 
 /* Operand `first` times the next. A vector stays a matrix of one row or column. */
@@ -301,6 +310,7 @@ const struct kernel_entry batch_rules[] = {
      "any.dims all.dim all.dims logsumexp var.dim var.correction linalg_vector_norm"},
     {&whole_reduction_kernel, "sum mean prod any all max min"},
     {&on_last_dims_kernel, "linear layer_norm tril triu constant_pad_nd"},
+    {&repeat_kernel, "repeat"},
     {&product_kernel, "matmul mm bmm mv dot"},
     {&add_product_kernel, "addmm"},
     {&factory_kernel, "new_empty new_zeros new_ones new_full"},

@@ -5,7 +5,7 @@ import json
 import pytest
 import torch
 import torch.nn.functional as F
-from catalog import SIZES, N, program, programs_in
+from catalog import SIZES, program, programs_in
 from comparison import TARGETS, assert_keeps_promise, restore_scalar_reads, saved_graph
 from programs import batched
 

@@ -48,7 +48,13 @@ def views(x):
     def f(x):
         first, second = x.t().chunk(2)
         parts = [first.reshape(-1), second[1:, ::2].flatten(), x.diagonal(1), x[-1].flip(0)]
-        return torch.cat(parts), x.unfold(1, 3, 2), x[0].expand(2, 6), torch.stack([x, x * 2], -1)
+        return (
+            torch.cat(parts),
+            x.unfold(1, 3, 2),
+            x[0].expand(2, 6),
+            x.repeat(2, 1, 2),
+            torch.stack([x, x * 2], -1),
+        )
 
     return vmap(f)(x)
 
