@@ -8,6 +8,7 @@ test-pytorch: $(BUILD)/dealias $(BUILD)/tests/unit/test_infer pytorch-env ## Com
 	$(call PYTEST,$(PYTORCH_ENV)) -n auto --maxprocesses 4 --dist worksteal tests/pytorch $(ARGS)
 
 .PHONY: bench-client
-bench-client: $(BUILD)/dealias pytorch-env ## Time the Python client beside run_decompositions({})
-	@PYTHONPATH=deploy/python OMP_NUM_THREADS=1 deploy/tools/with-daemon $< \
+bench-client: library pytorch-env ## Time the Python client beside run_decompositions({})
+	@PYTHONPATH=deploy/python OMP_NUM_THREADS=1 DEALIAS_URL= \
+	    DEALIAS_LIBRARY=$(BUILD)/libdealias.so \
 	    $(PYTORCH_ENV)/bin/python tests/pytorch/client_time.py
