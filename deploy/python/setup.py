@@ -3,6 +3,9 @@
 Where they cannot be built, the package is a client of a daemon, and keeps a note of the reason.
 """
 
+# setuptools has no annotations.
+# mypy: disable-error-code="import-untyped, misc"
+
 import os
 import shutil
 import subprocess

@@ -15,6 +15,3 @@ test-bazel: $(BUILD)/dealias library clients-env ## Test the Bazel rule; install
 
 clients-env:
 	@$(PYTHON_ENV) $(CLIENTS_ENV) pytest==9.1.1 setuptools==84.0.0
-
-# The tests of the package with PyTorch compile in the process too.
-test-pytorch: library

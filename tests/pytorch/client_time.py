@@ -1,7 +1,6 @@
 """The whole time of `dealias.compile` beside `run_decompositions({})`: `make bench-client`.
 
-The daemon is at $DEALIAS_URL. Times are CPU time of this process, with the wait for the daemon
-added at its full length. Each is the least of three runs.
+Times are CPU time of this process, in which the engine runs too. Each is the least of three runs.
 """
 
 import gc
@@ -12,8 +11,6 @@ import torch
 from programs import models
 
 import dealias
-from dealias._daemon import Daemon
-from dealias._program import Request
 
 
 def decoder(layers):
@@ -22,12 +19,12 @@ def decoder(layers):
     return torch.export.export(model, models.Decoder.arguments(None))
 
 
-def seconds(action, clock=time.process_time):
+def seconds(action):
     def once():
         gc.collect()
-        start = clock()
+        start = time.process_time()
         action()
-        return clock() - start
+        return time.process_time() - start
 
     return min(once() for _ in range(3))
 
@@ -39,14 +36,12 @@ def save_and_load(program):
 
 def measure(layers):
     program = decoder(layers)
-    text, daemon = Request(program).text, Daemon(None, None, 60)
-    waiting = seconds(lambda: daemon.post("/v1/compile", text), time.perf_counter)
-    ours = seconds(lambda: dealias.compile(program)) + waiting
+    ours = seconds(lambda: dealias.compile(program))
     theirs = seconds(lambda: program.run_decompositions({}))
     plain = seconds(lambda: save_and_load(program))
     nodes = sum(node.op == "call_function" for node in program.graph.nodes)
     print(
-        f"{nodes} nodes: dealias.compile {ours:.2f} s (daemon {waiting * 1000:.1f} ms), "
+        f"{nodes} nodes: dealias.compile {ours:.2f} s, "
         f"run_decompositions {theirs:.2f} s ({theirs / ours:.1f}x), "
         f"save and load alone {plain:.2f} s ({plain / ours:.1f}x)"
     )

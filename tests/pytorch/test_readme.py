@@ -14,7 +14,11 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent.parent
 
 # These would run this test again, take minutes, or change the machine.
-NOT_RUN = re.compile(r"\s*(make (test|lint|fuzz|bench|install|image)|sudo |git clone |cd dealias)")
+# tests/wheel installs the wheel and the git URL.
+NOT_RUN = re.compile(
+    r"\s*(make (test|lint|fuzz|bench|smollm|install|image|wheel)|pip install .*(\.whl|git\+)"
+    r"|sudo |git clone |cd dealias)"
+)
 SERVES = re.compile(r"\s*(make run|\S*dealias serve)\b")
 AWAIT_DAEMON = "for _ in $(seq 600); do build/dealias health --ready && break; sleep 0.1; done"
 
@@ -51,7 +55,6 @@ def test_commands_of_the_readme(tmp_path):
     environment = os.environ | {
         "PATH": f"{tmp_path}/python/bin:{os.environ['PATH']}",
         "DEALIAS_LISTEN": address,
-        "DEALIAS_URL": f"http://{address}",
         "CURL_HOME": str(tmp_path),
         "MAKEFLAGS": "",
         "ARGS": "",

@@ -113,9 +113,10 @@ def test_commands_serve_and_compile(environment, fixtures, tmp_path):
     source, url = fixtures / "example.pt2", f"unix:{tmp_path}/socket"
     run(program, "compile", source, "-o", tmp_path / "command.pte")
     run(client, source, "-o", tmp_path / "engine.pte")
-    with subprocess.Popen([program, "serve", "--listen", url], env=ENVIRONMENT) as daemon:
+    serve = [program, "serve", "--listen", url]
+    with subprocess.Popen(serve, env=ENVIRONMENT, stdout=subprocess.PIPE) as daemon:
         try:
-            run(program, "health", "--listen", url, "--ready", "--wait", "30")
+            assert b"listening" in daemon.stdout.readline()
             run(client, source, "-o", tmp_path / "daemon.pte", "--url", url)
         finally:
             daemon.terminate()

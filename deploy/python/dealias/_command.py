@@ -18,8 +18,8 @@ def _is_binary(path: Path) -> bool:
 
 def main() -> NoReturn:
     # A package without the program must not hide one that `make install` put further along PATH.
-    places = [NATIVE, *filter(os.path.isabs, os.get_exec_path())]
-    program = next(filter(_is_binary, (Path(place, "dealias") for place in places)), None)
+    places = [NATIVE, *filter(Path.is_absolute, map(Path, os.get_exec_path()))]
+    program = next(filter(_is_binary, (place / "dealias" for place in places)), None)
     if not program:
         print(f"dealias: error: {why_missing('`dealias` program')}", file=sys.stderr)
         sys.exit(2)

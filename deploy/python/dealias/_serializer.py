@@ -89,7 +89,8 @@ class Writer:
         self.program = program
         self.metadata = meta
         self.tensor_metas: dict[Hashable, Json] = {}
-        self.base: Any = serialize.GraphModuleSerializer(signature, program.module_call_graph)
+        base: Any = serialize.GraphModuleSerializer(signature, program.module_call_graph)
+        self.base = base
         write_graph, self.write_any_call = self.base.serialize_graph, self.base.handle_call_function
         self.base.serialize_graph = lambda module: write_graph(_stand_in(module, module.graph))
         self.base.serialize_metadata = meta
