@@ -42,9 +42,10 @@ def describe(cost, path, device, tokens, expected):
 def measure(title, model, tokenizer, build, alone):
     messages = [{"role": "user", "content": QUESTION}]
     prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
-    expected = model.generate(
-        torch.tensor([prompt]), max_new_tokens=TOKENS, do_sample=False, eos_token_id=None
-    )[0, len(prompt) :].tolist()
+    given = torch.tensor([prompt])
+    greedy = {"max_new_tokens": TOKENS, "do_sample": False, "eos_token_id": None}
+    expected = model.generate(given, attention_mask=torch.ones_like(given), **greedy)
+    expected = expected[0, len(prompt) :].tolist()
 
     stem = build / "smollm" / title.replace(" ", "-")
     stem.parent.mkdir(exist_ok=True)
