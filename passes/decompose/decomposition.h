@@ -126,6 +126,6 @@ struct forwarding_kernel {
     (&(const struct forwarding_kernel){{boxed, NULL, "builder:"}, name}.kernel)
 
 const struct op *forwarded_op(struct builder *b, const struct node *node);
-void expand_renamed(void *expansion, const struct program *program, const struct node *node);
+void expand_renamed(void *data, const struct program *program, const struct node *node);
 
 #endif

@@ -7,6 +7,7 @@
 enum {
     LETTERS = 52,
     LABELS = LETTERS + MAX_RANK,
+    MAX_PATH_TERMS = 1024, /* following a path takes quadratic time */
 };
 
 /* A tensor with a label for each dimension. */
@@ -99,7 +100,7 @@ static struct term simplified(struct builder *b, struct term term) {
 }
 
 /* Sums over the labels that nothing else has. */
-static struct term summed(struct builder *b, struct term term, label_uses uses) {
+static struct term summed(struct builder *b, struct term term, const label_uses uses) {
     struct sym_list dims = NO_SYMS;
     struct sym_list labels = NO_SYMS;
     for (uint32_t d = 0; d < term.labels.count; d++) {
@@ -188,7 +189,7 @@ static struct term take(struct builder *b, struct term *terms, uint32_t *count, 
  * left to right. */
 static struct term contract_all(struct builder *b, struct term *terms, uint32_t count,
                                 struct sym_list path, label_uses uses) {
-    if (!path.count) {
+    if (!path.count || count > MAX_PATH_TERMS) {
         for (uint32_t i = 1; i < count; i++) {
             terms[0] = contract(b, terms[0], terms[i], uses);
         }
