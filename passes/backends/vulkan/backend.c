@@ -1,0 +1,175 @@
+/* Which nodes go to the Vulkan delegate, and the way from a partition to its blob. */
+#include "passes/backends/vulkan/builder.h"
+#include "passes/backends/vulkan/vulkan.h"
+
+void vulkan_register_kernels(struct context *context, struct registry *registry) {
+    const struct kernel_entry *const tables[] = {vk_pointwise_rules, vk_move_rules,
+                                                 vk_reduce_rules,    vk_layer_rules,
+                                                 vk_image_rules,     vk_decoding_rules};
+    for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) {
+        dispatch_register_lazily(context, registry, KEY_VULKAN, tables[i]);
+    }
+}
+
+/* Nobody knows yet which operands are constants, so a rule that is kept must take any. */
+static bool keeps(const struct lowering *lowering, const struct program *program,
+                  const struct node *node) {
+    (void)lowering;
+    value_id result = node->op->kernels[KEY_VULKAN] ? node_only_result(node) : NO_VALUE;
+    const struct tensor_type *type = result ? program_type(program, result) : NULL;
+    return type && type->dtype == DTYPE_FLOAT32;
+}
+
+/* ---- Which nodes ---- */
+
+/* The value whose facts hold the objection to a node. */
+static value_id first_result(const struct node *node) {
+    FOR_EACH_RESULT (result, node) {
+        return result->value;
+    }
+    return NO_VALUE;
+}
+
+static void count_uses(struct vk_builder *b) {
+    const struct graph *graph = b->program->graph;
+    for (uint32_t i = 0; i < graph->inputs.count; i++) {
+        FOR_EACH_LEAF (input, &graph->inputs.items[i], 1) {
+            b->facts[input->value].input = i + 1;
+        }
+    }
+    for (uint32_t i = 0; i < graph->nodes.count; i++) {
+        const struct node *node = graph->nodes.items[i];
+        bool attends = span_equal(node->op->name, SPAN("torch.ops.llama.custom_sdpa.default"));
+        FOR_EACH_OPERAND (operand, node) {
+            b->facts[operand->value].uses++;
+            b->facts[operand->value].attention_uses += attends;
+        }
+    }
+    for (uint32_t i = 0; i < graph->outputs.count; i++) {
+        const struct output_spec *spec = &b->program->output_specs.items[i];
+        bool is_state =
+            spec->kind == OUTPUT_BUFFER_MUTATION || spec->kind == OUTPUT_PARAMETER_MUTATION;
+        if (is_state) {
+            b->facts[graph->inputs.items[spec->input].value].write_back = i + 1;
+        }
+        FOR_EACH_LEAF (output, &graph->outputs.items[i], 1) {
+            b->facts[output->value].uses++;
+            b->facts[output->value].attention_uses += is_state;
+            b->facts[output->value].is_needed_outside = true;
+        }
+    }
+}
+
+/* A scalar that the host needs is computed there, so that it neither waits for a partition nor is
+ * narrowed. The exception is the size of a tensor that is on the device. */
+static bool is_better_on_host(const struct vk_builder *b, const struct node *node) {
+    if (node->results->kind != ARGUMENT_SYM_INT || !b->facts[node->results->value].is_needed_outside) {
+        return false;
+    }
+    const struct node *producer = node->op->id == OP_SYM_SIZE
+                                      ? program_value(b->program, node_operand(node, 0))->producer
+                                      : NULL;
+    return !producer || b->facts[first_result(producer)].objection;
+}
+
+static struct vk_builder *analyze(struct program *program) {
+    const node_list *nodes = &program->graph->nodes;
+    struct vk_builder *b = NEW(program->scratch, struct vk_builder);
+    b->graph.context = program->scratch;
+    b->program = program;
+    b->facts = NEW_ARRAY(program->scratch, struct vk_facts, program->values.count);
+    count_uses(b);
+    for (uint32_t i = 0; i < nodes->count; i++) {
+        vk_builder_restart(b);
+        b->facts[first_result(nodes->items[i])].objection = vk_translate(b, nodes->items[i]);
+    }
+    for (uint32_t i = nodes->count; i--;) {
+        const struct node *node = nodes->items[i];
+        const char **objection = &b->facts[first_result(node)].objection;
+        if (!*objection && is_better_on_host(b, node)) {
+            *objection = "the host needs its result";
+        }
+        FOR_EACH_OPERAND (operand, node) {
+            b->facts[operand->value].is_needed_outside |= *objection != NULL;
+        }
+    }
+    return b;
+}
+
+/* The graph is analyzed when the partitioner first asks, since no pass changes it after that. */
+static const char *objection(struct pass_run *run, const struct node *node) {
+    struct lowering *lowering = run->lowering;
+    if (!lowering->delegate_state) {
+        lowering->delegate_state = analyze(run->program);
+    }
+    return ((struct vk_builder *)lowering->delegate_state)->facts[first_result(node)].objection;
+}
+
+/* To send a tensor to the device only to rearrange it is slower than to do that on the host. */
+static bool pays(struct pass_run *run, const struct partition *partition) {
+    (void)run;
+    for (uint32_t i = 0; i < partition->nodes.count; i++) {
+        const struct node *node = partition->nodes.items[i];
+        if (!node_only_moves(node) && node->results->kind != ARGUMENT_SYM_INT) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* ---- Writing ---- */
+
+/* Outputs are read after state is written back, so none may be state; nor may one be a constant. */
+static vk_id output_of(struct vk_builder *b, value_id value) {
+    vk_id id = vk_indexes(b, value);
+    const struct vk_tensor *tensor = vk_tensor(b, id);
+    if (tensor && !vk_type(b, value)->rank) {
+        return vk_view_into(b, id, vk_new_tensor(b, tensor->dtype, vk_ones(0)));
+    }
+    return tensor && tensor->weight ? vk_copy(b, id) : id;
+}
+
+static void write_partition(struct pass_run *run, struct partition *partition) {
+    struct vk_builder *b = run->lowering->delegate_state;
+    struct vk_graph *graph = &b->graph;
+    vk_builder_restart(b);
+    vk_state_list states = vk_adopt_states(b, run, partition);
+    for (uint32_t i = 0; i < partition->nodes.count; i++) {
+        const char *reason = vk_translate(b, partition->nodes.items[i]);
+        if (reason) {
+            vk_decline(b, reason);
+        }
+    }
+    for (uint32_t i = 0; i < partition->outputs.count; i++) {
+        vk_id output = output_of(b, partition->outputs.items[i]);
+        VECTOR_PUSH(graph->context, &graph->outputs, output);
+    }
+    vk_write_back(b, states);
+
+    const bool *needed = vk_remove_dead_calls(graph);
+    partition->inputs.count = graph->inputs.count = 0;
+    for (uint32_t i = 0; i < b->sources.count; i++) {
+        if (needed[graph->inputs.items[i]]) {
+            graph->inputs.items[graph->inputs.count++] = graph->inputs.items[i];
+            VECTOR_PUSH(run->program->context, &partition->inputs, b->sources.items[i]);
+        }
+    }
+    report_count(run->report, "conversions", vk_choose_layouts(graph));
+    vk_share_objects(graph);
+    partition->delegate = (struct delegate){
+        "VulkanBackend",
+        .blob = vk_write_blob(run->program->context, graph, run->lowering->shared->constants)};
+    if (graph->is_dynamic) { /* or the runtime would replay its commands with the old sizes */
+        partition->delegate.option_key = SPAN("require_dynamic_shapes");
+        partition->delegate.option_value = SPAN("\1");
+    }
+}
+
+/* The runtime verifies a graph of at most a million tables. An operand or a result of a node
+ * rarely brings more than 30 values, of two tables each. */
+const struct backend vulkan_backend = {.name = "vulkan",
+                                       .keeps = keeps,
+                                       .objection = objection,
+                                       .pays = pays,
+                                       .write = write_partition,
+                                       .capacity = 16000};

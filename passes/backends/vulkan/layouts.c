@@ -1,0 +1,159 @@
+/* Convolutions and pools need textures, products and reshapes run on buffers, and elementwise
+ * operators take either. Calls that take either, and that feed each other, form a region. A region
+ * takes the layout of most of its neighbours, so conversions happen only at its border. */
+#include "passes/backends/vulkan/graph.h"
+
+struct chooser {
+    struct vk_graph *graph;
+    uint32_t *parents; /* by call: a union-find forest of the regions */
+    int64_t *votes;    /* by region: its neighbours on textures, less those on buffers */
+    vk_id *others;     /* by value: the same tensor in the other layout */
+    uint32_t conversions;
+};
+
+static uint32_t bound_from_end(const struct vk_tensor *tensor, uint32_t position) {
+    return position < tensor->shape.rank ? tensor->bounds[tensor->shape.rank - 1 - position] : 1;
+}
+
+static uint32_t channels_of(const struct vk_tensor *tensor) {
+    return bound_from_end(tensor, 2);
+}
+
+bool vk_fits_texture(const struct vk_tensor *tensor) {
+    return tensor->dtype == VK_FLOAT && tensor->shape.rank <= VK_PLAIN_RANK &&
+           bound_from_end(tensor, 0) <= VK_MAX_EXTENT_3D &&
+           bound_from_end(tensor, 1) <= VK_MAX_EXTENT_3D &&
+           channels_of(tensor) <= VK_MAX_EXTENT_3D * VK_TEXEL && bound_from_end(tensor, 3) == 1;
+}
+
+static struct vk_tensor *device_tensor_at(const struct vk_graph *graph, vk_id id) {
+    struct vk_tensor *tensor = vk_tensor_at(graph, id);
+    return tensor && !tensor->contents ? tensor : NULL;
+}
+
+/* A convolution multiplies the spare lanes of a texel by zero, so they must stay finite. Other
+ * calls do not see to that, and get textures only if their result has no spare lanes. */
+static bool may_use_textures(const struct vk_graph *graph, const struct vk_call *call) {
+    const struct vk_tensor *result = vk_tensor_at(graph, call->result);
+    bool may = result && result->shape.rank == VK_PLAIN_RANK &&
+               sym_is_constant(result->shape.sizes[1]) && channels_of(result) % VK_TEXEL == 0;
+    VK_FOR_EACH_LEAF (argument, graph, call->arguments, call->count) {
+        const struct vk_tensor *tensor = device_tensor_at(graph, *argument);
+        may &= !tensor || vk_fits_texture(tensor);
+    }
+    return may;
+}
+
+static uint32_t region_of(struct chooser *chooser, uint32_t call) {
+    while (chooser->parents[call] != call) {
+        call = chooser->parents[call] = chooser->parents[chooser->parents[call]];
+    }
+    return call;
+}
+
+static void note_edge(struct chooser *chooser, uint32_t from, uint32_t to) {
+    enum vk_layout producer = chooser->graph->calls.items[from].layout;
+    enum vk_layout user = chooser->graph->calls.items[to].layout;
+    from = region_of(chooser, from);
+    to = region_of(chooser, to);
+    if (producer != VK_EITHER) {
+        chooser->votes[to] += producer == VK_TEXTURE ? 1 : -1;
+    } else if (user != VK_EITHER) {
+        chooser->votes[from] += user == VK_TEXTURE ? 1 : -1;
+    } else if (from != to) {
+        chooser->parents[to] = from;
+        chooser->votes[from] += chooser->votes[to];
+    }
+}
+
+/* Inputs, outputs and constants have no vote: they are copied anyway, in any layout. */
+static void choose_for_calls(struct chooser *chooser) {
+    struct vk_graph *graph = chooser->graph;
+    uint32_t *producers = NEW_ARRAY(graph->context, uint32_t, graph->values.count);
+    for (uint32_t i = 0; i < graph->calls.count; i++) {
+        struct vk_call *call = &graph->calls.items[i];
+        chooser->parents[i] = i;
+        if (call->layout == VK_EITHER && !may_use_textures(graph, call)) {
+            call->layout = VK_BUFFER;
+        }
+        VK_FOR_EACH_LEAF (argument, graph, call->arguments, call->layout ? call->count : 0) {
+            if (producers[*argument] && vk_tensor_at(graph, *argument)) {
+                note_edge(chooser, producers[*argument] - 1, i);
+            }
+        }
+        VK_FOR_EACH_LEAF (result, graph, &call->result, 1) {
+            producers[*result] = i + 1;
+        }
+    }
+    for (uint32_t i = 0; i < graph->calls.count; i++) {
+        if (graph->calls.items[i].layout == VK_EITHER) {
+            graph->calls.items[i].layout =
+                chooser->votes[region_of(chooser, i)] > 0 ? VK_TEXTURE : VK_BUFFER;
+        }
+    }
+}
+
+static void append(struct vk_graph *graph, const char *name, const vk_id *arguments,
+                   uint32_t count) {
+    struct vk_call call = {name, COPY_ARRAY(graph->context, vk_id, arguments, count), count,
+                           .result = arguments[count - 1]};
+    VECTOR_PUSH(graph->context, &graph->calls, call);
+}
+
+static void settle(struct vk_graph *graph, vk_id id, enum vk_layout layout) {
+    struct vk_tensor *tensor = vk_tensor_at(graph, id);
+    tensor->layout = tensor->is_state ? VK_BUFFER : layout;
+    if (tensor->weight) {
+        append(graph, "et_vk.prepack.default", (vk_id[]){tensor->weight, id}, 2);
+    }
+}
+
+/* A tensor gets the layout of the first call that names it. It is converted at most once. */
+static vk_id in_layout(struct chooser *chooser, vk_id id, enum vk_layout layout) {
+    struct vk_graph *graph = chooser->graph;
+    const struct vk_tensor *tensor = vk_tensor_at(graph, id);
+    if (!tensor->layout) {
+        settle(graph, id, layout ? layout : VK_BUFFER);
+    }
+    if (!layout || tensor->layout == layout) {
+        return id;
+    }
+    if (!chooser->others[id]) {
+        struct vk_tensor *other = COPY_ARRAY(graph->context, struct vk_tensor, tensor, 1);
+        other->weight = other->is_state ? VK_NONE : other->weight;
+        other->is_state = false;
+        chooser->others[id] =
+            vk_add_value(graph, (struct vk_value){VK_KIND_TENSOR, .tensor = other});
+        settle(graph, chooser->others[id], layout);
+        if (!other->weight) {
+            append(graph, "aten.clone.default", (vk_id[]){id, VK_NONE, chooser->others[id]}, 3);
+            chooser->conversions++;
+        }
+    }
+    return chooser->others[id];
+}
+
+uint32_t vk_choose_layouts(struct vk_graph *graph) {
+    struct context *context = graph->context;
+    uint32_t count = graph->calls.count;
+    struct chooser chooser = {graph, NEW_ARRAY(context, uint32_t, count),
+                              NEW_ARRAY(context, int64_t, count),
+                              .others = NEW_ARRAY(context, vk_id, graph->values.count)};
+    choose_for_calls(&chooser);
+    const struct vk_call *calls = COPY_ARRAY(context, struct vk_call, graph->calls.items, count);
+    graph->calls.count = 0;
+    for (const struct vk_call *call = calls; call < calls + count; call++) {
+        VK_FOR_EACH_LEAF (argument, graph, call->arguments, call->count) {
+            if (device_tensor_at(graph, *argument)) {
+                *argument = in_layout(&chooser, *argument, call->layout);
+            }
+        }
+        VECTOR_PUSH(context, &graph->calls, *call);
+    }
+    VK_FOR_EACH_LEAF (output, graph, graph->outputs.items, graph->outputs.count) {
+        if (vk_tensor_at(graph, *output)) {
+            in_layout(&chooser, *output, 0); /* an input that no call names */
+        }
+    }
+    return chooser.conversions;
+}

@@ -1,0 +1,164 @@
+/* What keeps a step of decoding in one partition: positions, sizes, and attention over a cache. */
+#include "passes/backends/vulkan/builder.h"
+#include "passes/rewrite/builder.h"
+
+/* ---- Symbolic integers ---- */
+
+static sym result_size(struct vk_builder *b) {
+    const struct value *result = program_value(b->program, b->node->results->value);
+    vk_require(b, result->kind == VALUE_SYM_INT && !sym_is_constant(result->scalar),
+               "the only scalars that vary on the device are integers");
+    return result->scalar;
+}
+
+static void size_rule(struct vk_builder *b, const struct node *node) {
+    vk_bind(b, node->results->value, vk_size(b, result_size(b)));
+}
+BOXED_KERNEL(vk_builder, size_rule);
+
+static vk_id scalar_operand(struct vk_builder *b, const struct argument *argument) {
+    vk_require(b, argument->kind == ARGUMENT_INT || argument->kind == ARGUMENT_SYM_INT,
+               "the only scalars that vary on the device are integers");
+    return argument->kind == ARGUMENT_INT ? vk_int(b, argument->integer)
+                                          : vk_operand(b, argument->value);
+}
+
+/* The runtime has Python's names for these: "_operator.add" is "add". */
+static void arithmetic_rule(struct vk_builder *b, const struct node *node) {
+    static const char *const names[] = {"add", "sub", "mul", "floordiv"};
+    const char *name = NULL;
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        name = node->op->name.data[strlen("_operator.")] == names[i][0] ? names[i] : name;
+    }
+    vk_require(b, node->argument_count == 2, "it does not have two operands");
+    const struct argument *divisor = node->op->id == OP_SYM_FLOOR_DIV ? &node->arguments[1] : NULL;
+    vk_require(b, !divisor || (divisor->kind == ARGUMENT_INT && divisor->integer > 0),
+               "its divisor is not a positive constant");
+    vk_id result = vk_new_sym_int(b, result_size(b));
+    vk_id x = scalar_operand(b, &node->arguments[0]);
+    vk_id y = scalar_operand(b, &node->arguments[1]);
+    vk_bind(b, node->results->value, VK_CALL(b, name, 0, x, y, result));
+}
+BOXED_KERNEL(vk_builder, arithmetic_rule);
+
+/* Whether a view starts at the first element of its operand. */
+static bool keeps_first_element(struct vk_builder *b, const struct node *view) {
+    const struct step *step = view->step;
+    bool is_part = step->kind == STEP_SELECT || step->kind == STEP_SLICE;
+    return is_part ? step_first(b->program, step, vk_type(b, node_operand(view, 0))) == 0
+                   : step->kind == STEP_RESHAPE;
+}
+
+/* Given a tensor for a symbolic integer, the runtime reads its first element. So the position in an
+ * input of the method needs no call at all. */
+static void item_rule(struct vk_builder *b, value_id self) {
+    for (const struct node *view; node_is_step(view = program_value(b->program, self)->producer) &&
+                                  keeps_first_element(b, view);) {
+        self = node_operand(view, 0);
+    }
+    enum dtype dtype = vk_type(b, self)->dtype;
+    vk_require(b, dtype == DTYPE_INT32 || dtype == DTYPE_INT64,
+               "the only scalars that vary on the device are integers");
+    vk_require(b, b->facts[self].input && !vk_is_constant(b, self),
+               "only the first element of an input can be read without a trip to the host");
+    b->facts[self].is_read_on_host = true;
+    vk_bind(b, b->node->results->value, vk_input(b, self, vk_new_sym_int(b, result_size(b))));
+}
+VK_RULE(item_rule, TENSOR);
+
+/* ---- The operators of ExecuTorch's own Llama. Tensors are [batch, position, head, feature]. ---- */
+
+enum {
+    BATCH,
+    POSITIONS,
+    HEADS,
+    FEATURES
+};
+
+static vk_id heads_operand(struct vk_builder *b, const struct argument *argument) {
+    vk_require(b, argument && argument->kind == ARGUMENT_TENSOR, "a tensor is missing");
+    vk_id x = vk_operand(b, argument->value);
+    struct vk_shape shape = vk_shape(b, x);
+    vk_require(b,
+               vk_tensor(b, x)->dtype == VK_FLOAT && shape.rank == 4 && shape.sizes[BATCH] == 1 &&
+                   shape.sizes[HEADS] > 0 && shape.sizes[FEATURES] > 0 &&
+                   shape.sizes[FEATURES] % VK_TEXEL == 0,
+               "its shaders need one sequence of float32 heads, whose size is a multiple of four");
+    return x;
+}
+
+static const struct argument *named_argument(const struct node *node, const char *name) {
+    for (uint32_t i = 0; i < node->argument_count; i++) {
+        if (span_equal(node->argument_names[i], span_of(name))) {
+            return &node->arguments[i];
+        }
+    }
+    return NULL;
+}
+
+static bool is_update(const struct node *node) {
+    return node && node->op->id == OP_AUTO_FUNCTIONALIZED && node->argument_count == 4 &&
+           node->result_count == 2 && node->arguments->kind == ARGUMENT_OPERATOR &&
+           span_equal(argument_text(node->arguments), SPAN("torch.ops.llama.update_cache.default"));
+}
+
+/* When the shader writes several rows, it may also clear a few after them. Causal attention does
+ * not read those before a later step has written them, so only it may see the result. */
+static void update_cache_rule(struct vk_builder *b, const struct node *node) {
+    vk_require(b, is_update(node), "the Vulkan runtime has no operator for it");
+    const struct argument *old = named_argument(node, "cache");
+    const struct argument *position = named_argument(node, "start_pos");
+    vk_id rows = heads_operand(b, named_argument(node, "value"));
+    vk_id cache = heads_operand(b, old);
+    struct vk_shape shape = vk_shape(b, rows);
+    vk_require(b, position && node->results[1].kind == ARGUMENT_TENSOR, "a tensor is missing");
+    const struct vk_facts *updated = &b->facts[node->results[1].value];
+    vk_require(b, shape.sizes[POSITIONS] == 1 || updated->attention_uses == updated->uses,
+               "its shader may clear rows after those that it writes");
+    vk_require(b, !argument_is_value(node->results) || !b->facts[node->results->value].uses,
+               "its own result is used");
+    shape.sizes[POSITIONS] = vk_static(b, vk_shape(b, cache).sizes[POSITIONS]);
+    vk_require(b, vk_same_shape(shape, vk_shape(b, cache)), "its sizes do not agree");
+
+    bool may_overwrite = b->facts[old->value].uses == 1 && b->facts[old->value].input &&
+                         !vk_is_constant(b, old->value);
+    cache = may_overwrite ? cache : vk_copy(b, cache);
+    VK_CALL(b, "update_cache.default", VK_BUFFER, rows, cache, scalar_operand(b, position), VK_NONE);
+    b->graph.calls.items[b->graph.calls.count - 1].result = cache;
+    vk_bind(b, node->results[1].value, cache);
+}
+BOXED_KERNEL(vk_builder, update_cache_rule);
+
+static void attention_rule(struct vk_builder *b, const struct argument *query,
+                           const struct argument *key, const struct argument *value,
+                           const struct argument *position, value_id mask, double dropout,
+                           bool is_causal, const struct argument *scale) {
+    vk_require(b, !mask && dropout == 0 && is_causal && scale->kind == ARGUMENT_NONE,
+               "its shaders are causal, with no mask, dropout or scale");
+    vk_id q = heads_operand(b, query);
+    vk_id k = heads_operand(b, key);
+    vk_id v = heads_operand(b, value);
+    struct vk_shape queries = vk_shape(b, q);
+    struct vk_shape keys = vk_shape(b, k);
+    vk_require(b,
+               vk_same_shape(keys, vk_shape(b, v)) && queries.sizes[HEADS] % keys.sizes[HEADS] == 0 &&
+                   queries.sizes[FEATURES] == keys.sizes[FEATURES],
+               "its sizes do not agree");
+    /* The runtime keeps the scores in a buffer of its own, which must be within the limit too. */
+    vk_new_tensor(b, VK_FLOAT,
+                  VK_SHAPE(queries.sizes[HEADS], vk_bound(b, queries.sizes[POSITIONS]) + VK_TEXEL,
+                           vk_static(b, keys.sizes[POSITIONS]) + VK_TEXEL));
+    vk_id start = scalar_operand(b, position);
+    vk_return(b, VK_CALL(b, "llama.custom_sdpa.default", VK_BUFFER, q, k, v, start, VK_NONE, VK_NONE,
+                         VK_NONE, VK_NONE, vk_new_tensor(b, VK_FLOAT, queries)));
+}
+VK_RULE(attention_rule, ANY, ANY, ANY, ANY, OPTIONAL_TENSOR, FLOAT, BOOL, ANY);
+
+const struct kernel_entry vk_decoding_rules[] = {
+    {&size_rule_kernel, "sym_size.int sym_numel"},
+    {&arithmetic_rule_kernel, "_operator.add _operator.sub _operator.mul _operator.floordiv"},
+    {&item_rule_kernel, "item _local_scalar_dense"},
+    {&update_cache_rule_kernel, "torch.ops.higher_order.auto_functionalized"},
+    {&attention_rule_kernel, "torch.ops.llama.custom_sdpa.default"},
+    {0},
+};

@@ -1,0 +1,229 @@
+/* Convolutions, pools and resizing. Their shaders take one image, as a texture. */
+#include "passes/backends/vulkan/builder.h"
+
+enum {
+    BATCH,
+    CHANNELS,
+    HEIGHT,
+    WIDTH,
+    IMAGE_RANK
+};
+
+struct pair {
+    int64_t height;
+    int64_t width;
+};
+
+/* One item stands for both, and none for `otherwise`. */
+static struct pair pair_of(struct vk_builder *b, struct sym_list list, struct pair otherwise) {
+    if (!list.count) {
+        return otherwise;
+    }
+    struct pair pair = {vk_static(b, list.items[0]), vk_static(b, list.items[list.count - 1])};
+    vk_require(b, pair.height >= 0 && pair.height <= VK_MAX_EXTENT_3D && pair.width >= 0 && pair.width <= VK_MAX_EXTENT_3D,
+               "its window is larger than a texture");
+    return pair;
+}
+
+static vk_id pair_list(struct vk_builder *b, struct pair pair) {
+    return VK_INTS(b, pair.height, pair.width);
+}
+
+/* ---- Convolution ---- */
+
+struct convolution {
+    vk_id weight;
+    vk_id bias;
+    struct pair kernel;
+    struct pair stride;
+    struct pair padding;
+    struct pair dilation;
+    struct pair output_padding;
+    bool is_transposed;
+    int64_t groups;
+};
+
+static vk_id convolve_image(struct vk_builder *b, const struct convolution *c, vk_id x,
+                            struct vk_shape result) {
+    vk_id arguments[] = {x, c->weight, c->bias, 0, 0, 0, 0, 0, 0, 0};
+    arguments[3] = pair_list(b, c->stride);
+    arguments[4] = pair_list(b, c->padding);
+    arguments[5] = pair_list(b, c->dilation);
+    arguments[6] = vk_bool(b, c->is_transposed);
+    arguments[7] = pair_list(b, c->output_padding);
+    arguments[8] = vk_int(b, c->groups);
+    arguments[9] = vk_new_tensor(b, VK_FLOAT, result);
+    return vk_append(b, "aten.convolution.default", VK_TEXTURE, arguments, 10);
+}
+
+/* A batch becomes one tall image. Rows of zeros after each image serve as its padding and that of
+ * the next, and bring its height to a multiple of the stride. */
+static vk_id convolve_batch(struct vk_builder *b, const struct convolution *c, vk_id x,
+                            struct vk_shape result) {
+    struct sym_table *syms = b->program->syms;
+    struct vk_shape shape = vk_shape(b, x);
+    int64_t stride = c->stride.height;
+    int64_t shrinkage = (c->kernel.height - 1) * c->dilation.height - 2 * c->padding.height;
+    vk_require(b, !c->is_transposed && shrinkage >= 0 && stride > 0,
+               "the runtime convolves only one image at a time");
+    int64_t gap = c->padding.height;
+    if (stride > 1) {
+        gap += (stride - (vk_static(b, shape.sizes[HEIGHT]) + gap) % stride) % stride;
+    }
+    sym pitch = sym_add(syms, shape.sizes[HEIGHT], gap);
+    sym result_pitch = sym_floor_div(syms, pitch, stride);
+    x = vk_transpose(b, vk_pad(b, x, VK_ARRAY(int64_t, 0, 0, 0, gap), 0), BATCH, CHANNELS);
+    x = vk_view(b, x,
+                VK_SHAPE(1, shape.sizes[CHANNELS], sym_mul(syms, shape.sizes[BATCH], pitch),
+                         shape.sizes[WIDTH]));
+    x = vk_pad(b, x, VK_ARRAY(int64_t, 0, 0, 0, shrinkage), 0);
+    x = convolve_image(b, c, x,
+                       VK_SHAPE(1, result.sizes[CHANNELS],
+                                sym_mul(syms, shape.sizes[BATCH], result_pitch),
+                                result.sizes[WIDTH]));
+    x = vk_view(b, x,
+                VK_SHAPE(result.sizes[CHANNELS], shape.sizes[BATCH], result_pitch,
+                         result.sizes[WIDTH]));
+    return vk_transpose(b, vk_slice(b, x, HEIGHT, 0, result.sizes[HEIGHT], 1), BATCH, CHANNELS);
+}
+
+/* The shaders know depthwise groups, and groups of whole texels under a kernel larger than 1x1. */
+static void check_filter(struct vk_builder *b, const struct convolution *c, struct vk_shape filter) {
+    int64_t outputs = filter.sizes[0];
+    int64_t inputs = filter.sizes[1];
+    int64_t area = c->kernel.height * c->kernel.width;
+    bool is_depthwise = outputs == c->groups && inputs == 1;
+    bool has_whole_texels = c->groups > 0 && inputs % VK_TEXEL == 0 &&
+                            outputs / c->groups % VK_TEXEL == 0 && area > 1;
+    vk_require(b, c->groups == 1 || (!c->is_transposed && (is_depthwise || has_whole_texels)),
+               "the runtime has no shader for such groups");
+    vk_require(b, !c->is_transposed || (c->dilation.height == 1 && c->dilation.width == 1),
+               "the runtime has no transposed convolution with dilation");
+    int64_t side = c->kernel.height > c->kernel.width ? c->kernel.height : c->kernel.width;
+    int64_t channels = (outputs > inputs ? outputs : inputs) + VK_TEXEL - 1;
+    vk_require(b, channels * side <= VK_MAX_EXTENT_2D && (inputs / VK_TEXEL + 1) * area <= VK_MAX_EXTENT_2D,
+               "its weights are larger than a texture");
+}
+
+/* A sequence is an image that is one row high. */
+static struct vk_shape as_image(struct vk_builder *b, struct vk_shape shape) {
+    vk_require(b, shape.rank == 3 || shape.rank == IMAGE_RANK,
+               "the runtime has no convolution in three dimensions");
+    return shape.rank == 3 ? vk_splice(b, shape, HEIGHT, HEIGHT, VK_SHAPE(1)) : shape;
+}
+
+static void convolution_rule(struct vk_builder *b, value_id self, value_id weight, value_id bias,
+                             struct sym_list stride, struct sym_list padding,
+                             struct sym_list dilation, bool is_transposed,
+                             struct sym_list output_padding, sym groups) {
+    struct vk_shape filter = as_image(b, vk_shape_of_value(b, weight));
+    struct vk_shape result = as_image(b, vk_result_shape(b));
+    struct pair ones = {1, 1};
+    struct pair zeros = {0, 0};
+    struct convolution c = {.weight = vk_weight(b, weight, filter),
+                            .kernel = {filter.sizes[HEIGHT], filter.sizes[WIDTH]},
+                            .stride = pair_of(b, stride, ones),
+                            .padding = pair_of(b, padding, zeros),
+                            .dilation = pair_of(b, dilation, ones),
+                            .output_padding = pair_of(b, output_padding, zeros),
+                            .is_transposed = is_transposed,
+                            .groups = vk_static(b, groups)};
+    c.bias = vk_weight(b, bias, VK_SHAPE(result.sizes[CHANNELS]));
+    if (vk_type(b, weight)->rank == 3) {
+        c.stride.height = c.dilation.height = 1;
+        c.padding.height = c.output_padding.height = 0;
+    }
+    check_filter(b, &c, filter);
+    vk_id x = vk_view(b, vk_operand(b, self), as_image(b, vk_shape_of_value(b, self)));
+    vk_return(b, result.sizes[BATCH] == 1 ? convolve_image(b, &c, x, result)
+                                          : convolve_batch(b, &c, x, result));
+}
+VK_RULE(convolution_rule, TENSOR, TENSOR, OPTIONAL_TENSOR, SYMS, SYMS, SYMS, BOOL, SYMS, SYM);
+
+/* ---- Operators that treat each channel alone, so that a batch is just more channels ---- */
+
+static struct vk_shape as_planes(struct vk_builder *b, struct vk_shape shape) {
+    uint32_t height = vk_dim(b, -2, shape.rank);
+    return VK_SHAPE(1, vk_product(b, shape, 0, height), shape.sizes[height], shape.sizes[height + 1]);
+}
+
+static vk_id planes_of(struct vk_builder *b, value_id self) {
+    return vk_view(b, vk_operand(b, self), as_planes(b, vk_shape_of_value(b, self)));
+}
+
+static vk_id new_planes(struct vk_builder *b) {
+    return vk_new_tensor(b, VK_FLOAT, as_planes(b, vk_result_shape(b)));
+}
+
+static void max_pool_rule(struct vk_builder *b, value_id self, struct sym_list kernel,
+                          struct sym_list stride, struct sym_list padding, struct sym_list dilation,
+                          bool ceil_mode) {
+    struct pair window = pair_of(b, kernel, (struct pair){1, 1});
+    vk_id x = planes_of(b, self);
+    vk_return(b, VK_CALL(b, "aten.max_pool2d.default", VK_TEXTURE, x, pair_list(b, window),
+                         pair_list(b, pair_of(b, stride, window)),
+                         pair_list(b, pair_of(b, padding, (struct pair){0, 0})),
+                         pair_list(b, pair_of(b, dilation, (struct pair){1, 1})),
+                         vk_bool(b, ceil_mode), new_planes(b)));
+}
+VK_RULE(max_pool_rule, TENSOR, SYMS, SYMS, SYMS, SYMS, BOOL);
+
+static void average_pool_rule(struct vk_builder *b, value_id self, struct sym_list kernel,
+                              struct sym_list stride, struct sym_list padding, bool ceil_mode,
+                              bool counts_padding, sym divisor) {
+    struct pair window = pair_of(b, kernel, (struct pair){1, 1});
+    vk_id x = planes_of(b, self);
+    vk_require(b, divisor == SYM_NONE || divisor > 0, "its divisor is not a positive constant");
+    vk_return(b, VK_CALL(b, "aten.avg_pool2d.default", VK_TEXTURE, x, pair_list(b, window),
+                         pair_list(b, pair_of(b, stride, window)),
+                         pair_list(b, pair_of(b, padding, (struct pair){0, 0})),
+                         vk_bool(b, ceil_mode), vk_bool(b, counts_padding),
+                         divisor == SYM_NONE ? VK_NONE : vk_int(b, divisor), new_planes(b)));
+}
+VK_RULE(average_pool_rule, TENSOR, SYMS, SYMS, SYMS, BOOL, BOOL, OPTIONAL_SYM);
+
+vk_id vk_pool_evenly(struct vk_builder *b, vk_id x, int64_t height, int64_t width) {
+    struct vk_shape shape = vk_shape(b, x);
+    struct pair size = {vk_static(b, shape.sizes[HEIGHT]), vk_static(b, shape.sizes[WIDTH])};
+    vk_require(b, height > 0 && width > 0 && size.height % height == 0 && size.width % width == 0,
+               "its windows differ in size");
+    vk_id window = VK_INTS(b, size.height / height, size.width / width);
+    vk_id padding = VK_INTS(b, 0, 0);
+    vk_id no = vk_bool(b, false);
+    return VK_CALL(b, "aten.avg_pool2d.default", VK_TEXTURE, x, window, window, padding, no, no,
+                   VK_NONE, vk_new_tensor(b, VK_FLOAT, VK_SHAPE(1, shape.sizes[CHANNELS], height, width)));
+}
+
+static void adaptive_pool_rule(struct vk_builder *b, value_id self) {
+    struct vk_shape result = as_planes(b, vk_result_shape(b));
+    vk_return(b, vk_pool_evenly(b, planes_of(b, self), result.sizes[HEIGHT], result.sizes[WIDTH]));
+}
+VK_RULE(adaptive_pool_rule, TENSOR);
+
+/* The shader takes its scale from the sizes, once, as the method loads. */
+static void bilinear_rule(struct vk_builder *b, value_id self, bool aligns_corners,
+                          const struct argument *scales) {
+    vk_id x = planes_of(b, self);
+    vk_id result = new_planes(b);
+    int64_t sizes[2];
+    for (uint32_t i = 0; i < 2; i++) {
+        double given = (double)vk_static(b, vk_shape(b, x).sizes[HEIGHT + i]);
+        sizes[i] = vk_static(b, vk_shape(b, result).sizes[HEIGHT + i]);
+        bool has_scale = scales->kind == ARGUMENT_LIST && scales->count == 2;
+        vk_require(b, aligns_corners ? sizes[i] > 1 : !has_scale || given * vk_number_of(b, &scales->items[i]) == (double)sizes[i],
+                   "its scale is not the ratio of its sizes");
+    }
+    vk_id list = vk_ints(b, sizes, 2);
+    vk_return(b, VK_CALL(b, "aten.upsample_bilinear2d.vec", VK_TEXTURE, x, list,
+                         vk_bool(b, aligns_corners), VK_NONE, result));
+}
+VK_RULE(bilinear_rule, TENSOR, SKIP, BOOL, ANY);
+
+const struct kernel_entry vk_image_rules[] = {
+    {&convolution_rule_kernel, "convolution"},
+    {&max_pool_rule_kernel, "max_pool2d_with_indices"},
+    {&average_pool_rule_kernel, "avg_pool2d"},
+    {&adaptive_pool_rule_kernel, "_adaptive_avg_pool2d"},
+    {&bilinear_rule_kernel, "upsample_bilinear2d.vec"},
+    {0},
+};

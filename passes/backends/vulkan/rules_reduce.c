@@ -1,0 +1,175 @@
+/* Reductions and softmax. On a buffer the runtime reduces only rows of floats. */
+#include "passes/backends/vulkan/builder.h"
+
+/* ---- Rows ---- */
+
+vk_id vk_reduce_rows(struct vk_builder *b, const char *name, vk_id x) {
+    struct vk_shape shape = vk_shape(b, x);
+    vk_require(b, vk_tensor(b, x)->dtype == VK_FLOAT, "the runtime reduces only floats");
+    sym length = shape.sizes[shape.rank - 1];
+    shape.sizes[shape.rank - 1] = 1;
+    bool gives_index = !strncmp(name, "aten.arg", strlen("aten.arg"));
+    vk_id result = vk_new_tensor(b, gives_index ? VK_INT32 : VK_FLOAT, shape);
+    vk_require(b, vk_tensor_elements(vk_tensor(b, result)) <= VK_MAX_WORK_GROUPS,
+               "it has more rows than one dispatch is sure to cover");
+    vk_id dim = gives_index ? vk_int(b, -1) : VK_INTS(b, -1);
+    vk_id keeps = vk_bool(b, true);
+    if (!strcmp(name, "aten.sum.dim_IntList") || !strcmp(name, "aten.mean.dim")) {
+        return VK_CALL(b, name, VK_BUFFER, x, dim, keeps, VK_NONE, result);
+    }
+    VK_CALL(b, name, VK_BUFFER, x, dim, keeps, result);
+    vk_tensor(b, result)->magnitude = vk_bound(b, length);
+    return result;
+}
+
+/* No operator turns a symbolic integer into a tensor, so this adds up that many ones. */
+vk_id vk_size_as_tensor(struct vk_builder *b, sym size, enum vk_dtype dtype) {
+    if (sym_is_constant(size)) {
+        return vk_number(b, (double)size, dtype);
+    }
+    vk_require(b, vk_bound(b, size) <= VK_MAX_WORK_GROUPS && sym_proves_less(b->program->syms, 0, size),
+               "the runtime cannot compute with a symbolic integer");
+    vk_id ones = vk_expand(b, vk_number(b, 1, VK_FLOAT), VK_SHAPE(size));
+    vk_id count = vk_cast(b, vk_reduce_rows(b, "aten.sum.dim_IntList", ones), dtype);
+    vk_tensor(b, count)->magnitude = vk_bound(b, size);
+    return count;
+}
+
+/* A bit for each dimension in a list or a number. None, or an empty list, stands for all. */
+static uint32_t dims_of(struct vk_builder *b, const struct argument *dims, uint32_t rank) {
+    bool is_list = dims->kind == ARGUMENT_LIST;
+    uint32_t count = is_list ? dims->count : dims->kind != ARGUMENT_NONE;
+    uint32_t mask = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        const struct argument *dim = is_list ? &dims->items[i] : dims;
+        vk_require(b, dim->kind == ARGUMENT_INT, "a dimension is not a constant");
+        mask |= 1U << vk_dim(b, dim->integer, rank);
+    }
+    return mask ? mask : (1U << rank) - 1;
+}
+
+/* Makes the reduced dimensions the last one. */
+static vk_id as_rows(struct vk_builder *b, vk_id x, const struct argument *dims) {
+    uint32_t rank = vk_shape(b, x).rank;
+    uint32_t mask = dims_of(b, dims, rank);
+    uint32_t kept = rank - (uint32_t)__builtin_popcount(mask);
+    uint32_t next[2] = {0, kept};
+    int64_t order[VK_MAX_RANK] = {0};
+    for (uint32_t d = 0; d < rank; d++) {
+        order[next[mask >> d & 1]++] = d;
+    }
+    x = vk_permute(b, x, order);
+    struct vk_shape shape = vk_shape(b, x);
+    return vk_view(b, x, vk_splice(b, shape, kept, rank, VK_SHAPE(vk_product(b, shape, kept, rank))));
+}
+
+/* ---- The rules ---- */
+
+static const struct argument *dims_argument(struct vk_builder *b) {
+    static const struct argument all = {.kind = ARGUMENT_NONE};
+    const struct argument *dims = node_argument(b->node, SPAN("dim"));
+    return dims ? dims : &all;
+}
+
+static vk_id reduce(struct vk_builder *b, const char *name, vk_id x) {
+    return vk_reduce_rows(b, name, as_rows(b, x, dims_argument(b)));
+}
+
+#define REDUCTION(name, runtime_name)                                                              \
+    static void name##_rule(struct vk_builder *b, value_id self) {                                 \
+        vk_require(b, vk_type(b, self)->dtype == DTYPE_FLOAT32, "the runtime reduces only floats"); \
+        vk_return(b, reduce(b, runtime_name, vk_operand(b, self)));                                \
+    }                                                                                              \
+    VK_RULE(name##_rule, TENSOR)
+
+REDUCTION(amax, "aten.amax.default");
+REDUCTION(amin, "aten.amin.default");
+REDUCTION(argmax, "aten.argmax.default");
+REDUCTION(argmin, "aten.argmin.default");
+
+static vk_id float_operand(struct vk_builder *b, const struct argument *self) {
+    vk_require(b, vk_result_dtype(b) == VK_FLOAT, "the runtime reduces only floats");
+    return vk_argument(b, self, VK_FLOAT);
+}
+
+static void sum_rule(struct vk_builder *b, const struct argument *self) {
+    vk_return(b, reduce(b, "aten.sum.dim_IntList", float_operand(b, self)));
+}
+VK_RULE(sum_rule, ANY);
+
+/* The mean of each small image is a pool, which spares a convolutional network two conversions. */
+static void mean_rule(struct vk_builder *b, const struct argument *self) {
+    enum { HEIGHT_AND_WIDTH = 0xC, MOST_POOLED = 64 * 64 };
+    vk_id x = float_operand(b, self);
+    struct vk_shape shape = vk_shape(b, x);
+    sym area = shape.rank == 4 ? vk_product(b, shape, 2, 4) : 0;
+    bool is_pool = area > 0 && area <= MOST_POOLED && vk_fits_texture(vk_tensor(b, x)) &&
+                   dims_of(b, dims_argument(b), 4) == HEIGHT_AND_WIDTH;
+    vk_return(b, is_pool ? vk_pool_evenly(b, x, 1, 1) : reduce(b, "aten.mean.dim", x));
+}
+VK_RULE(mean_rule, ANY);
+
+static void any_rule(struct vk_builder *b, const struct argument *self) {
+    const struct argument *dims = dims_argument(b);
+    vk_require(b, dims->kind != ARGUMENT_LIST || dims->count, "it names no dimension");
+    vk_return(b, reduce(b, "aten.amax.default", vk_cast(b, vk_argument(b, self, VK_BOOL), VK_FLOAT)));
+}
+VK_RULE(any_rule, ANY);
+
+static void variance_rule(struct vk_builder *b, const struct argument *self,
+                          const struct argument *dims, const struct argument *correction) {
+    vk_id rows = as_rows(b, float_operand(b, self), dims);
+    struct vk_shape shape = vk_shape(b, rows);
+    vk_id deviations = vk_sub(b, rows, vk_reduce_rows(b, "aten.mean.dim", rows));
+    vk_id variance = vk_reduce_rows(b, "aten.mean.dim", vk_mul(b, deviations, deviations));
+    double lost = correction->kind == ARGUMENT_NONE ? 1 : vk_number_of(b, correction);
+    if (lost != 0) {
+        double count = (double)vk_static(b, shape.sizes[shape.rank - 1]);
+        vk_require(b, count > lost, "it has no degrees of freedom");
+        variance = vk_scale(b, variance, count / (count - lost));
+    }
+    vk_return(b, variance);
+}
+VK_RULE(variance_rule, ANY, ANY, ANY);
+
+/* The shader writes zero for whatever is not finite, as `_safe_softmax` does for a masked row. */
+static void softmax_rule(struct vk_builder *b, const struct argument *self, int64_t along) {
+    vk_id x = float_operand(b, self);
+    struct vk_shape shape = vk_shape(b, x);
+    uint32_t dim = vk_dim(b, along, shape.rank);
+    if (shape.rank > VK_PLAIN_RANK || dim + 2 < shape.rank) {
+        shape = vk_around(b, shape, dim);
+        x = vk_view(b, x, shape);
+        dim = 1;
+    }
+    vk_id result = vk_new_tensor(b, VK_FLOAT, shape);
+    vk_id reduced = vk_int(b, dim);
+    vk_return(b, VK_CALL(b, "aten._softmax.default", VK_BUFFER, x, reduced, vk_bool(b, false), result));
+}
+VK_RULE(softmax_rule, ANY, INT);
+
+/* The runtime's own would turn minus infinity into zero. */
+static void log_softmax_rule(struct vk_builder *b, const struct argument *self, int64_t along) {
+    vk_id x = float_operand(b, self);
+    uint32_t last = vk_shape(b, x).rank - 1;
+    uint32_t dim = vk_dim(b, along, last + 1);
+    x = vk_transpose(b, x, dim, last);
+    x = vk_sub(b, x, vk_reduce_rows(b, "aten.amax.default", x));
+    vk_id total = vk_reduce_rows(b, "aten.sum.dim_IntList", vk_unary(b, "aten.exp.default", x));
+    vk_return(b, vk_transpose(b, vk_sub(b, x, vk_log(b, total)), dim, last));
+}
+VK_RULE(log_softmax_rule, ANY, INT);
+
+const struct kernel_entry vk_reduce_rules[] = {
+    {&amax_rule_kernel, "amax max max.dim"},
+    {&amin_rule_kernel, "amin min min.dim"},
+    {&argmax_rule_kernel, "argmax"},
+    {&argmin_rule_kernel, "argmin"},
+    {&sum_rule_kernel, "sum.dim_IntList"},
+    {&mean_rule_kernel, "mean mean.dim"},
+    {&any_rule_kernel, "any any.dim any.dims"},
+    {&variance_rule_kernel, "var.correction"},
+    {&softmax_rule_kernel, "_softmax _safe_softmax"},
+    {&log_softmax_rule_kernel, "_log_softmax"},
+    {0},
+};
