@@ -63,7 +63,8 @@ static void count_uses(struct vk_builder *b) {
 /* A scalar that the host needs is computed there, so that it neither waits for a partition nor is
  * narrowed. The exception is the size of a tensor that is on the device. */
 static bool is_better_on_host(const struct vk_builder *b, const struct node *node) {
-    if (node->results->kind != ARGUMENT_SYM_INT || !b->facts[node->results->value].is_needed_outside) {
+    if (node->results->kind != ARGUMENT_SYM_INT ||
+        !b->facts[node->results->value].is_needed_outside) {
         return false;
     }
     const struct node *producer = node->op->id == OP_SYM_SIZE
@@ -156,9 +157,9 @@ static void write_partition(struct pass_run *run, struct partition *partition) {
     }
     report_count(run->report, "conversions", vk_choose_layouts(graph));
     vk_share_objects(graph);
-    partition->delegate = (struct delegate){
-        "VulkanBackend",
-        .blob = vk_write_blob(run->program->context, graph, run->lowering->shared->constants)};
+    partition->delegate =
+        (struct delegate){"VulkanBackend", .blob = vk_write_blob(run->program->context, graph,
+                                                                 run->lowering->shared->constants)};
     if (graph->is_dynamic) { /* or the runtime would replay its commands with the old sizes */
         partition->delegate.option_key = SPAN("require_dynamic_shapes");
         partition->delegate.option_value = SPAN("\1");

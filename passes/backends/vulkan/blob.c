@@ -70,8 +70,8 @@ static const struct payload *payload_of(struct writer *writer, const struct cons
 static int32_t write_weight(struct writer *writer, const struct constant *constant) {
     const struct payload *payload = payload_of(writer, constant);
     uint64_t offset = bundle_place(writer->weights, payload, BLOB_ALIGNMENT);
-    flat_ref bytes =
-        FLAT_TABLE(&writer->flat, flat_int(8, (int64_t)offset), flat_int(8, (int64_t)payload->size));
+    flat_ref bytes = FLAT_TABLE(&writer->flat, flat_int(8, (int64_t)offset),
+                                flat_int(8, (int64_t)payload->size));
     VECTOR_PUSH(writer->graph->context, &writer->constants, bytes);
     return (int32_t)writer->constants.count - 1;
 }

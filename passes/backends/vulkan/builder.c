@@ -61,14 +61,17 @@ vk_id vk_new_constant(struct vk_builder *b, const struct constant *contents,
     vk_id weight = vk_new_weight(b, contents, stored);
     vk_id constant = vk_new_tensor(b, vk_tensor(b, weight)->dtype, stored);
     vk_tensor(b, constant)->weight = weight;
-    return shape.rank > VK_PLAIN_RANK ? vk_view_into(b, constant, vk_new_tensor(b, vk_tensor(b, weight)->dtype, shape)) : constant;
+    return shape.rank > VK_PLAIN_RANK
+               ? vk_view_into(b, constant, vk_new_tensor(b, vk_tensor(b, weight)->dtype, shape))
+               : constant;
 }
 
 vk_id vk_number(struct vk_builder *b, double number, enum vk_dtype dtype) {
     number = dtype == VK_INT32 ? trunc(number) : dtype == VK_BOOL ? number != 0 : number;
     vk_require(b, dtype != VK_INT32 || fabs(number) <= INT32_MAX,
                "the device has only 32-bit integers");
-    struct argument argument = dtype == VK_FLOAT ? argument_float(number) : argument_int((int64_t)number);
+    struct argument argument =
+        dtype == VK_FLOAT ? argument_float(number) : argument_int((int64_t)number);
     struct vk_number *recent = &b->recent_numbers[argument_hash(&argument) % VK_RECENT_NUMBERS];
     if (!recent->id || recent->number != number || signbit(recent->number) != signbit(number) ||
         vk_tensor(b, recent->id)->dtype != dtype) {
@@ -98,7 +101,7 @@ vk_id vk_append(struct vk_builder *b, const char *name, enum vk_layout layouts,
     struct vk_call call = {name, COPY_ARRAY(graph->context, vk_id, arguments, count), count,
                            arguments[count - 1], layouts};
     double magnitude = 0;
-    VK_FOR_EACH_LEAF (argument, graph, call.arguments, count) {
+    VK_FOR_EACH_LEAF(argument, graph, call.arguments, count) {
         const struct vk_tensor *tensor = vk_tensor(b, *argument);
         if (tensor && !tensor->contents) {
             vk_require(b, layouts != VK_TEXTURE || vk_fits_texture(tensor),

@@ -40,6 +40,7 @@ struct vk_builder {
     uint32_t generation;
     VECTOR(value_id) sources; /* parallel to the graph's inputs */
     const struct node *node;  /* being translated */
+    vk_id first_new;          /* values from here on were added for that node */
     const char *objection;
     jmp_buf *escape;
     struct vk_number {
@@ -68,7 +69,8 @@ static inline void vk_require(struct vk_builder *b, bool condition, const char *
  * Declines a 64-bit integer tensor whose elements may not fit in 32 bits. */
 vk_id vk_operand(struct vk_builder *b, value_id value);
 
-/* The same for a tensor of indexes, which fit if they are valid; or of which only sizes are read. */
+/* The same for a tensor of indexes, which fit if they are valid; or of which only sizes are read.
+ */
 vk_id vk_indexes(struct vk_builder *b, value_id value);
 
 /* A tensor, a number or a size, as a tensor of this dtype. */
@@ -128,6 +130,9 @@ struct vk_shape vk_around(struct vk_builder *b, struct vk_shape shape, uint32_t 
 struct vk_shape vk_broadcast(struct vk_builder *b, struct vk_shape x, struct vk_shape y);
 bool vk_same_shape(struct vk_shape x, struct vk_shape y);
 
+/* For two sizes that are equal in any valid program: whether the runtime will find them so. */
+bool vk_sizes_agree(struct vk_builder *b, sym x, sym y);
+
 /* Declines if the size is symbolic. */
 int64_t vk_static(struct vk_builder *b, sym size);
 
@@ -149,7 +154,8 @@ vk_id vk_double(struct vk_builder *b, double real);
 vk_id vk_ints(struct vk_builder *b, const int64_t *integers, uint32_t count);
 vk_id vk_list(struct vk_builder *b, const vk_id *items, uint32_t count);
 
-#define VK_ARRAY(type, ...) (const type[]){__VA_ARGS__}, sizeof((type[]){__VA_ARGS__}) / sizeof(type)
+#define VK_ARRAY(type, ...)                                                                        \
+    (const type[]){__VA_ARGS__}, sizeof((type[]){__VA_ARGS__}) / sizeof(type)
 #define VK_INTS(b, ...) vk_ints(b, VK_ARRAY(int64_t, __VA_ARGS__))
 
 /* A tensor that no call defines yet. */
@@ -209,7 +215,8 @@ vk_id vk_cat(struct vk_builder *b, const vk_id *pieces, uint32_t count, uint32_t
 /* `amounts` are in pairs, from the last dimension. */
 vk_id vk_pad(struct vk_builder *b, vk_id x, const int64_t *amounts, uint32_t count, double fill);
 
-/* The slices of `x` along `dim` that `indexes` name, whose dimensions take the place of that one. */
+/* The slices of `x` along `dim` that `indexes` name, whose dimensions take the place of that one.
+ */
 vk_id vk_take(struct vk_builder *b, vk_id x, uint32_t dim, vk_id indexes);
 
 /* These always make a new tensor. */
@@ -236,7 +243,7 @@ vk_id vk_pool_evenly(struct vk_builder *b, vk_id x, int64_t height, int64_t widt
 /* ---- State that stays on the device (state.c) ---- */
 
 struct vk_state {
-    value_id next;  /* its contents after the call */
+    value_id next; /* its contents after the call */
     vk_id tensor;
 };
 typedef VECTOR(struct vk_state) vk_state_list;

@@ -37,7 +37,7 @@ static bool may_use_textures(const struct vk_graph *graph, const struct vk_call 
     const struct vk_tensor *result = vk_tensor_at(graph, call->result);
     bool may = result && result->shape.rank == VK_PLAIN_RANK &&
                sym_is_constant(result->shape.sizes[1]) && channels_of(result) % VK_TEXEL == 0;
-    VK_FOR_EACH_LEAF (argument, graph, call->arguments, call->count) {
+    VK_FOR_EACH_LEAF(argument, graph, call->arguments, call->count) {
         const struct vk_tensor *tensor = device_tensor_at(graph, *argument);
         may &= !tensor || vk_fits_texture(tensor);
     }
@@ -76,12 +76,12 @@ static void choose_for_calls(struct chooser *chooser) {
         if (call->layout == VK_EITHER && !may_use_textures(graph, call)) {
             call->layout = VK_BUFFER;
         }
-        VK_FOR_EACH_LEAF (argument, graph, call->arguments, call->layout ? call->count : 0) {
+        VK_FOR_EACH_LEAF(argument, graph, call->arguments, call->layout ? call->count : 0) {
             if (producers[*argument] && vk_tensor_at(graph, *argument)) {
                 note_edge(chooser, producers[*argument] - 1, i);
             }
         }
-        VK_FOR_EACH_LEAF (result, graph, &call->result, 1) {
+        VK_FOR_EACH_LEAF(result, graph, &call->result, 1) {
             producers[*result] = i + 1;
         }
     }
@@ -143,14 +143,14 @@ uint32_t vk_choose_layouts(struct vk_graph *graph) {
     const struct vk_call *calls = COPY_ARRAY(context, struct vk_call, graph->calls.items, count);
     graph->calls.count = 0;
     for (const struct vk_call *call = calls; call < calls + count; call++) {
-        VK_FOR_EACH_LEAF (argument, graph, call->arguments, call->count) {
+        VK_FOR_EACH_LEAF(argument, graph, call->arguments, call->count) {
             if (device_tensor_at(graph, *argument)) {
                 *argument = in_layout(&chooser, *argument, call->layout);
             }
         }
         VECTOR_PUSH(context, &graph->calls, *call);
     }
-    VK_FOR_EACH_LEAF (output, graph, graph->outputs.items, graph->outputs.count) {
+    VK_FOR_EACH_LEAF(output, graph, graph->outputs.items, graph->outputs.count) {
         if (vk_tensor_at(graph, *output)) {
             in_layout(&chooser, *output, 0); /* an input that no call names */
         }

@@ -3,18 +3,18 @@
 
 const bool *vk_remove_dead_calls(struct vk_graph *graph) {
     bool *needed = NEW_ARRAY(graph->context, bool, graph->values.count);
-    VK_FOR_EACH_LEAF (output, graph, graph->outputs.items, graph->outputs.count) {
+    VK_FOR_EACH_LEAF(output, graph, graph->outputs.items, graph->outputs.count) {
         needed[*output] = true;
     }
     uint32_t first_kept = graph->calls.count;
     for (uint32_t i = graph->calls.count; i--;) {
         struct vk_call call = graph->calls.items[i];
         bool is_needed = false;
-        VK_FOR_EACH_LEAF (result, graph, &call.result, 1) {
+        VK_FOR_EACH_LEAF(result, graph, &call.result, 1) {
             const struct vk_tensor *tensor = vk_tensor_at(graph, *result);
             is_needed |= needed[*result] || (tensor && tensor->is_state);
         }
-        VK_FOR_EACH_LEAF (argument, graph, call.arguments, is_needed ? call.count : 0) {
+        VK_FOR_EACH_LEAF(argument, graph, call.arguments, is_needed ? call.count : 0) {
             needed[*argument] = true;
         }
         if (is_needed) {
@@ -56,7 +56,8 @@ static void acquire(struct planner *planner, vk_id id) {
     vk_id_list *free_objects = planner->free_objects[tensor->layout];
     uint32_t wanted = SIZE_CLASSES - (uint32_t)__builtin_clzll(vk_tensor_elements(tensor));
     vk_id_list *best = NULL;
-    for (uint32_t size = 0; size < SIZE_CLASSES && (!best || best < free_objects + wanted); size++) {
+    for (uint32_t size = 0; size < SIZE_CLASSES && (!best || best < free_objects + wanted);
+         size++) {
         best = free_objects[size].count ? &free_objects[size] : best;
     }
     if (!best) {
@@ -83,22 +84,22 @@ void vk_share_objects(struct vk_graph *graph) {
                                          NEW_ARRAY(graph->context, uint32_t, graph->values.count)};
     for (uint32_t i = 0; i < graph->calls.count; i++) {
         const struct vk_call *call = &graph->calls.items[i];
-        VK_FOR_EACH_LEAF (argument, graph, call->arguments, call->count) {
+        VK_FOR_EACH_LEAF(argument, graph, call->arguments, call->count) {
             planner.last_uses[*argument] = i + 1;
         }
     }
-    VK_FOR_EACH_LEAF (output, graph, graph->outputs.items, graph->outputs.count) {
+    VK_FOR_EACH_LEAF(output, graph, graph->outputs.items, graph->outputs.count) {
         planner.last_uses[*output] = UINT32_MAX;
     }
-    VK_FOR_EACH_LEAF (input, graph, graph->inputs.items, graph->inputs.count) {
+    VK_FOR_EACH_LEAF(input, graph, graph->inputs.items, graph->inputs.count) {
         acquire(&planner, *input);
     }
     for (uint32_t i = 0; i < graph->calls.count; i++) {
         struct vk_call *call = &graph->calls.items[i];
-        VK_FOR_EACH_LEAF (result, graph, &call->result, 1) {
+        VK_FOR_EACH_LEAF(result, graph, &call->result, 1) {
             acquire(&planner, *result);
         }
-        VK_FOR_EACH_LEAF (argument, graph, call->arguments, call->count) {
+        VK_FOR_EACH_LEAF(argument, graph, call->arguments, call->count) {
             if (planner.last_uses[*argument] == i + 1) {
                 release(&planner, *argument);
             }

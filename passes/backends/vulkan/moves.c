@@ -116,7 +116,8 @@ vk_id vk_cat(struct vk_builder *b, const vk_id *pieces, uint32_t count, uint32_t
     for (uint32_t i = 0; i < count; i++) {
         struct vk_shape own = vk_shape(b, pieces[i]);
         shape.sizes[dim] = own.sizes[dim];
-        vk_require(b, vk_same_shape(own, shape), "the sizes of its operands are not known to agree");
+        vk_require(b, vk_same_shape(own, shape),
+                   "the sizes of its operands are not known to agree");
         total = sym_add(b->program->syms, total, own.sizes[dim]);
         parts[i] = vk_cast(b, pieces[i], dtype == VK_BOOL ? VK_INT32 : dtype);
         parts[i] = is_folded ? vk_view(b, parts[i], vk_around(b, own, dim)) : parts[i];
@@ -166,7 +167,8 @@ vk_id vk_take(struct vk_builder *b, vk_id x, uint32_t dim, vk_id indexes) {
     struct vk_shape named = vk_shape(b, indexes);
     struct vk_shape flat = VK_SHAPE(vk_product(b, named, 0, named.rank));
     vk_id column = vk_view(b, indexes, vk_splice(b, vk_ones(shape.rank), dim, dim + 1, flat));
-    vk_id taken = vk_gather(b, x, dim, vk_expand(b, column, vk_splice(b, shape, dim, dim + 1, flat)));
+    vk_id taken =
+        vk_gather(b, x, dim, vk_expand(b, column, vk_splice(b, shape, dim, dim + 1, flat)));
     return vk_view(b, taken, vk_splice(b, shape, dim, dim + 1, named));
 }
 

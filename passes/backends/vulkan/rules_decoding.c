@@ -66,7 +66,8 @@ static void item_rule(struct vk_builder *b, value_id self) {
 }
 VK_RULE(item_rule, TENSOR);
 
-/* ---- The operators of ExecuTorch's own Llama. Tensors are [batch, position, head, feature]. ---- */
+/* ---- The operators of ExecuTorch's own Llama. Tensors are [batch, position, head, feature]. ----
+ */
 
 enum {
     BATCH,
@@ -123,7 +124,8 @@ static void update_cache_rule(struct vk_builder *b, const struct node *node) {
     bool may_overwrite = b->facts[old->value].uses == 1 && b->facts[old->value].input &&
                          !vk_is_constant(b, old->value);
     cache = may_overwrite ? cache : vk_copy(b, cache);
-    VK_CALL(b, "update_cache.default", VK_BUFFER, rows, cache, scalar_operand(b, position), VK_NONE);
+    VK_CALL(b, "update_cache.default", VK_BUFFER, rows, cache, scalar_operand(b, position),
+            VK_NONE);
     b->graph.calls.items[b->graph.calls.count - 1].result = cache;
     vk_bind(b, node->results[1].value, cache);
 }
@@ -141,7 +143,8 @@ static void attention_rule(struct vk_builder *b, const struct argument *query,
     struct vk_shape queries = vk_shape(b, q);
     struct vk_shape keys = vk_shape(b, k);
     vk_require(b,
-               vk_same_shape(keys, vk_shape(b, v)) && queries.sizes[HEADS] % keys.sizes[HEADS] == 0 &&
+               vk_same_shape(keys, vk_shape(b, v)) &&
+                   queries.sizes[HEADS] % keys.sizes[HEADS] == 0 &&
                    queries.sizes[FEATURES] == keys.sizes[FEATURES],
                "its sizes do not agree");
     /* The runtime keeps the scores in a buffer of its own, which must be within the limit too. */
@@ -149,8 +152,8 @@ static void attention_rule(struct vk_builder *b, const struct argument *query,
                   VK_SHAPE(queries.sizes[HEADS], vk_bound(b, queries.sizes[POSITIONS]) + VK_TEXEL,
                            vk_static(b, keys.sizes[POSITIONS]) + VK_TEXEL));
     vk_id start = scalar_operand(b, position);
-    vk_return(b, VK_CALL(b, "llama.custom_sdpa.default", VK_BUFFER, q, k, v, start, VK_NONE, VK_NONE,
-                         VK_NONE, VK_NONE, vk_new_tensor(b, VK_FLOAT, queries)));
+    vk_return(b, VK_CALL(b, "llama.custom_sdpa.default", VK_BUFFER, q, k, v, start, VK_NONE,
+                         VK_NONE, VK_NONE, VK_NONE, vk_new_tensor(b, VK_FLOAT, queries)));
 }
 VK_RULE(attention_rule, ANY, ANY, ANY, ANY, OPTIONAL_TENSOR, FLOAT, BOOL, ANY);
 

@@ -20,7 +20,9 @@ static struct pair pair_of(struct vk_builder *b, struct sym_list list, struct pa
         return otherwise;
     }
     struct pair pair = {vk_static(b, list.items[0]), vk_static(b, list.items[list.count - 1])};
-    vk_require(b, pair.height >= 0 && pair.height <= VK_MAX_EXTENT_3D && pair.width >= 0 && pair.width <= VK_MAX_EXTENT_3D,
+    vk_require(b,
+               pair.height >= 0 && pair.height <= VK_MAX_EXTENT_3D && pair.width >= 0 &&
+                   pair.width <= VK_MAX_EXTENT_3D,
                "its window is larger than a texture");
     return pair;
 }
@@ -57,11 +59,17 @@ static vk_id convolve_image(struct vk_builder *b, const struct convolution *c, v
 }
 
 /* A batch becomes one tall image. Rows of zeros after each image serve as its padding and that of
- * the next, and bring its height to a multiple of the stride. */
-static vk_id convolve_batch(struct vk_builder *b, const struct convolution *c, vk_id x,
+ * the next, and bring its height to a multiple of the stride. If that height is dynamic, all rows
+ * are computed, and the stride picks among them afterwards. */
+static vk_id convolve_batch(struct vk_builder *b, struct convolution *c, vk_id x,
                             struct vk_shape result) {
     struct sym_table *syms = b->program->syms;
     struct vk_shape shape = vk_shape(b, x);
+    int64_t later_stride = 1;
+    if (!sym_is_constant(shape.sizes[HEIGHT])) {
+        later_stride = c->stride.height;
+        c->stride.height = 1;
+    }
     int64_t stride = c->stride.height;
     int64_t shrinkage = (c->kernel.height - 1) * c->dilation.height - 2 * c->padding.height;
     vk_require(b, !c->is_transposed && shrinkage >= 0 && stride > 0,
@@ -81,27 +89,31 @@ static vk_id convolve_batch(struct vk_builder *b, const struct convolution *c, v
                        VK_SHAPE(1, result.sizes[CHANNELS],
                                 sym_mul(syms, shape.sizes[BATCH], result_pitch),
                                 result.sizes[WIDTH]));
-    x = vk_view(b, x,
-                VK_SHAPE(result.sizes[CHANNELS], shape.sizes[BATCH], result_pitch,
-                         result.sizes[WIDTH]));
-    return vk_transpose(b, vk_slice(b, x, HEIGHT, 0, result.sizes[HEIGHT], 1), BATCH, CHANNELS);
+    x = vk_view(
+        b, x,
+        VK_SHAPE(result.sizes[CHANNELS], shape.sizes[BATCH], result_pitch, result.sizes[WIDTH]));
+    return vk_transpose(b, vk_slice(b, x, HEIGHT, 0, result.sizes[HEIGHT], later_stride), BATCH,
+                        CHANNELS);
 }
 
 /* The shaders know depthwise groups, and groups of whole texels under a kernel larger than 1x1. */
-static void check_filter(struct vk_builder *b, const struct convolution *c, struct vk_shape filter) {
+static void check_filter(struct vk_builder *b, const struct convolution *c,
+                         struct vk_shape filter) {
     int64_t outputs = filter.sizes[0];
     int64_t inputs = filter.sizes[1];
     int64_t area = c->kernel.height * c->kernel.width;
     bool is_depthwise = outputs == c->groups && inputs == 1;
-    bool has_whole_texels = c->groups > 0 && inputs % VK_TEXEL == 0 &&
-                            outputs / c->groups % VK_TEXEL == 0 && area > 1;
+    bool has_whole_texels =
+        c->groups > 0 && inputs % VK_TEXEL == 0 && outputs / c->groups % VK_TEXEL == 0 && area > 1;
     vk_require(b, c->groups == 1 || (!c->is_transposed && (is_depthwise || has_whole_texels)),
                "the runtime has no shader for such groups");
     vk_require(b, !c->is_transposed || (c->dilation.height == 1 && c->dilation.width == 1),
                "the runtime has no transposed convolution with dilation");
     int64_t side = c->kernel.height > c->kernel.width ? c->kernel.height : c->kernel.width;
     int64_t channels = (outputs > inputs ? outputs : inputs) + VK_TEXEL - 1;
-    vk_require(b, channels * side <= VK_MAX_EXTENT_2D && (inputs / VK_TEXEL + 1) * area <= VK_MAX_EXTENT_2D,
+    vk_require(b,
+               channels * side <= VK_MAX_EXTENT_2D &&
+                   (inputs / VK_TEXEL + 1) * area <= VK_MAX_EXTENT_2D,
                "its weights are larger than a texture");
 }
 
@@ -144,7 +156,8 @@ VK_RULE(convolution_rule, TENSOR, TENSOR, OPTIONAL_TENSOR, SYMS, SYMS, SYMS, BOO
 
 static struct vk_shape as_planes(struct vk_builder *b, struct vk_shape shape) {
     uint32_t height = vk_dim(b, -2, shape.rank);
-    return VK_SHAPE(1, vk_product(b, shape, 0, height), shape.sizes[height], shape.sizes[height + 1]);
+    return VK_SHAPE(1, vk_product(b, shape, 0, height), shape.sizes[height],
+                    shape.sizes[height + 1]);
 }
 
 static vk_id planes_of(struct vk_builder *b, value_id self) {
@@ -191,7 +204,8 @@ vk_id vk_pool_evenly(struct vk_builder *b, vk_id x, int64_t height, int64_t widt
     vk_id padding = VK_INTS(b, 0, 0);
     vk_id no = vk_bool(b, false);
     return VK_CALL(b, "aten.avg_pool2d.default", VK_TEXTURE, x, window, window, padding, no, no,
-                   VK_NONE, vk_new_tensor(b, VK_FLOAT, VK_SHAPE(1, shape.sizes[CHANNELS], height, width)));
+                   VK_NONE,
+                   vk_new_tensor(b, VK_FLOAT, VK_SHAPE(1, shape.sizes[CHANNELS], height, width)));
 }
 
 static void adaptive_pool_rule(struct vk_builder *b, value_id self) {
@@ -200,24 +214,45 @@ static void adaptive_pool_rule(struct vk_builder *b, value_id self) {
 }
 VK_RULE(adaptive_pool_rule, TENSOR);
 
-/* The shader takes its scale from the sizes, once, as the method loads. */
-static void bilinear_rule(struct vk_builder *b, value_id self, bool aligns_corners,
-                          const struct argument *scales) {
-    vk_id x = planes_of(b, self);
-    vk_id result = new_planes(b);
+/* The new height and width. The shaders take their scale from those, once, as the method loads. */
+static vk_id resized(struct vk_builder *b, vk_id x, vk_id result, const struct argument *scales) {
+    bool has_scales = scales->kind == ARGUMENT_LIST && scales->count == 2;
     int64_t sizes[2];
     for (uint32_t i = 0; i < 2; i++) {
         double given = (double)vk_static(b, vk_shape(b, x).sizes[HEIGHT + i]);
         sizes[i] = vk_static(b, vk_shape(b, result).sizes[HEIGHT + i]);
-        bool has_scale = scales->kind == ARGUMENT_LIST && scales->count == 2;
-        vk_require(b, aligns_corners ? sizes[i] > 1 : !has_scale || given * vk_number_of(b, &scales->items[i]) == (double)sizes[i],
+        vk_require(b, !has_scales || given * vk_number_of(b, &scales->items[i]) == (double)sizes[i],
                    "its scale is not the ratio of its sizes");
     }
-    vk_id list = vk_ints(b, sizes, 2);
-    vk_return(b, VK_CALL(b, "aten.upsample_bilinear2d.vec", VK_TEXTURE, x, list,
+    return vk_ints(b, sizes, 2);
+}
+
+static void bilinear_rule(struct vk_builder *b, value_id self, bool aligns_corners,
+                          const struct argument *scales) {
+    vk_id x = planes_of(b, self);
+    vk_id result = new_planes(b);
+    vk_id sizes = resized(b, x, result, scales);
+    struct vk_shape shape = vk_shape(b, result);
+    vk_require(b, !aligns_corners || (shape.sizes[HEIGHT] > 1 && shape.sizes[WIDTH] > 1),
+               "its shader cannot align the corners of a single row or column");
+    vk_return(b, VK_CALL(b, "aten.upsample_bilinear2d.vec", VK_TEXTURE, x, sizes,
                          vk_bool(b, aligns_corners), VK_NONE, result));
 }
 VK_RULE(bilinear_rule, TENSOR, SKIP, BOOL, ANY);
+
+/* The shader rounds to the nearest pixel where PyTorch rounds down, which is the same only for a
+ * whole scale. */
+static void nearest_rule(struct vk_builder *b, value_id self, const struct argument *scales) {
+    vk_id x = planes_of(b, self);
+    vk_id result = new_planes(b);
+    vk_id sizes = resized(b, x, result, scales);
+    for (uint32_t d = HEIGHT; d < IMAGE_RANK; d++) {
+        vk_require(b, vk_shape(b, result).sizes[d] % vk_shape(b, x).sizes[d] == 0,
+                   "its scale is not whole");
+    }
+    vk_return(b, VK_CALL(b, "aten.upsample_nearest2d.vec", VK_TEXTURE, x, sizes, VK_NONE, result));
+}
+VK_RULE(nearest_rule, TENSOR, SKIP, ANY);
 
 const struct kernel_entry vk_image_rules[] = {
     {&convolution_rule_kernel, "convolution"},
@@ -225,5 +260,6 @@ const struct kernel_entry vk_image_rules[] = {
     {&average_pool_rule_kernel, "avg_pool2d"},
     {&adaptive_pool_rule_kernel, "_adaptive_avg_pool2d"},
     {&bilinear_rule_kernel, "upsample_bilinear2d.vec"},
+    {&nearest_rule_kernel, "upsample_nearest2d.vec"},
     {0},
 };

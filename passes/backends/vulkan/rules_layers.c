@@ -57,7 +57,8 @@ static void linear_rule(struct vk_builder *b, value_id self, value_id weight, va
     }
     if (is_packed) {
         uint32_t rank = vk_shape(b, x).rank;
-        vk_id result = vk_new_tensor(b, VK_FLOAT, vk_splice(b, vk_shape(b, x), rank - 1, rank, row));
+        vk_id result =
+            vk_new_tensor(b, VK_FLOAT, vk_splice(b, vk_shape(b, x), rank - 1, rank, row));
         vk_id packed = vk_weight(b, weight, matrix);
         x = VK_CALL(b, "aten.linear.default", VK_BUFFER, x, packed,
                     vk_weight(b, packs_bias ? bias : NO_VALUE, row), result);
@@ -157,7 +158,8 @@ static void group_norm_rule(struct vk_builder *b, value_id self, value_id weight
     struct vk_shape shape = vk_shape(b, x);
     struct vk_shape channels = channels_of(b, x);
     vk_require(b, groups > 0, "it has no groups");
-    sym length = sym_mul(syms, vk_static(b, shape.sizes[1]) / groups, vk_product(b, shape, 2, shape.rank));
+    sym length =
+        sym_mul(syms, vk_static(b, shape.sizes[1]) / groups, vk_product(b, shape, 2, shape.rank));
     x = as_rows(b, vk_view(b, x, VK_SHAPE(shape.sizes[0], groups, length)), 1);
     x = vk_view(b, normalize_rows(b, x, NO_VALUE, NO_VALUE, epsilon), shape);
     vk_return(b, affine(b, x, weight, bias, channels));

@@ -36,7 +36,8 @@ static void part_rule(struct vk_builder *b, value_id self) {
     const struct step *step = step_of(b);
     int64_t stride = step->kind == STEP_SLICE ? vk_static(b, step->stride) : 1;
     vk_id x = vk_operand(b, self);
-    vk_return(b, vk_slice(b, x, step->dim, step_first(b->program, step, vk_type(b, self)), step_length(step), stride));
+    vk_return(b, vk_slice(b, x, step->dim, step_first(b->program, step, vk_type(b, self)),
+                          step_length(step), stride));
 }
 VK_RULE(part_rule, TENSOR);
 
@@ -55,8 +56,9 @@ static void strided_rule(struct vk_builder *b, value_id self) {
     vk_id flat = vk_view(b, vk_operand(b, self), VK_SHAPE(count));
     vk_id indexes = vk_number(b, (double)vk_static(b, layout->offset), VK_INT32);
     for (uint32_t d = 0; d < layout->rank; d++) {
-        vk_id steps = vk_view(b, vk_arange(b, shape.sizes[d], VK_INT32),
-                              vk_splice(b, vk_ones(shape.rank), d, d + 1, VK_SHAPE(shape.sizes[d])));
+        vk_id steps =
+            vk_view(b, vk_arange(b, shape.sizes[d], VK_INT32),
+                    vk_splice(b, vk_ones(shape.rank), d, d + 1, VK_SHAPE(shape.sizes[d])));
         indexes = vk_add(b, indexes, vk_scale(b, steps, (double)vk_static(b, layout->strides[d])));
     }
     vk_return(b, vk_take(b, flat, 0, indexes));
@@ -93,8 +95,9 @@ static void scatter_rule(struct vk_builder *b, value_id self, value_id source) {
     sym start = step_first(b->program, step, vk_type(b, self));
     sym end = sym_add(syms, start, step_length(step));
     sym rest = sym_sub(syms, shape.sizes[step->dim], end);
-    vk_require(b, (!start || sym_proves_less(syms, 0, start)) && (!rest || sym_proves_less(syms, 0, rest)),
-               "the runtime has no scatter, and the pieces around it may be empty");
+    vk_require(
+        b, (!start || sym_proves_less(syms, 0, start)) && (!rest || sym_proves_less(syms, 0, rest)),
+        "the runtime has no scatter, and the pieces around it may be empty");
     shape.sizes[step->dim] = step_length(step);
     vk_id pieces[3];
     uint32_t count = 0;
@@ -233,7 +236,8 @@ static void index_copy_rule(struct vk_builder *b, value_id self, int64_t along, 
     uint32_t dim = vk_dim(b, along, shape.rank);
     vk_require(b, vk_shape(b, rows).rank == shape.rank && vk_shape(b, indexes).rank == 1,
                "its ranks do not agree");
-    struct vk_shape column = vk_splice(b, vk_ones(shape.rank), dim, dim + 1, VK_SHAPE(shape.sizes[dim]));
+    struct vk_shape column =
+        vk_splice(b, vk_ones(shape.rank), dim, dim + 1, VK_SHAPE(shape.sizes[dim]));
     vk_id positions = vk_arange(b, shape.sizes[dim], VK_INT32);
     vk_id is_named;
     if (vk_shape(b, indexes).sizes[0] == 1) {
@@ -265,7 +269,9 @@ static void arange_rule(struct vk_builder *b, const struct argument *start,
                         const struct argument *step) {
     enum vk_dtype dtype = vk_result_dtype(b);
     double stride = vk_number_of(b, step);
-    vk_require(b, dtype == VK_FLOAT || (dtype == VK_INT32 && stride == trunc(stride) && start->kind != ARGUMENT_FLOAT),
+    vk_require(b,
+               dtype == VK_FLOAT ||
+                   (dtype == VK_INT32 && stride == trunc(stride) && start->kind != ARGUMENT_FLOAT),
                "its numbers are not of its dtype");
     vk_id steps = vk_scale(b, vk_arange(b, vk_result_shape(b).sizes[0], dtype), stride);
     vk_return(b, argument_is_value(start) ? vk_add(b, steps, vk_argument(b, start, dtype))
@@ -278,7 +284,8 @@ static void tril_rule(struct vk_builder *b, value_id self, sym diagonal) {
     struct vk_shape shape = vk_shape(b, x);
     sym height = shape.sizes[vk_dim(b, -2, shape.rank)];
     vk_id rows = vk_shift(b, vk_arange(b, height, VK_INT32), (double)vk_static(b, diagonal));
-    vk_require(b, vk_tensor(b, rows)->magnitude <= INT32_MAX, "the device has only 32-bit integers");
+    vk_require(b, vk_tensor(b, rows)->magnitude <= INT32_MAX,
+               "the device has only 32-bit integers");
     rows = vk_view(b, rows, VK_SHAPE(height, 1));
     vk_id is_kept =
         vk_compare(b, "aten.ge.Tensor", rows, vk_arange(b, shape.sizes[shape.rank - 1], VK_INT32));

@@ -88,7 +88,8 @@ vk_id vk_shift(struct vk_builder *b, vk_id x, double term) {
 /* The runtime's own `eq.Tensor` takes floats within 1e-5 of each other as equal. */
 vk_id vk_equal(struct vk_builder *b, vk_id x, vk_id y) {
     vk_id at_most = vk_compare(b, "aten.le.Tensor", x, y);
-    return vk_compare(b, "aten.logical_and.default", at_most, vk_compare(b, "aten.ge.Tensor", x, y));
+    return vk_compare(b, "aten.logical_and.default", at_most,
+                      vk_compare(b, "aten.ge.Tensor", x, y));
 }
 
 vk_id vk_not(struct vk_builder *b, vk_id x) {
@@ -200,8 +201,8 @@ static vk_id clamp_between(struct vk_builder *b, vk_id x, double least, double m
     memcpy(arguments, last->arguments, last->count * sizeof(vk_id));
     memcpy(arguments + last->count - 1, limits, sizeof limits);
     arguments[last->count + 1] = x;
-    *last =
-        (struct vk_call){"et_vk.conv_with_clamp.default", arguments, last->count + 2, x, VK_TEXTURE};
+    *last = (struct vk_call){"et_vk.conv_with_clamp.default", arguments, last->count + 2, x,
+                             VK_TEXTURE};
     return x;
 }
 
@@ -237,8 +238,10 @@ UNARY(log, vk_log(b, x));
 UNARY(log2, vk_scale(b, vk_log(b, x), M_LOG2E));
 UNARY(floor, round_down(b, x));
 UNARY(ceil, negate(b, round_down(b, negate(b, x))));
-UNARY(erf, vk_unary(b, "aten.tanh.default", vk_scale(b, normal_logit(b, vk_scale(b, x, M_SQRT2)), 0.5)));
-UNARY(relu, is_float(b, x) ? clamp_between(b, x, 0, INFINITY) : maximum(b, x, number_like(b, x, 0)));
+UNARY(erf,
+      vk_unary(b, "aten.tanh.default", vk_scale(b, normal_logit(b, vk_scale(b, x, M_SQRT2)), 0.5)));
+UNARY(relu,
+      is_float(b, x) ? clamp_between(b, x, 0, INFINITY) : maximum(b, x, number_like(b, x, 0)));
 
 static void not_rule(struct vk_builder *b, const struct argument *self) {
     vk_require(b, vk_result_dtype(b) == VK_BOOL, "the runtime has it only for booleans");
@@ -297,6 +300,26 @@ static void pow_rule(struct vk_builder *b, const struct argument *self,
     vk_return(b, power < 0 ? reciprocal(b, result) : result);
 }
 VK_RULE(pow_rule, ANY, ANY);
+
+static void exponential_rule(struct vk_builder *b, const struct argument *self,
+                             const struct argument *exponent) {
+    double base = vk_number_of(b, self);
+    vk_require(b, base > 0 && vk_result_dtype(b) == VK_FLOAT,
+               "the runtime's power differs from PyTorch's at zero and below");
+    vk_return(b, vk_unary(b, "aten.exp.default", vk_scale(b, operand(b, exponent), log(base))));
+}
+VK_RULE(exponential_rule, ANY, ANY);
+
+static void elu_rule(struct vk_builder *b, const struct argument *self,
+                     const struct argument *alpha, const struct argument *scale,
+                     const struct argument *input_scale) {
+    vk_id x = operand(b, self);
+    vk_id below = vk_unary(b, "aten.exp.default", vk_scale(b, x, vk_number_of(b, input_scale)));
+    below = vk_scale(b, vk_shift(b, below, -1), vk_number_of(b, alpha));
+    vk_id is_positive = vk_compare(b, "aten.gt.Tensor", x, vk_number(b, 0, VK_FLOAT));
+    vk_return(b, vk_scale(b, vk_where(b, is_positive, x, below), vk_number_of(b, scale)));
+}
+VK_RULE(elu_rule, ANY, ANY, ANY, ANY);
 
 #define BINARY_IN(name, dtype, expression)                                                         \
     static void name##_rule(struct vk_builder *b, const struct argument *self,                     \
@@ -358,7 +381,9 @@ const struct kernel_entry vk_pointwise_rules[] = {
     {&ceil_rule_kernel, "ceil"},
     {&clamp_rule_kernel, "clamp clamp.Tensor hardtanh"},
     {&cos_rule_kernel, "cos"},
+    {&elu_rule_kernel, "elu"},
     {&erf_rule_kernel, "erf"},
+    {&exponential_rule_kernel, "pow.Scalar"},
     {&exp_rule_kernel, "exp"},
     {&floor_rule_kernel, "floor"},
     {&gelu_rule_kernel, "gelu"},

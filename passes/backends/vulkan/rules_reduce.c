@@ -27,8 +27,9 @@ vk_id vk_size_as_tensor(struct vk_builder *b, sym size, enum vk_dtype dtype) {
     if (sym_is_constant(size)) {
         return vk_number(b, (double)size, dtype);
     }
-    vk_require(b, vk_bound(b, size) <= VK_MAX_WORK_GROUPS && sym_proves_less(b->program->syms, 0, size),
-               "the runtime cannot compute with a symbolic integer");
+    vk_require(
+        b, vk_bound(b, size) <= VK_MAX_WORK_GROUPS && sym_proves_less(b->program->syms, 0, size),
+        "the runtime cannot compute with a symbolic integer");
     vk_id ones = vk_expand(b, vk_number(b, 1, VK_FLOAT), VK_SHAPE(size));
     vk_id count = vk_cast(b, vk_reduce_rows(b, "aten.sum.dim_IntList", ones), dtype);
     vk_tensor(b, count)->magnitude = vk_bound(b, size);
@@ -60,7 +61,8 @@ static vk_id as_rows(struct vk_builder *b, vk_id x, const struct argument *dims)
     }
     x = vk_permute(b, x, order);
     struct vk_shape shape = vk_shape(b, x);
-    return vk_view(b, x, vk_splice(b, shape, kept, rank, VK_SHAPE(vk_product(b, shape, kept, rank))));
+    return vk_view(b, x,
+                   vk_splice(b, shape, kept, rank, VK_SHAPE(vk_product(b, shape, kept, rank))));
 }
 
 /* ---- The rules ---- */
@@ -77,7 +79,8 @@ static vk_id reduce(struct vk_builder *b, const char *name, vk_id x) {
 
 #define REDUCTION(name, runtime_name)                                                              \
     static void name##_rule(struct vk_builder *b, value_id self) {                                 \
-        vk_require(b, vk_type(b, self)->dtype == DTYPE_FLOAT32, "the runtime reduces only floats"); \
+        vk_require(b, vk_type(b, self)->dtype == DTYPE_FLOAT32,                                    \
+                   "the runtime reduces only floats");                                             \
         vk_return(b, reduce(b, runtime_name, vk_operand(b, self)));                                \
     }                                                                                              \
     VK_RULE(name##_rule, TENSOR)
@@ -99,7 +102,10 @@ VK_RULE(sum_rule, ANY);
 
 /* The mean of each small image is a pool, which spares a convolutional network two conversions. */
 static void mean_rule(struct vk_builder *b, const struct argument *self) {
-    enum { HEIGHT_AND_WIDTH = 0xC, MOST_POOLED = 64 * 64 };
+    enum {
+        HEIGHT_AND_WIDTH = 0xC,
+        MOST_POOLED = 64 * 64
+    };
     vk_id x = float_operand(b, self);
     struct vk_shape shape = vk_shape(b, x);
     sym area = shape.rank == 4 ? vk_product(b, shape, 2, 4) : 0;
@@ -112,7 +118,8 @@ VK_RULE(mean_rule, ANY);
 static void any_rule(struct vk_builder *b, const struct argument *self) {
     const struct argument *dims = dims_argument(b);
     vk_require(b, dims->kind != ARGUMENT_LIST || dims->count, "it names no dimension");
-    vk_return(b, reduce(b, "aten.amax.default", vk_cast(b, vk_argument(b, self, VK_BOOL), VK_FLOAT)));
+    vk_return(b,
+              reduce(b, "aten.amax.default", vk_cast(b, vk_argument(b, self, VK_BOOL), VK_FLOAT)));
 }
 VK_RULE(any_rule, ANY);
 
@@ -144,7 +151,8 @@ static void softmax_rule(struct vk_builder *b, const struct argument *self, int6
     }
     vk_id result = vk_new_tensor(b, VK_FLOAT, shape);
     vk_id reduced = vk_int(b, dim);
-    vk_return(b, VK_CALL(b, "aten._softmax.default", VK_BUFFER, x, reduced, vk_bool(b, false), result));
+    vk_return(
+        b, VK_CALL(b, "aten._softmax.default", VK_BUFFER, x, reduced, vk_bool(b, false), result));
 }
 VK_RULE(softmax_rule, ANY, INT);
 

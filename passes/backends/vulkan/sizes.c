@@ -30,6 +30,11 @@ struct vk_shape vk_around(struct vk_builder *b, struct vk_shape shape, uint32_t 
                     vk_product(b, shape, dim + 1, shape.rank));
 }
 
+bool vk_sizes_agree(struct vk_builder *b, sym x, sym y) {
+    return x == y ||
+           (!sym_is_constant(x) && !sym_is_constant(y) && vk_bound(b, x) == vk_bound(b, y));
+}
+
 struct vk_shape vk_broadcast(struct vk_builder *b, struct vk_shape x, struct vk_shape y) {
     if (x.rank < y.rank) {
         return vk_broadcast(b, y, x);
@@ -37,7 +42,7 @@ struct vk_shape vk_broadcast(struct vk_builder *b, struct vk_shape x, struct vk_
     for (uint32_t d = 0; d < y.rank; d++) {
         sym *size = &x.sizes[x.rank - y.rank + d];
         *size = *size == 1 ? y.sizes[d] : *size;
-        vk_require(b, y.sizes[d] == 1 || y.sizes[d] == *size,
+        vk_require(b, y.sizes[d] == 1 || vk_sizes_agree(b, y.sizes[d], *size),
                    "the sizes of its operands are not known to agree");
     }
     return x;
@@ -48,7 +53,8 @@ bool vk_same_shape(struct vk_shape x, struct vk_shape y) {
 }
 
 int64_t vk_static(struct vk_builder *b, sym size) {
-    vk_require(b, sym_is_constant(size), "the runtime needs a constant where it has a dynamic size");
+    vk_require(b, sym_is_constant(size),
+               "the runtime needs a constant where it has a dynamic size");
     return size;
 }
 
@@ -126,8 +132,8 @@ vk_id vk_size(struct vk_builder *b, sym size) {
     }
     sym operands[2];
     enum sym_operation operation = sym_split(b->program->syms, size, operands);
-    const char *name = operation == SYM_ADD   ? "add"
-                       : operation == SYM_MUL ? "mul"
+    const char *name = operation == SYM_ADD                            ? "add"
+                       : operation == SYM_MUL                          ? "mul"
                        : operation == SYM_FLOOR_DIV && operands[1] > 0 ? "floordiv"
                                                                        : NULL;
     vk_require(b, name, "the runtime cannot compute one of its sizes");

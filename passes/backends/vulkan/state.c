@@ -24,7 +24,7 @@ static vk_id new_state(struct vk_builder *b, value_id old, const struct constant
         b, contents,
         shape.rank > VK_PLAIN_RANK ? VK_SHAPE(vk_product(b, shape, 0, shape.rank)) : shape);
     vk_tensor(b, state)->is_state = true;
-    vk_tensor(b, state)->magnitude = INT32_MAX;
+    vk_tensor(b, state)->magnitude = vk_tensor(b, state)->dtype == VK_BOOL ? 1 : INT32_MAX;
     vk_bind(b, old, vk_view(b, state, shape));
     return state;
 }

@@ -1,4 +1,5 @@
-/* Runs the rule of a node, and keeps track of which value of the device each of the program's is. */
+/* Runs the rule of a node, and keeps track of which value of the device each of the program's is.
+ */
 #include <math.h>
 
 #include "passes/backends/vulkan/builder.h"
@@ -39,6 +40,7 @@ const char *vk_translate(struct vk_builder *b, const struct node *node) {
     jmp_buf escape;
     context_poll(b->program->context);
     b->node = node;
+    b->first_new = b->graph.values.count;
     b->objection = NULL;
     b->escape = &escape;
     if (!setjmp(escape)) {
@@ -179,12 +181,30 @@ vk_id vk_weight(struct vk_builder *b, value_id value, struct vk_shape shape) {
     return vk_new_weight(b, program_value(b->program, value)->constant, shape);
 }
 
+static bool is_new_result(const struct vk_builder *b, vk_id id) {
+    const struct vk_graph *graph = &b->graph;
+    return id >= b->first_new && graph->calls.count &&
+           graph->calls.items[graph->calls.count - 1].result == id;
+}
+
+/* The export may spell one dynamic size in two ways. */
+static void respell(struct vk_builder *b, struct vk_tensor *tensor, struct vk_shape shape) {
+    for (uint32_t d = 0; d < shape.rank && shape.rank == tensor->shape.rank; d++) {
+        if (vk_sizes_agree(b, tensor->shape.sizes[d], shape.sizes[d])) {
+            tensor->shape.sizes[d] = shape.sizes[d];
+        }
+    }
+}
+
 void vk_return(struct vk_builder *b, vk_id id) {
     value_id value = b->node->results->value;
     FOR_EACH_LEAF (other, b->node->results + 1, b->node->result_count - 1) {
         vk_require(b, !b->facts[other->value].uses, "only its first result is computed there");
     }
     struct vk_shape shape = vk_result_shape(b);
+    if (op_has(b->node->op, OP_IS_POINTWISE) && is_new_result(b, id)) {
+        respell(b, vk_tensor(b, id), shape);
+    }
     struct vk_shape given = vk_shape(b, id);
     vk_require(b, vk_product(b, shape, 0, shape.rank) == vk_product(b, given, 0, given.rank),
                "the sizes of its result are not known to follow from its operands");

@@ -1,0 +1,139 @@
+"""Our files on ExecuTorch's Vulkan runtime. `make test-vulkan` builds that, and names it."""
+
+import ctypes
+import os
+import random
+
+import pytest
+import torch
+from device import Module, expected_results, export, run, wave
+from torch import nn
+from torch.export import Dim
+from torch.nn import functional as f
+from vulkan_cases import CASES, MORE_CASES, Case, decoder, lower_to_vulkan
+
+ctypes.CDLL(None).dlopen(os.environ["EXECUTORCH_LIBRARIES"].encode(), os.RTLD_LAZY)
+
+
+def assert_right(program, calls, names=None):
+    lowered = lower_to_vulkan(program)
+    actual = run(lowered, [("forward", call) for call in calls])
+    wrong = {}
+    for results, expected in zip(actual, expected_results(program, lowered, calls), strict=True):
+        for name, *pair in zip(names or range(len(results)), results, expected, strict=True):
+            try:
+                torch.testing.assert_close(*pair, rtol=1e-4, atol=3e-5)
+            except AssertionError as error:
+                wrong[name] = " ".join(str(error).split())
+    assert not wrong, "\n".join(f"{name}: {error}" for name, error in wrong.items())
+    return lowered
+
+
+def assert_case_right(case):
+    calls = [case.inputs, *case.others, case.inputs]
+    if case.others:  # the first call is the one in which nothing is resized
+        calls.insert(0, case.others[0])
+    return assert_right(case.export(), calls, case.functions)
+
+
+def reasons(lowered):
+    return [remark["message"] for remark in lowered.remarks("partition")]
+
+
+@pytest.mark.parametrize("name", CASES | MORE_CASES)
+def test_operators(name):
+    lowered = assert_case_right((CASES | MORE_CASES)[name]())
+    assert reasons(lowered) == []
+
+
+def random_window(rng):
+    """A convolution or a pool, with any arguments that PyTorch takes."""
+
+    def pair(*choices):
+        return (rng.choice(choices),) * 2 if rng.random() < 0.6 else tuple(rng.choices(choices, k=2))
+
+    kernel, stride, dilation = pair(1, 2, 3, 3, 5), pair(1, 2, 3), pair(1, 1, 2)
+    padding = tuple(rng.randint(0, size // 2) for size in kernel)
+    groups, outputs = rng.choice([(1, 5), (1, 132), (2, 8), (2, 6), (8, 8), (8, 8), (8, 16)])
+    bias, ceil, counts = (rng.random() < 0.5 for _ in range(3))
+    wide_padding = pair(0, 1, 3)
+    module = rng.choice(
+        [
+            nn.Conv2d(8, outputs, kernel, stride, padding, dilation, groups, bias),
+            nn.Conv2d(8, outputs, kernel, stride, wide_padding, dilation, groups, bias),
+            nn.ConvTranspose2d(8, 5, kernel, stride, padding, min(stride) - 1, bias=bias),
+            nn.MaxPool2d(kernel, stride, padding, dilation, ceil_mode=ceil),
+            nn.AvgPool2d(kernel, stride, padding, ceil, counts, rng.choice([None, None, 3])),
+        ]
+    )
+    return nn.Sequential(module, nn.Hardtanh(-1, 2)) if rng.random() < 0.3 else module
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_windows(seed):
+    rng = random.Random(seed)
+    windows = {repr(window): window for window in (random_window(rng) for _ in range(30))}
+    batch = 1 + seed % 2
+    case = Case(windows, (wave(batch, 8, 14, 13),))
+    if seed >= 4:
+        case.shapes = ({2: Dim.AUTO, 3: Dim.AUTO},)
+        case.others = [(wave(batch, 8, 13, 12),)]
+    assert_case_right(case)
+
+
+def test_decoding_keeps_its_cache_on_the_device():
+    steps = [([1, 2, 3], 0), ([4], 3), ([5], 4), ([6, 7, 8, 9, 1], 5), ([2], 10), ([3] * 15, 0)]
+    calls = [(torch.tensor([tokens]), torch.tensor([start])) for tokens, start in steps]
+    lowered = assert_right(decoder(), calls)
+    assert (lowered.kernels, lowered.plan["state_bytes"]) == ([], 0)
+
+
+def test_state_on_the_device_is_assigned_all_at_once():
+    def step(m, x, position):
+        old = m.first.clone()
+        m.first.copy_(m.second * 2)
+        m.second.copy_(old + x)
+        m.deep.mul_(x)
+        m.cache.index_copy_(0, position, x[None])
+        return old * 1.5, m.cache * m.deep.sum()
+
+    buffers = {"first": wave(3), "second": -wave(3), "deep": wave(1, 2, 1, 2, 3), "cache": wave(4, 3)}
+    calls = [(wave(3) / 3 + i / 8, torch.tensor([i])) for i in range(4)]
+    lowered = assert_right(export(Module(step, **buffers), calls[0]), calls)
+    assert lowered.plan["state_bytes"] == 0
+
+
+def test_state_that_the_host_reads_stays_there():
+    def step(m, x):
+        m.kept.add_(x)
+        m.shared.add_(m.kept)
+        return m.shared.atan()
+
+    program = export(Module(step, kept=wave(3), shared=wave(3)), (wave(3),))
+    assert_right(program, [(wave(3),)] * 3)
+
+
+def test_wide_integers_are_not_narrowed():
+    def function(n, x):
+        return n + 1, n.t().float() * x, n > 5, (x.argmax(0) + 2**31) * 4, (x * 1e12).long()
+
+    inputs = (torch.tensor([[2**40, -(2**33)], [3, 2**32]]), wave(2, 2).round())
+    lowered = assert_right(export(function, inputs), [inputs])
+    assert any("may not fit" in reason for reason in reasons(lowered))
+
+
+def test_limits_of_textures():
+    model = nn.Sequential(nn.Conv1d(1, 2, 3), nn.ReLU(), nn.Linear(2998, 2))
+    inputs = (wave(1, 1, 3000),)
+    lowered = assert_right(export(Module(lambda m, x: m.net(x), net=model), inputs), [inputs])
+    assert lowered.kernels == ["convolution.out"]
+
+
+def test_partitions_pass_sizes_and_tensors_to_each_other():
+    def function(x):
+        y = f.max_pool2d(x * 2, 2).flatten(1)
+        return (y.atan() + y).view(x.size(0), 4, -1).cumsum(1) / y.size(1)
+
+    shapes = ({0: Dim("batch", max=5), 2: 2 * Dim("half", min=2, max=8)},)
+    calls = [(wave(2, 4, 6, 4),), (wave(5, 4, 16, 4),), (wave(3, 4, 4, 4),)]
+    assert_right(export(function, calls[0], shapes), calls)
