@@ -7,39 +7,7 @@
  */
 #include "passes/ops/result_dtype.h"
 
-static enum dtype promote(enum dtype a, enum dtype b) {
-    if (a == b || !a || !b) {
-        return a ? a : b;
-    }
-    if (dtype_category(a) < dtype_category(b)) {
-        return promote(b, a);
-    }
-    if (dtype_category(a) == CATEGORY_COMPLEX) {
-        return dtype_to_complex(promote(dtype_to_real(a), dtype_to_real(b)));
-    }
-    if (dtype_category(a) > dtype_category(b)) {
-        return a;
-    }
-    if (dtype_width(a) != dtype_width(b)) {
-        return dtype_width(a) > dtype_width(b) ? a : b;
-    }
-    /* uint8 with int8, or float16 with bfloat16: neither holds the other. */
-    return dtype_category(a) == CATEGORY_INTEGER ? DTYPE_INT16 : DTYPE_FLOAT32;
-}
-
-/* A weaker operand counts only if it is of a higher category. */
-static enum dtype combine(enum dtype strong, enum dtype weak) {
-    if (!strong || !weak) {
-        return strong ? strong : weak;
-    }
-    if (dtype_category(weak) <= dtype_category(strong)) {
-        return strong;
-    }
-    if (dtype_category(strong) == CATEGORY_FLOATING) {
-        return dtype_to_complex(strong == DTYPE_BFLOAT16 ? DTYPE_FLOAT32 : strong);
-    }
-    return weak;
-}
+#include "passes/ops/promotion.h"
 
 static bool is_one_of(struct span name, const char *const *names) {
     for (; *names; names++) {
@@ -50,44 +18,18 @@ static bool is_one_of(struct span name, const char *const *names) {
     return false;
 }
 
-/* PyTorch ranks tensors with dimensions over those without, and those over plain numbers. */
 struct promotion {
-    enum dtype first;
-    enum dtype dimensioned;
-    enum dtype dimensionless;
-    enum dtype number;
+    struct promoter promoter;
+    enum dtype first; /* of the first tensor */
     bool promotes;
 };
 
-static enum dtype number_dtype(const struct argument *argument) {
-    switch (argument->kind) {
-    case ARGUMENT_BOOL:
-    case ARGUMENT_SYM_BOOL:
-        return DTYPE_BOOL;
-    case ARGUMENT_INT:
-    case ARGUMENT_LARGE_INT:
-    case ARGUMENT_SYM_INT:
-        return DTYPE_INT64;
-    case ARGUMENT_FLOAT:
-    case ARGUMENT_SYM_FLOAT:
-        return DTYPE_FLOAT32;
-    case ARGUMENT_COMPLEX:
-        return DTYPE_COMPLEX64;
-    default:
-        return DTYPE_UNKNOWN;
-    }
-}
-
 static void add_operand(const struct program *program, struct promotion *promotion,
                         const struct argument *argument) {
-    if (argument->kind != ARGUMENT_TENSOR) {
-        promotion->number = promote(promotion->number, number_dtype(argument));
-        return;
+    promoter_add(&promotion->promoter, program, argument);
+    if (!promotion->first && argument->kind == ARGUMENT_TENSOR) {
+        promotion->first = program_type(program, argument->value)->dtype;
     }
-    const struct tensor_type *type = program_type(program, argument->value);
-    enum dtype *rank = type->rank ? &promotion->dimensioned : &promotion->dimensionless;
-    *rank = promote(*rank, type->dtype);
-    promotion->first = promotion->first ? promotion->first : type->dtype;
 }
 
 enum dtype node_operand_dtype(const struct program *program, const struct node *node,
@@ -117,12 +59,13 @@ enum dtype node_operand_dtype(const struct program *program, const struct node *
     }
     const struct argument *rounding = node_argument(node, SPAN("rounding_mode"));
     if (rounding && rounding->kind == ARGUMENT_NONE) {
-        promotion.number = promote(promotion.number, DTYPE_FLOAT32); /* a true division */
+        const struct argument real = argument_float(1); /* a true division */
+        add_operand(program, &promotion, &real);
     }
     if (!promotion.promotes || !promotion.first) {
         return promotion.first;
     }
-    return combine(promotion.dimensioned, combine(promotion.dimensionless, promotion.number));
+    return promoter_result(&promotion.promoter);
 }
 
 enum dtype op_result_dtype(const struct op *op, uint32_t index, enum dtype operand) {
