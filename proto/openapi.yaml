@@ -413,7 +413,7 @@ components:
     Count: {type: integer, minimum: 0}
     Targets:
       type: object
-      required: [default, targets, decompositions]
+      required: [default, targets, passes, decompositions]
       properties:
         default: {$ref: "#/components/schemas/TargetName"}
         targets:
@@ -432,6 +432,15 @@ components:
                   properties:
                     name: {$ref: "#/components/schemas/PassName"}
                     description: {type: string}
+        passes:
+          type: array
+          description: Every pass, with those that only `opset=core` and `format=pte` run.
+          items:
+            type: object
+            required: [name, description]
+            properties:
+              name: {$ref: "#/components/schemas/PassName"}
+              description: {type: string}
         decompositions:
           type: array
           description: The operators that `opset=core` and `format=pte` can decompose.

@@ -23,12 +23,13 @@ static void open_item(struct description *out, bool first, const char *name,
     put_quoted(out, ",\"description\":", description);
 }
 
+/* Without a target, all of them. */
 static void put_passes(struct description *out, const struct target *target) {
     put(out, ",\"passes\":[");
     bool first = true;
     for (size_t id = 0; id < PASS_COUNT; id++) {
         const struct pass *pass = pipeline_passes[id];
-        if (pass_serves(pass, target)) {
+        if (!target || pass_serves(pass, target)) {
             open_item(out, first, pass->name, pass->description);
             put(out, "}");
             first = false;
@@ -68,6 +69,7 @@ static void describe_targets(dealias_job *job, const void *result) {
         put(&out, "}");
     }
     put(&out, "]");
+    put_passes(&out, NULL);
     put_decompositions(&out);
     put(&out, "}\n");
     *(const char **)result = rope_flatten(out.context, &out.text).data;
