@@ -10,6 +10,7 @@ bench: $(BUILD)/dealias $(BENCH_PROGRAMS) $(TRANSFORMERS) ## Measure speed, memo
 	@$(NEED) wrk:wrk
 	@PYTHONPATH=tests:$(TRANSFORMERS) PYTHONDONTWRITEBYTECODE=1 OMP_NUM_THREADS=1 \
 	    $(PYTORCH_ENV)/bin/python tests/bench/bench.py $(BUILD) $(ARGS)
+	$(if $(ARGS),,@$(MAKE) bench-lowering)
 
 $(BENCH_PROGRAMS): %: %.o $(TEST_SUPPORT) $(BUILD)/libserver.a $(BUILD)/libdealias.a
 	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(TEST_LIBRARIES)
