@@ -26,6 +26,10 @@ struct partitioner {
     uint32_t phase_count;
     VECTOR(struct group) groups; /* in the order in which they run; the first is empty */
 
+    /* What best explains the break since the last partition. */
+    const char *break_reason;
+    const struct node *break_node;
+
     /* By value. */
     value_table from_inputs; /* whether it depends on more than constants */
     value_table defined_in;  /* a phase, and later a group */
@@ -211,6 +215,33 @@ static void emit_delegate_call(struct builder *builder, struct lowering *lowerin
     VECTOR_PUSH(program->context, &lowering->partitions, partition);
 }
 
+/* Such a node is between two partitions more often because of a break than as its cause. */
+static bool follows_others(const struct partitioner *p, const struct node *node) {
+    return op_has(node->op, OP_IS_SCALAR) || is_reshape(node) || is_better_late(p, node);
+}
+
+static void consider_as_break(struct partitioner *p, struct node *node) {
+    if (p->break_node && (!follows_others(p, p->break_node) || follows_others(p, node))) {
+        return;
+    }
+    const char *objection = p->run->lowering->delegate->objection(p->run, node);
+    if (objection) {
+        p->break_node = node;
+        p->break_reason = context_format(p->program->context, "%.*s runs outside the delegate: %s",
+                                         SPAN_ARGS(node->op->name), objection)
+                              .data;
+    }
+}
+
+static void explain_break(struct partitioner *p, struct delegate *delegate) {
+    if (p->run->lowering->partitions.count) {
+        delegate->break_node = p->break_node;
+        delegate->break_reason =
+            p->break_node ? p->break_reason : "the delegate takes no more at once";
+    }
+    p->break_node = NULL;
+}
+
 static void emit_group(struct partitioner *p, struct builder *builder, uint32_t number) {
     struct pass_run *run = p->run;
     const struct backend *backend = run->lowering->delegate;
@@ -223,6 +254,7 @@ static void emit_group(struct partitioner *p, struct builder *builder, uint32_t 
     if (partition && backend->pays(run, partition)) {
         backend->write(run, partition);
         partition->delegate.node_count = nodes->count;
+        explain_break(p, &partition->delegate);
         emit_delegate_call(builder, run->lowering, partition);
         pass_count(run, "partitions");
         return;
@@ -232,6 +264,7 @@ static void emit_group(struct partitioner *p, struct builder *builder, uint32_t 
                     "a partition of %u nodes would cost more than it saves", nodes->count);
     }
     for (uint32_t i = 0; i < nodes->count; i++) {
+        consider_as_break(p, nodes->items[i]);
         builder_keep(builder, nodes->items[i]);
     }
 }
