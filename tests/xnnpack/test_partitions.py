@@ -160,6 +160,15 @@ def test_unmasked_attention(name, is_causal, queries):
     )
 
 
+@pytest.mark.parametrize("queries", [1, 5])
+def test_attention_that_is_written_out(queries):
+    def function(q, k, v):
+        return (q @ repeated(k).transpose(2, 3)).tanh().softmax(-1) @ repeated(v)
+
+    lowered = check_inside(function, *attention_inputs(queries))
+    assert lowered.plan["partitions"][0]["nodes"] <= 7  # repeating takes four more
+
+
 @pytest.mark.parametrize("is_dynamic", [False, True])
 def test_a_decoder_neither_copies_nor_repeats_its_cache(is_dynamic):
     def step(m, x, positions):

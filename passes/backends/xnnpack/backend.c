@@ -1,3 +1,4 @@
+#include "passes/backends/xnnpack/prepare.h"
 #include "passes/backends/xnnpack/translate.h"
 #include "passes/backends/xnnpack/xnnpack.h"
 
@@ -40,7 +41,7 @@ static void prepare(struct pass_run *run) {
     run->lowering->delegate_state = state;
 }
 
-/* The partitioner asks once about each node, before any partition is written. */
+/* The partitioner asks about each node before any partition is written. */
 static const char *objection(struct pass_run *run, const struct node *node) {
     struct xnnpack_state *state = run->lowering->delegate_state;
     const char *objection = translate_objection(state, node);

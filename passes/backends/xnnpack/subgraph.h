@@ -112,6 +112,11 @@ struct order {
 
 #define ORDER_PLAIN ((struct order){{0, 1, 2, 3, 4, 5}})
 
+struct digest {
+    const struct payload *payload;
+    uint64_t hash;
+};
+
 /* It lives in the scratch. */
 struct subgraph {
     struct program *program;
@@ -119,6 +124,7 @@ struct subgraph {
     VECTOR(struct xnn_node *) nodes;
     const struct node *node; /* of the graph, that is being translated */
     const char *objection;
+    VECTOR(struct digest) digests; /* of the shared filters so far */
 };
 
 /* Gives up on the node being translated. `objection` is a phrase for a remark. */

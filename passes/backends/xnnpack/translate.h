@@ -95,7 +95,7 @@ extern const struct kernel_entry xnnpack_reduction_rules[];
 extern const struct kernel_entry xnnpack_window_rules[];
 extern const struct kernel_entry xnnpack_quantization_rules[];
 
-/* ---- Rewrites before partitioning ---- */
+/* ---- fuse.c ---- */
 
 /* A fused node calls an operator on the int8 tensors that its operands were dequantized from. Its
  * `op` has a rule and no other kernel, so nothing but XNNPACK can run it. */
@@ -108,10 +108,6 @@ enum fusion {
 enum fusion node_fusion(const struct node *node);
 bool quantization_equal(const struct quantization *a, const struct quantization *b);
 
-/* fuse.c */
 void fuse_quantization(struct xnnpack_state *state);
-
-/* prepare.c */
-void prepare_operators(struct pass_run *run);
 
 #endif

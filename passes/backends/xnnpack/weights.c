@@ -235,11 +235,23 @@ static uint64_t hash_tensor(uint64_t hash, const struct xnn_tensor *tensor) {
     return hash;
 }
 
+/* An unrolled recurrent layer uses one filter over and over. */
+static uint64_t hash_filter(struct subgraph *g, const struct payload *filter) {
+    for (uint32_t i = 0; i < g->digests.count; i++) {
+        if (g->digests.items[i].payload == filter) {
+            return g->digests.items[i].hash;
+        }
+    }
+    struct digest digest = {filter, filter->size};
+    filter->write(filter, (struct sink){hash_piece, &digest.hash});
+    VECTOR_PUSH(g->program->scratch, &g->digests, digest);
+    return digest.hash;
+}
+
 const char *xnn_weights_key(struct subgraph *g, const struct xnn_node *node,
                             const struct stored_weights *stored) {
     const struct xnn_tensor *filter = node->inputs[1];
-    uint64_t contents = stored->filter->size;
-    stored->filter->write(stored->filter, (struct sink){hash_piece, &contents});
+    uint64_t contents = hash_filter(g, stored->filter);
     uint64_t use =
         hash_tensor(hash_tensor(hash_tensor(node->kind, node->inputs[0]), filter), node->output);
     hash_piece(&use, (struct span){(const char *)filter->sizes, sizeof filter->sizes});
