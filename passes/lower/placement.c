@@ -152,6 +152,11 @@ static bool is_always_contiguous(const struct program *program, const struct nod
     return true;
 }
 
+/* A Fourier transform orders the dimensions of its result in memory as its library likes. */
+static bool may_permute(const struct node *node) {
+    return node->op->id == OP_FFT_R2C || node->op->id == OP_FFT_C2R;
+}
+
 static void place_computed(const struct builder *builder, placement_table *placements,
                            const struct node *node, value_id result, struct operands operands) {
     const struct program *program = builder->program;
@@ -165,7 +170,7 @@ static void place_computed(const struct builder *builder, placement_table *place
         place_dense(builder, placements, result, MEMORY_CONTIGUOUS, TRUST_CERTAIN);
     } else if (follows_operands && operands.in_order && operands.trust) {
         place_dense(builder, placements, result, MEMORY_CONTIGUOUS, operands.trust);
-    } else if (!type->recorded && !layout_is_dense(program->syms, type)) {
+    } else if (!type->recorded && (may_permute(node) || !layout_is_dense(program->syms, type))) {
         place_dense(builder, placements, result, MEMORY_CONTIGUOUS, TRUST_NONE);
     } else {
         bool as_recorded = operands.contiguous && type->offset == 0 &&
