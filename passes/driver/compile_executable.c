@@ -1,6 +1,7 @@
 /* To an ExecuTorch program: each method is read, functionalized, decomposed, cleaned up, folded,
  * partitioned, scheduled and planned; then all go into one file. */
 #include "passes/backends/portable/portable.h"
+#include "passes/backends/vulkan/vulkan.h"
 #include "passes/backends/xnnpack/xnnpack.h"
 #include "passes/driver/compile_run.h"
 #include "passes/verify/plan.h"
@@ -21,7 +22,7 @@ struct executable_run {
 };
 
 static const struct backend *const delegates[] = {
-    [DELEGATE_XNNPACK] = &xnnpack_backend, [DELEGATE_VULKAN] = NULL};
+    [DELEGATE_XNNPACK] = &xnnpack_backend, [DELEGATE_VULKAN] = &vulkan_backend};
 
 static void start_method(struct program_run *method, struct shared_memory *shared) {
     struct context *context = method->context;
@@ -37,10 +38,6 @@ static void start_method(struct program_run *method, struct shared_memory *share
                           .delegate = delegates[options->delegate],
                           .decomposition = method->pipeline.tallies[PASS_DECOMPOSE].report,
                           .kernels = kernel_table_create(context, run->registry)};
-    if (options->delegate != DELEGATE_NONE && !run->lowering->delegate) {
-        context_fail(context, ERROR_INVALID_OPTION,
-                     "This delegate is not available yet. Use delegate=none.");
-    }
     run->opset = portable_opset(context, run->lowering, run->lowering->delegate);
     pipeline_functionalize(&method->pipeline);
     shared_memory_add_states(shared, run->program);
@@ -63,7 +60,7 @@ static void report_method(struct program_run *method, uint64_t state_bytes) {
     rope_finish(method->context, &result->answer);
 }
 
-static struct schedule *lower_method(struct program_run *method, uint64_t state_bytes) {
+static struct schedule *lower_method(struct program_run *method) {
     struct pipeline *pipeline = &method->pipeline;
     run_decomposition(method);
     pipeline_eliminate(pipeline);
@@ -71,6 +68,7 @@ static struct schedule *lower_method(struct program_run *method, uint64_t state_
     for (enum pass_id id = PASS_BIND_WEIGHTS; id <= PASS_PLAN_MEMORY; id++) {
         pipeline_run_pass(pipeline, id);
     }
+    uint64_t state_bytes = pipeline->run.lowering->shared->state_bytes;
     uint64_t start = context_clock();
     plan_check(pipeline->run.program, pipeline->run.schedule, state_bytes);
     run_end_stage(method, "check", start);
@@ -92,7 +90,7 @@ static void compile_methods(void *data) {
     }
     for (size_t i = 0; i < run->job->method_count; i++) {
         run->current = &run->methods[i];
-        struct schedule *schedule = lower_method(&run->methods[i], shared->state_bytes);
+        struct schedule *schedule = lower_method(&run->methods[i]);
         VECTOR_PUSH(context, &schedules, schedule);
     }
     run->current = NULL;

@@ -1,5 +1,6 @@
 /* Fills the operator table with the kernels of every pass. */
 #include "passes/backends/portable/portable.h"
+#include "passes/backends/vulkan/vulkan.h"
 #include "passes/backends/xnnpack/xnnpack.h"
 #include "passes/constants/evaluation.h"
 #include "passes/decompose/decompose.h"
@@ -24,6 +25,7 @@ static void set_up(void *data) {
     evaluation_register_kernels(context, registry);
     portable_register_kernels(context, registry);
     xnnpack_register_kernels(context, registry);
+    vulkan_register_kernels(context, registry);
     setup->compiler = NEW(context, struct compiler);
     *setup->compiler = (struct compiler){context->arena, registry};
 }
