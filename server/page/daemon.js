@@ -32,10 +32,12 @@ async function fetchTargets() {
   return (await callDaemon("v1/targets")).json();
 }
 
-function postProgram({ file, target, schemas }, options, signal) {
-  const query = new URLSearchParams({ target, ...options });
+function postProgram({ file, goal, schemas }, options, signal) {
+  const query = new URLSearchParams({ ...goal.options, ...options });
   for (const schema of schemas) query.append("op_schema", schema);
-  return callDaemon(`v1/compile?${query}`, { method: "POST", body: file, signal });
+  // The daemon takes a larger body if it is told to expect an archive.
+  const body = /\.pt2$/i.test(file.name) ? file.slice(0, file.size, "application/zip") : file;
+  return callDaemon(`v1/compile?${query}`, { method: "POST", body, signal });
 }
 
 async function fetchDiagnostics(request, signal) {
@@ -47,7 +49,8 @@ async function fetchDiagnostics(request, signal) {
 // The same request gives the same answer, so this is the program that was verified.
 async function fetchProgram(request) {
   const response = await postProgram(request, { output: "program" });
-  const extension = response.headers.get("Content-Type").includes("json") ? "json" : "pt2";
+  const { format, target } = request.goal.options;
+  const form = response.headers.get("Content-Type").includes("json") ? "json" : "pt2";
   const stem = request.file.name.replace(/(\.(json|pt2|gz))+$/i, "");
-  return new File([await response.blob()], `${stem}.${request.target}.${extension}`);
+  return new File([await response.blob()], `${stem}.${format ?? `${target}.${form}`}`);
 }

@@ -12,6 +12,12 @@ function element(name, ...children) {
   return made;
 }
 
+// Spreading a long list into `replaceChildren` would overflow the stack.
+function fill(parent, children) {
+  parent.replaceChildren();
+  for (const child of children) parent.append(child);
+}
+
 function button(name, onclick, ...children) {
   return Object.assign(element(name, ...children), { onclick });
 }

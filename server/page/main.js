@@ -1,7 +1,14 @@
 // What the user chose, and what happens when that changes.
 
-const chosen = { file: null, target: null };
-let targets = null;
+const DELEGATES = {
+  xnnpack: "XNNPACK runs what it can on the CPU, and the runtime's own kernels run the rest.",
+  vulkan: "Vulkan runs what it can on the GPU, and the runtime's own kernels run the rest.",
+  none: "The runtime's own kernels run everything.",
+};
+
+// A goal is a target or a delegate, with the options that ask for it.
+const chosen = { file: null, goal: null };
+let passes = null;
 let running = null; // the AbortController of the latest compilation
 let reported = null; // the request whose report is shown
 
@@ -19,30 +26,51 @@ function showProblem(error) {
   byId("problem").hidden = status === 401 && !byId("token").value;
   byId("token-form").hidden = status !== 401;
   if (status === 401) byId("token").select();
-  if (code === "unknown_operator") byId("schema-form").hidden = false;
+  if (code === "unknown_operator" || detail?.includes("op_schemas")) byId("schema-form").hidden = false;
 }
 
-function showTargets(answer) {
-  targets = answer.targets;
-  const choose = (name) => {
-    chosen.target = targets.find((target) => target.name === name);
-    byId("target-description").textContent = chosen.target.description;
+// Each format remembers its goal.
+function formatsOf({ targets, default: usual }) {
+  const graphs = targets.map((target) => ({ ...target, options: { target: target.name } }));
+  const files = Object.entries(DELEGATES).map(([name, description]) => {
+    return { name, description, options: { format: "pte", delegate: name } };
+  });
+  return {
+    Graph: { goals: graphs, current: usual },
+    "ExecuTorch file": { goals: files, current: files[0].name },
   };
-  showSwitch(byId("targets"), targets.map(({ name }) => name), answer.default, (name) => {
+}
+
+function showGoals(format) {
+  const choose = (name) => {
+    format.current = name;
+    chosen.goal = format.goals.find((goal) => goal.name === name);
+    byId("target-description").textContent = chosen.goal.description;
+  };
+  showSwitch(byId("targets"), format.goals.map(({ name }) => name), format.current, (name) => {
     choose(name);
     update();
   });
-  choose(answer.default);
+  choose(format.current);
+}
+
+function showFormats(description) {
+  const formats = formatsOf(description);
+  passes = description.passes;
+  showSwitch(byId("formats"), Object.keys(formats), "Graph", (name) => {
+    showGoals(formats[name]);
+    update();
+  });
+  showGoals(formats.Graph);
   byId("target-choice").hidden = false;
 }
 
 async function compile(signal) {
-  const { file, target } = chosen;
   const schemas = byId("schemas").value.split("\n").filter((line) => line.trim());
-  const request = { file, target: target.name, schemas };
+  const request = { ...chosen, schemas };
   const diagnostics = await fetchDiagnostics(request, signal);
   byId("report").hidden = false;
-  showReport(diagnostics, target, file);
+  showReport(diagnostics, passes, request.file);
   reported = request;
 }
 
@@ -59,7 +87,7 @@ async function update() {
   const { signal } = (running = new AbortController());
   showProgress(true);
   try {
-    if (!targets) showTargets(await fetchTargets());
+    if (!chosen.goal) showFormats(await fetchTargets());
     if (chosen.file) await compile(signal);
     signal.throwIfAborted();
     byId("problem").hidden = byId("token-form").hidden = true;
@@ -99,7 +127,8 @@ byId("file").onchange = ({ target: input }) => {
   input.value = ""; // so that the same file, exported anew, can be chosen again
 };
 byId("example").onclick = () => {
-  chooseFile(new File([byId("example-program").textContent.trim()], "example.json"));
+  const bytes = Uint8Array.from(atob(byId("example-program").textContent), (c) => c.charCodeAt());
+  chooseFile(new File([bytes], "example.pt2"));
 };
 byId("token-form").onsubmit = byId("schema-form").onsubmit = (event) => {
   event.preventDefault();

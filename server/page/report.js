@@ -1,9 +1,9 @@
 // The diagnostics of one compilation: figures, the chart, and the pass that is chosen in it.
 
 const VERDICTS = {
-  proved: "The checker followed every element, and the result means what the request does.",
+  proved: "The checker followed every element, and the result means what the input does.",
   sampled: "The checker found no difference.",
-  unknown: "The checker could not compare the result with the request.",
+  unknown: "The checker could not compare the result with the input.",
 };
 
 const FIGURES = [
@@ -13,12 +13,21 @@ const FIGURES = [
   ["copied_bytes", "Copied", formatBytes],
 ];
 
-function showSummary({ before, after, verification, mutated_inputs: mutated }) {
+const PLAN_FIGURES = [
+  ["Arena", (plan) => formatBytes(plan.arena_bytes)],
+  ["State", (plan) => formatBytes(plan.state_bytes)],
+  ["Constants", (plan) => formatBytes(plan.constant_bytes)],
+  ["Instructions", (plan) => formatCount(plan.instructions)],
+  ["Partitions", (plan) => formatCount(plan.partitions.length)],
+];
+
+function showSummary({ before, after, plan, verification, mutated_inputs: mutated }) {
   const figure = (label, ...value) => element("div", element("dt", label), element("dd", ...value));
+  const ofGraph = ([key, label, format]) =>
+    figure(label, element("span.old", `${format(before[key])} → `), format(after[key]));
+  const ofPlan = ([label, value]) => figure(label, value(Object.values(plan)[0]));
   byId("figures").replaceChildren(
-    ...FIGURES.map(([key, label, format]) =>
-      figure(label, element("span.old", `${format(before[key])} → `), format(after[key])),
-    ),
+    ...(plan ? PLAN_FIGURES.map(ofPlan) : FIGURES.map(ofGraph)),
     figure("Verdict", element(`span.verdict.${verification.verdict}`, verification.verdict)),
   );
   const names = mutated.slice(0, 4).map(({ name }) => name).join(", ");
@@ -30,13 +39,13 @@ function showSummary({ before, after, verification, mutated_inputs: mutated }) {
 }
 
 // The input, and then each pass.
-function stagesOf({ before, passes }, target) {
+function stagesOf({ before, passes }, descriptions) {
   const input = { ...before, name: "input", description: "The program as it arrived." };
   const stages = passes.map((pass) => ({
     ...pass,
     nodes: pass.nodes_after,
     copied_bytes: pass.copied_bytes_after,
-    description: target.passes.find(({ name }) => name === pass.name)?.description,
+    description: descriptions.find(({ name }) => name === pass.name)?.description,
   }));
   return [{ counters: {}, remarks: [], ...input }, ...stages];
 }
@@ -44,9 +53,9 @@ function stagesOf({ before, passes }, target) {
 function showChart(stages, choose) {
   const bar = (key, format, stage) => {
     const most = Math.max(1, ...stages.map((each) => each[key]));
-    const fill = element("i");
-    fill.style.setProperty("--share", stage[key] / most);
-    return element(`span.bar.${key}`, format(stage[key]), fill);
+    const column = element("i");
+    column.style.setProperty("--share", stage[key] / most);
+    return element(`span.bar.${key}`, format(stage[key]), column);
   };
   const columns = stages.map((stage, index) => {
     const warns = stage.remarks.some(({ kind }) => kind === "warning");
@@ -117,8 +126,8 @@ function showPass(stage, previous, file) {
 }
 
 // Stays on the pass that was shown, so that targets can be compared.
-function showReport(diagnostics, target, file) {
-  const stages = stagesOf(diagnostics, target);
+function showProgram(diagnostics, descriptions, file) {
+  const stages = stagesOf(diagnostics, descriptions);
   const choose = (index) => {
     press(byId("chart"), columns[index]);
     showPass(stages[index], stages[index - 1], file);
@@ -126,5 +135,16 @@ function showReport(diagnostics, target, file) {
   const columns = showChart(stages, choose);
   const shown = stages.findIndex(({ name }) => name === byId("pass-name").textContent);
   showSummary(diagnostics);
+  showPlan(diagnostics, file);
   choose(shown < 0 ? 1 : shown);
+}
+
+// An archive may hold several programs, each of which is a method of the ExecuTorch file.
+function showReport(diagnostics, descriptions, file) {
+  const programs = diagnostics.programs ?? { model: diagnostics };
+  const names = Object.keys(programs);
+  const choose = (name) => showProgram(programs[name], descriptions, file);
+  byId("programs").hidden = names.length === 1;
+  showSwitch(byId("programs"), names, names[0], choose);
+  choose(names[0]);
 }

@@ -5,6 +5,7 @@
 const TRACE = /"stack_trace"\s*:\s*("(?:[^"\\]|\\.)*")/g;
 const FRAME = /^ *File "(.*)", line (\d+)(.*)(?:\n(?! *File ")(.*))?/gm;
 const LONGEST_TRACE = 1 << 16;
+const TAIL = 1 << 23;
 
 async function readTraces(file) {
   const traces = new Set();
@@ -29,17 +30,24 @@ async function readFrames(file) {
   return frames;
 }
 
-const framesOfFiles = new WeakMap();
+const scansOfFiles = new WeakMap();
+
+// PyTorch puts the graph after the weights, so the end of a large archive is tried first.
+async function findFrames(file, source) {
+  if (!scansOfFiles.has(file)) scansOfFiles.set(file, []);
+  const scans = scansOfFiles.get(file);
+  for (const [i, part] of (file.size > TAIL ? [file.slice(-TAIL), file] : [file]).entries()) {
+    const frames = await (scans[i] ??= readFrames(part).catch(() => new Map()));
+    if (frames.has(source)) return [...frames.get(source)];
+  }
+  return [];
+}
 
 // Shows the name at once, and the code when the file has been scanned.
 function sourceView(file, source) {
-  if (!framesOfFiles.has(file)) framesOfFiles.set(file, readFrames(file).catch(() => new Map()));
   const view = element("div.frames", element("span", source));
-  framesOfFiles.get(file).then((frames) => {
-    const parts = [...(frames.get(source) ?? [])].flatMap(([place, code]) => [
-      element("span", place),
-      element("code", code),
-    ]);
+  findFrames(file, source).then((frames) => {
+    const parts = frames.flatMap(([place, code]) => [element("span", place), element("code", code)]);
     if (parts.length) view.replaceChildren(...parts);
   });
   return view;

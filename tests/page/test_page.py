@@ -5,30 +5,8 @@ import json
 
 import loopback
 import pytest
+from gestures import choose_file, choose_pass, click, download, wait_for_report
 from playwright.sync_api import expect
-
-
-def click(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def choose_file(page, name, content):
-    page.set_input_files("#file", {"name": name, "mimeType": "text/plain", "buffer": content})
-
-
-def choose_pass(page, name):
-    page.locator("#chart .name").get_by_text(name, exact=True).click()
-
-
-def wait_for_report(page):
-    expect(page.locator("#report[aria-busy=false]")).to_be_visible()
-
-
-def download(page):
-    wait_for_report(page)
-    with page.expect_download() as started:
-        click(page, "Download")
-    return started.value.suggested_filename, started.value.path().read_bytes()
 
 
 def lines(page, rows=".row"):
@@ -95,7 +73,7 @@ def test_remark_leads_to_node_and_source(page, fixtures, name):
     page.set_input_files("#file", fixtures / name)
     click(page, "executorch")
     choose_pass(page, "elide-view-copies")
-    page.locator(".remark", has_text="missed").click()
+    page.locator("#remarks .remark", has_text="missed").click()
     expect(page.locator(".selected")).to_contain_text("view_4: f32[1, 8]")
     expect(page.locator(".selected")).to_be_in_viewport()
     expect(page.locator("#source")).to_contain_text("model.py:27, in forward")
@@ -105,7 +83,7 @@ def test_remark_leads_to_node_and_source(page, fixtures, name):
 def test_remark_on_a_node_without_a_name(page):
     click(page, "Take the example")
     choose_pass(page, "forward-writes")
-    page.locator(".remark", has_text="model.py:20").click()
+    page.locator("#remarks .remark", has_text="model.py:20").click()
     expect(page.locator(".selected")).to_contain_text("slice_scatter")
 
 
@@ -171,12 +149,12 @@ def test_token(visit, binary, tmp_path, screenshot):
         screenshot(page, "token")
         page.fill("#token", "sésame")
         click(page, "Use the token")
-        assert download(page)[0] == "example.opaque.json"
+        assert download(page)[0] == "example.opaque.pt2"
         expect(page.locator("#token")).to_be_hidden()
 
 
 def test_daemon_that_is_full_or_gone(visit, binary):
-    with loopback.daemon(binary, "--max-body", "1K") as server:
+    with loopback.daemon(binary, "--max-body", "1K", "--max-archive", "1K") as server:
         page = visit(server)
         click(page, "Take the example")
         expect(page.locator("#problem")).to_contain_text("body_too_large")
@@ -194,7 +172,7 @@ def test_names_and_stack_traces_stay_text(page, fixtures, example):
 
     choose_file(page, markup, with_markup(example))
     choose_pass(page, "cse")
-    page.locator(".remark").click()
+    page.locator("#remarks .remark").click()
     for place in ("#file-name", ".remark code", ".selected code", "#source span", "#source code"):
         expect(page.locator(place)).to_contain_text(markup)
     assert page.locator("img").count() == 0
@@ -212,7 +190,7 @@ def test_fits_the_window(page, screenshot, scheme, width):
     screenshot(page, f"empty-{scheme}-{width}")
     click(page, "Take the example")
     choose_pass(page, "forward-writes")
-    page.locator(".remark", has_text="select_4").click()
+    page.locator("#remarks .remark", has_text="select_4").click()
     expect(page.locator("#source code")).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     screenshot(page, f"example-{scheme}-{width}")

@@ -1,6 +1,7 @@
 """`dealias.lower` on what users hold, in the process and through a daemon."""
 
 import copy
+import importlib
 import tracemalloc
 
 import pytest
@@ -174,6 +175,15 @@ def test_custom_operator_is_called_by_its_out_variant(lower):
         ]
         library.define(out)
         assert lower(program).kernels == ["lower_test::twice.out"]
+
+
+def test_custom_operator_runs_its_kernel(lower):
+    importlib.import_module("executorch.kernels.quantized")
+    importlib.import_module("executorch.extension.llm.custom_ops.custom_ops")
+    model, x = Call(lambda x: torch.ops.llama.fast_hadamard_transform(x) + 1), torch.randn(2, 2)
+    lowered = lower(export(model, (x,)))
+    assert "llama::fast_hadamard_transform.out" in lowered.kernels
+    assert_runs_like(lowered, lambda x: x @ torch.tensor([[1, 1], [1, -1.0]]) / 2**0.5 + 1, x)
 
 
 def test_kernels_are_what_the_selective_build_finds_in_the_file(lower, tmp_path):
