@@ -210,9 +210,10 @@ DECOMPOSITION(adaptive_average_line, TENSOR, SYMS);
 
 /* ---- Moving elements ---- */
 
-/* A negative padding cuts. */
-static value_id cut_then_pad(struct builder *b, value_id x, struct sym_list padding,
-                             const struct argument *filler) {
+/* A negative padding cuts, in any mode. */
+static struct tensor_list pad_then_cut(struct builder *b, const struct node *node) {
+    value_id x = node_operand(node, 0);
+    struct sym_list padding = unbox_syms(b->program, node, 1);
     struct sym_table *syms = b->program->syms;
     sym *added = syms_new(b, padding.count);
     for (int64_t i = 0; i < padding.count; i++) {
@@ -222,17 +223,19 @@ static value_id cut_then_pad(struct builder *b, value_id x, struct sym_list padd
                    padding.count % 2 == 0 &&
                        memcmp(added, padding.items, padding.count * sizeof *added) != 0,
                    "The device's kernel does not take this dtype.");
-    value_id padded =
-        emit(b, "constant_pad_nd", x, ((struct sym_list){added, padding.count}), filler);
+    struct sym_list growth = {added, padding.count};
+    value_id padded = node->argument_count > 2
+                          ? emit(b, "constant_pad_nd", x, growth, &node->arguments[2])
+                          : emit_operands(b, node->op, OPERANDS(x, growth)).items[0];
     for (int64_t i = 0; i < padding.count; i += 2) {
         sym length = size_add(b, size_of(b, x, -1 - i / 2),
                               size_add(b, padding.items[i], padding.items[i + 1]));
         padded =
             emit_narrow(b, padded, -1 - i / 2, size_sub(b, added[i], padding.items[i]), length);
     }
-    return padded;
+    return RESULTS(b, padded);
 }
-DECOMPOSITION(cut_then_pad, TENSOR, SYMS, ANY);
+BOXED_DECOMPOSITION(pad_then_cut);
 
 static value_id scatter_one_slice(struct builder *b, value_id x, value_id part, int64_t dim,
                                   sym index) {
@@ -289,7 +292,8 @@ const struct kernel_entry device_kernel_decompositions[] = {
     {&average_line_kernel, "avg_pool1d"},
     {&adaptive_average_line_kernel, "adaptive_avg_pool1d"},
     {&log_softmax_by_parts_kernel, "_log_softmax"},
-    {&cut_then_pad_kernel, "constant_pad_nd"},
+    {&pad_then_cut_kernel,
+     "constant_pad_nd reflection_pad1d reflection_pad2d reflection_pad3d replication_pad2d replication_pad3d"},
     {&scatter_one_slice_kernel, "select_scatter"},
     {&scatter_sum_kernel, "scatter_reduce.two"},
     {&sort_by_topk_kernel, "sort"},

@@ -13,6 +13,7 @@ from catalog import SIZES, programs_in
 from programs import models
 
 SEEDS = range(*map(int, os.environ.get("RANDOM_PROGRAMS", "0-60").split("-")))
+PADDINGS = ["constant", "reflect", "replicate"]
 OPTIONAL_PASSES = ["fold-constants", "free-views", "reinplace", "cat-in-place", "update-state"]
 
 
@@ -55,9 +56,9 @@ def test_kernels_that_differ_from_pytorch_are_avoided():
         return (
             (a % b, a % 4, a.fmod(b), a.div(b, rounding_mode="trunc"), b**31, b ** (b * 9)),
             (x // x[0], x.div(0.7, rounding_mode="floor"), x[:, :1] <= x, x[0] > 0),
-            (x.round().sort(1, descending=True), x[:, :0] @ x[:0]),
+            (*x.round().sort(1, descending=True), x[:, :0] @ x[:0]),
             torch.nn.functional.interpolate(image, scale_factor=1.2),
-            torch.nn.functional.pad(image, (-1, 2, 1, -2)),
+            [torch.nn.functional.pad(image, (-1, 2, 1, -2), mode) for mode in PADDINGS],
         )
 
     x = device.wave(4, 40)
