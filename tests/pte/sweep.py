@@ -68,7 +68,9 @@ def compare(op, samples):
     try:
         program = device.export(model, inputs)
     except Exception as error:
-        raise device.RefusedError({"code": "export", "detail": "PyTorch cannot export it"}) from error
+        raise device.RefusedError(
+            {"code": "export", "detail": "PyTorch cannot export it"}
+        ) from error
     lowered = device.lower(program)
     [actual] = device.run(lowered, [("forward", inputs)])
     [expected] = device.expected_results(program, lowered, [inputs])

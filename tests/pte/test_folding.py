@@ -15,7 +15,9 @@ FORMULAS = {
     "halves": lambda t: (t * 3e4).half().float() + (t * 1e-6).half() + t.bfloat16(),
     "views": lambda t: t.t()[1:, ::2].reshape(-1).unfold(0, 2, 1).view(torch.int32).float(),
     "joins": lambda t: torch.cat([t, -t[1:3]]).slice_scatter(t[:2], 0, 1, 3),
-    "lookups": lambda t: t[torch.tensor([[-1, 0]]), torch.arange(2)] + t.index_select(1, torch.arange(2)),
+    "lookups": lambda t: (
+        t[torch.tensor([[-1, 0]]), torch.arange(2)] + t.index_select(1, torch.arange(2))
+    ),
     "sums": lambda t: t.sum(0) + t.mean(1, keepdim=True) + t @ t.t() @ t,
     "ranges": lambda t: torch.arange(0.5, 2, 0.25) * torch.full((4, 1), 2.5) + torch.arange(6),
 }
@@ -28,7 +30,10 @@ def test_a_formula_of_constants_leaves_no_kernel(name):
 
 
 def test_a_product_with_one_goes_unless_it_converts():
-    assert check(lambda x, n: ((x * 1.0).sin(), n * 1.0), (wave(2), torch.arange(2))).kernels == ["sin", "mul"]
+    assert check(lambda x, n: ((x * 1.0).sin(), n * 1.0), (wave(2), torch.arange(2))).kernels == [
+        "sin",
+        "mul",
+    ]
 
 
 def test_every_half_and_its_neighbours_convert_exactly():
@@ -36,7 +41,11 @@ def test_every_half_and_its_neighbours_convert_exactly():
     between = halves.float() * (1 + 2.0**-11)
 
     def model(m, x):
-        return m.halves.float() * x, m.between.half() * x.half(), m.between.bfloat16() * x.bfloat16()
+        return (
+            m.halves.float() * x,
+            m.between.half() * x.half(),
+            m.between.bfloat16() * x.bfloat16(),
+        )
 
     lowered = check(Module(model, halves=halves, between=between), (torch.ones(1),), rtol=0, atol=0)
     assert lowered.kernels.count("_to_copy") == 2
@@ -56,7 +65,9 @@ def test_batch_norm_stays_where_the_convolution_has_another_user():
         y = m.conv(x)
         return m.norm(y) + y
 
-    lowered = check(Module(model, conv=nn.Conv2d(2, 3, 1), norm=nn.BatchNorm2d(3)), (wave(1, 2, 2, 2),))
+    lowered = check(
+        Module(model, conv=nn.Conv2d(2, 3, 1), norm=nn.BatchNorm2d(3)), (wave(1, 2, 2, 2),)
+    )
     assert lowered.kernels.count("convolution") == 1 and len(lowered.kernels) == 3
 
 

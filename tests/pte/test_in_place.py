@@ -24,7 +24,11 @@ OF_FLOATS = [
     lambda x: x.clamp(-1, 1),
     lambda x: x.masked_fill(torch.arange(SIDE) > 4, 2),
     lambda x: torch.where(torch.arange(SIDE) > 4, x, torch.ones(())),
-    *(lambda x, f=f, d=d: f(x, d) for f in (F.softmax, F.log_softmax, torch.cumsum) for d in (0, 1)),
+    *(
+        lambda x, f=f, d=d: f(x, d)
+        for f in (F.softmax, F.log_softmax, torch.cumsum)
+        for d in (0, 1)
+    ),
     lambda x: F.layer_norm(x, [SIDE]),
     lambda x: F.batch_norm(x, torch.ones(SIDE), torch.ones(SIDE) * 2),
     lambda x: x.index_put((rows(),), torch.ones(()), accumulate=True),

@@ -35,7 +35,9 @@ def test_a_bitcast_that_would_not_be_aligned_is_copied():
 
 def test_a_dynamic_reshape_only_sets_sizes():
     shapes = ({0: Dim("n", max=8)},)
-    lowered = check(lambda x: x.view(-1, 2).sum(1), (wave(3, 4),), shapes=shapes, others=[(wave(7, 4),)])
+    lowered = check(
+        lambda x: x.view(-1, 2).sum(1), (wave(3, 4),), shapes=shapes, others=[(wave(7, 4),)]
+    )
     assert lowered.kernels == ["et_view", "sum"]
 
 

@@ -42,7 +42,11 @@ class Graph:
             subprocess.run([PACKAGE / "data/bin/flatc", *flags, schema, "--", path], check=True)
             text = path.with_suffix(".json").read_text()
         graph = json.loads(text.replace(": inf", ": Infinity").replace(": -inf", ": -Infinity"))
-        self.values, self.calls, self.constants = graph["values"], graph["chain"], graph["constants"]
+        self.values, self.calls, self.constants = (
+            graph["values"],
+            graph["chain"],
+            graph["constants"],
+        )
         self.inputs, self.outputs = graph["input_ids"], graph["output_ids"]
         self.weight_bytes = header.bytes_size
 

@@ -50,7 +50,9 @@ def random_window(rng):
     """A convolution or a pool, with any arguments that PyTorch takes."""
 
     def pair(*choices):
-        return (rng.choice(choices),) * 2 if rng.random() < 0.6 else tuple(rng.choices(choices, k=2))
+        return (
+            (rng.choice(choices),) * 2 if rng.random() < 0.6 else tuple(rng.choices(choices, k=2))
+        )
 
     kernel, stride, dilation = pair(1, 2, 3, 3, 5), pair(1, 2, 3), pair(1, 1, 2)
     padding = tuple(rng.randint(0, size // 2) for size in kernel)
@@ -97,7 +99,12 @@ def test_state_on_the_device_is_assigned_all_at_once():
         m.cache.index_copy_(0, position, x[None])
         return old * 1.5, m.cache * m.deep.sum()
 
-    buffers = {"first": wave(3), "second": -wave(3), "deep": wave(1, 2, 1, 2, 3), "cache": wave(4, 3)}
+    buffers = {
+        "first": wave(3),
+        "second": -wave(3),
+        "deep": wave(1, 2, 1, 2, 3),
+        "cache": wave(4, 3),
+    }
     calls = [(wave(3) / 3 + i / 8, torch.tensor([i])) for i in range(4)]
     lowered = assert_right(export(Module(step, **buffers), calls[0]), calls)
     assert lowered.plan["state_bytes"] == 0

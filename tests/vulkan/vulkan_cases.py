@@ -84,7 +84,9 @@ LOGIC = {
 
 MOVES = {
     "permute": lambda x: x.permute(2, 0, 3, 1) * 2,
-    "high rank": lambda x: (x[:, None, :, None] * wave(2, 1, 3, 1, 1)).permute(5, 0, 2, 1, 4, 3).exp(),
+    "high rank": lambda x: (
+        (x[:, None, :, None] * wave(2, 1, 3, 1, 1)).permute(5, 0, 2, 1, 4, 3).exp()
+    ),
     "slices": lambda x: x[:, 1:, ::2, -2:] + x[-1, 0, 1, 1],
     "cat": lambda x: torch.cat([x, x * 2, x[:, :1], x + 1, x[:, 1:]], 1) + 1,
     "stack": lambda x: torch.stack([x, x * 2, x + 1, -x], 2) + 1,
@@ -183,7 +185,9 @@ def image_layers():
         "bilinear by corners": nn.Upsample((5, 13), mode="bilinear", align_corners=True),
         "nearest": nn.Upsample(scale_factor=2),
         "squeeze and excite": between_convolutions(lambda x: x * x.mean((2, 3), True).sigmoid()),
-        "cat of channels": between_convolutions(lambda x: torch.cat([x[:, 1:4], x, x[:, :1]], 1), 12),
+        "cat of channels": between_convolutions(
+            lambda x: torch.cat([x[:, 1:4], x, x[:, :1]], 1), 12
+        ),
         "cat of rows": between_convolutions(lambda x: torch.cat([x, -x, x, x * 2], 2)),
         "slices": between_convolutions(lambda x: x[:, 3:7, 1:, ::2], 4),
         "pad": between_convolutions(lambda x: f.pad(x, (0, 1, 2, -1, 1, 3), value=2.0), 12),
@@ -217,7 +221,11 @@ CASES = {
 
 MORE_CASES = {
     "no dimension": lambda: Case(
-        {"sum": lambda x: x + x, "mixed": lambda x: (x * wave(3)).sum().exp(), "less": lambda x: x < 1},
+        {
+            "sum": lambda x: x + x,
+            "mixed": lambda x: (x * wave(3)).sum().exp(),
+            "less": lambda x: x < 1,
+        },
         (torch.tensor(0.5),),
     ),
     "odd widths": lambda: Case(sequence_layers(6), (wave(2, 5, 6),)),

@@ -53,9 +53,13 @@ def main() -> None:
         overloads = torch._C._jit_get_schemas_for_operator(name)
         outs = [s for s in overloads if any(argument.is_out for argument in s.arguments)]
         for call in (s for s in overloads if s not in outs):
-            fits = [s for s in outs if full_name(s) in registered and parameters(s) == parameters(call)]
+            fits = [
+                s for s in outs if full_name(s) in registered and parameters(s) == parameters(call)
+            ]
             if fits:
-                rows[name_in_tables(call)] = max(fits, key=lambda s: has_dtype(s) == has_dtype(call))
+                rows[name_in_tables(call)] = max(
+                    fits, key=lambda s: has_dtype(s) == has_dtype(call)
+                )
     version = importlib.metadata.version("executorch").partition("+")[0]
     print(f"/* Derived from ExecuTorch {version} by derive_kernels.py. Do not edit.")
     print(" * SIGNATURE(operator, kernel, the kernel's schema), sorted by operator. */")
