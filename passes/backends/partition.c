@@ -273,11 +273,11 @@ void partition_graph(struct pass_run *run) {
     struct program *program = run->program;
     struct partitioner p = {
         run, program, .phases = NEW_ARRAY(program->scratch, uint32_t, program->graph->nodes.count)};
-    value_table *tables[] = {&p.from_inputs, &p.defined_in, &p.first_uses, &p.last_uses,
-                             &p.listed_in};
-    for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) {
-        value_table_clear(program, tables[i]);
-    }
+    value_table_clear(program, &p.from_inputs);
+    value_table_clear(program, &p.defined_in);
+    value_table_clear(program, &p.first_uses);
+    value_table_clear(program, &p.last_uses);
+    value_table_clear(program, &p.listed_in);
     assign_earliest_phases(&p);
     move_toward_users(&p);
     form_groups(&p);

@@ -44,12 +44,10 @@ void evaluation_register_kernels(struct context *context, struct registry *regis
     dispatch_register(context, registry, KEY_EVALUATE, evaluation_structure_kernels);
 }
 
-void evaluation_require(const struct evaluation *evaluation, bool condition) {
-    if (!condition) {
-        node_fail(evaluation->program, evaluation->node, ERROR_INVALID_PROGRAM,
-                  "The constant operands of %.*s do not fit each other, or its result.",
-                  SPAN_ARGS(evaluation->node->op->name));
-    }
+_Noreturn void evaluation_fail(const struct evaluation *evaluation) {
+    node_fail(evaluation->program, evaluation->node, ERROR_INVALID_PROGRAM,
+              "The constant operands of %.*s do not fit each other, or its result.",
+              SPAN_ARGS(evaluation->node->op->name));
 }
 
 void evaluation_broadcast(const struct evaluation *evaluation, struct array *array,

@@ -20,7 +20,13 @@ void evaluation_register_kernels(struct context *context, struct registry *regis
 /* The elements of a constant operand. */
 struct array evaluation_operand(struct evaluation *evaluation, value_id value);
 
-void evaluation_require(const struct evaluation *evaluation, bool condition);
+_Noreturn void evaluation_fail(const struct evaluation *evaluation);
+
+static inline void evaluation_require(const struct evaluation *evaluation, bool condition) {
+    if (!condition) {
+        evaluation_fail(evaluation);
+    }
+}
 
 /* `array_broadcast`, failing if the sizes do not allow it. */
 void evaluation_broadcast(const struct evaluation *evaluation, struct array *array,

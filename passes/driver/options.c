@@ -30,8 +30,9 @@ static bool choose(struct choices choices, const char *what, struct span word, u
                                    choices.names[i]);
     }
     word.size = word.size < LONGEST_SHOWN ? word.size : LONGEST_SHOWN;
-    return error_set(error, ERROR_INVALID_OPTION, "Unknown %s \"%.*s\". Valid: %s.", what,
-                     SPAN_ARGS(word), valid);
+    error_set(error, ERROR_INVALID_OPTION, "Unknown %s \"%.*s\". Valid: %s.", what, SPAN_ARGS(word),
+              valid);
+    return false;
 }
 
 static struct choices pass_names(void) {
@@ -142,7 +143,7 @@ static bool set_format(struct compile_options *options, struct span value, struc
 static bool set_delegate(struct compile_options *options, struct span value, struct error *error) {
     static const enum delegate_choice delegates[] = {DELEGATE_NONE, DELEGATE_XNNPACK,
                                                      DELEGATE_VULKAN};
-    uint32_t index;
+    uint32_t index = 0;
     if (!choose(CHOICES("none", "xnnpack", "vulkan"), "delegate", value, &index, error)) {
         return false;
     }

@@ -7,6 +7,6 @@
 
 /* Appends a method for each member of a JSON object, which may be empty text. A list gives several
  * outputs. Fails if any two methods, the earlier ones included, have one name. */
-void constant_methods_read(struct context *context, struct span json, schedule_list *methods);
+void constant_methods_read(struct context *context, struct span text, schedule_list *methods);
 
 #endif

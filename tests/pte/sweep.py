@@ -53,7 +53,7 @@ def samples_of(op, dtype):
 
 def call(op, leaves, structure):
     first, args, kwargs = pytree.tree_unflatten(leaves, structure)
-    return [result for result in pytree.tree_leaves(op.op(first, *args, **kwargs))]
+    return pytree.tree_leaves(op.op(first, *args, **kwargs))
 
 
 def compare(op, samples):

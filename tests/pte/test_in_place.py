@@ -1,5 +1,5 @@
-"""ExecuTorch does not promise that a kernel's result may overwrite an operand. For each kernel whose
-rule says so, this shows it: the plan overwrites the operand, and the result is right."""
+"""ExecuTorch does not promise that a kernel's result may overwrite an operand. For each kernel
+whose rule says so, this shows it: the plan overwrites the operand, and the result is right."""
 
 import pytest
 import torch
@@ -7,9 +7,10 @@ import torch.nn.functional as F
 from device import check, wave
 
 SIDE = 33  # no multiple of a vector's length
-UNARY = """acos acosh asin asinh atan atanh cos cosh erf exp expm1 log log10 log1p log2 reciprocal rsqrt
-sigmoid sin sinh sqrt tan tanh sign abs neg relu ceil floor round trunc""".split()
+UNARY = """acos acosh asin asinh atan atanh cos cosh erf exp expm1 log log10 log1p log2 reciprocal
+rsqrt sigmoid sin sinh sqrt tan tanh sign abs neg relu ceil floor round trunc""".split()
 BINARY = "add sub mul div atan2 maximum minimum pow fmod remainder".split()
+WITH_NUMBER = "add sub mul div pow fmod".split()
 BITWISE = "bitwise_and bitwise_or bitwise_xor logical_and logical_or logical_xor eq ne lt le gt ge"
 
 
@@ -19,7 +20,7 @@ def rows():
 
 OF_FLOATS = [
     *(getattr(torch, name) for name in UNARY),
-    *(lambda x, f=getattr(torch, name): f(x, 1.5) for name in "add sub mul div pow fmod".split()),
+    *(lambda x, name=name: getattr(torch, name)(x, 1.5) for name in WITH_NUMBER),
     *(F.elu, F.gelu, F.leaky_relu, F.hardtanh),
     lambda x: x.clamp(-1, 1),
     lambda x: x.masked_fill(torch.arange(SIDE) > 4, 2),

@@ -20,7 +20,7 @@ static struct example *make_example(struct context *context) {
         .after = {.nodes = 1},
         .passes = NEW(context, struct pass_report),
         .pass_count = 1,
-        .verification = {VERDICT_UNKNOWN, "cut \xE2\x82"},
+        .verification = {.verdict = VERDICT_UNKNOWN, .reason = "cut \xE2\x82"},
     };
     struct pass_report *report = example->diagnostics.passes;
     *report = (struct pass_report){context, "dce", .nodes_before = 3, .nodes_after = 1};

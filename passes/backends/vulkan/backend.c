@@ -3,12 +3,12 @@
 #include "passes/backends/vulkan/vulkan.h"
 
 void vulkan_register_kernels(struct context *context, struct registry *registry) {
-    const struct kernel_entry *const tables[] = {vk_pointwise_rules, vk_move_rules,
-                                                 vk_reduce_rules,    vk_layer_rules,
-                                                 vk_image_rules,     vk_decoding_rules};
-    for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) {
-        dispatch_register_lazily(context, registry, KEY_VULKAN, tables[i]);
-    }
+    dispatch_register_lazily(context, registry, KEY_VULKAN, vk_pointwise_rules);
+    dispatch_register_lazily(context, registry, KEY_VULKAN, vk_move_rules);
+    dispatch_register_lazily(context, registry, KEY_VULKAN, vk_reduce_rules);
+    dispatch_register_lazily(context, registry, KEY_VULKAN, vk_layer_rules);
+    dispatch_register_lazily(context, registry, KEY_VULKAN, vk_image_rules);
+    dispatch_register_lazily(context, registry, KEY_VULKAN, vk_decoding_rules);
 }
 
 /* Nobody knows yet which operands are constants, so a rule that is kept must take any. */

@@ -1,6 +1,8 @@
 /* Which calls are needed, and which tensors can share memory. */
 #include "passes/backends/vulkan/graph.h"
 
+#include <assert.h>
+
 const bool *vk_remove_dead_calls(struct vk_graph *graph) {
     bool *needed = NEW_ARRAY(graph->context, bool, graph->values.count);
     VK_FOR_EACH_LEAF(output, graph, graph->outputs.items, graph->outputs.count) {
@@ -72,6 +74,7 @@ static void release(struct planner *planner, vk_id id) {
     const struct vk_tensor *tensor = temporary_at(planner, id);
     planner->last_uses[id] = 0;
     if (tensor) {
+        assert(tensor->object && planner->object_classes.items);
         uint32_t size = planner->object_classes.items[tensor->object - 1];
         VECTOR_PUSH(planner->graph->context, &planner->free_objects[tensor->layout][size],
                     tensor->object);

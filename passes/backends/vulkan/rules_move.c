@@ -44,7 +44,7 @@ VK_RULE(part_rule, TENSOR);
 /* Any other view reads the elements at `offset + index * stride`, summed over its dimensions. */
 static void strided_rule(struct vk_builder *b, value_id self) {
     const struct tensor_type *from = vk_type(b, self);
-    const struct tensor_type *layout;
+    const struct tensor_type *layout = NULL;
     struct vk_shape shape = vk_result_shape(b);
     vk_require(b,
                type_is_static(from) &&

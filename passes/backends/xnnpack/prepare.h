@@ -17,8 +17,8 @@ static inline value_id optional(const struct node *node, uint32_t index) {
 
 /* What `x` is a view of, if it is one of this kind. */
 static inline value_id step_operand(struct builder *b, value_id x, enum step_kind kind) {
-    return value_step(b->program, x, kind) ? node_operand(program_value(b->program, x)->producer, 0)
-                                           : NO_VALUE;
+    const struct node *producer = program_value(b->program, x)->producer;
+    return producer && value_step(b->program, x, kind) ? node_operand(producer, 0) : NO_VALUE;
 }
 
 #endif

@@ -79,7 +79,7 @@ bool is_static_dequantize(const struct node *node) {
 /* ---- Arguments, by the names that the operators give them ---- */
 
 static const struct argument *named(const struct node *node, const char *name, const char *alias) {
-    static const struct argument none = {ARGUMENT_NONE};
+    static const struct argument none = {.kind = ARGUMENT_NONE};
     const struct argument *argument = node_argument(node, span_of(name));
     argument = argument || !alias ? argument : node_argument(node, span_of(alias));
     return argument ? argument : &none;

@@ -256,11 +256,11 @@ const char *xnn_weights_key(struct subgraph *g, const struct xnn_node *node,
         hash_tensor(hash_tensor(hash_tensor(node->kind, node->inputs[0]), filter), node->output);
     hash_piece(&use, (struct span){(const char *)filter->sizes, sizeof filter->sizes});
     hash_piece(&use, (struct span){(const char *)node->parameters, sizeof node->parameters});
-    const struct payload *others[] = {stored->scales, stored->bias};
-    for (size_t i = 0; i < sizeof others / sizeof *others; i++) {
-        if (others[i]) {
-            others[i]->write(others[i], (struct sink){hash_piece, &use});
-        }
+    if (stored->scales) {
+        stored->scales->write(stored->scales, (struct sink){hash_piece, &use});
+    }
+    if (stored->bias) {
+        stored->bias->write(stored->bias, (struct sink){hash_piece, &use});
     }
     return context_format(g->program->context, "%016llx%016llx", (unsigned long long)contents,
                           (unsigned long long)use)
