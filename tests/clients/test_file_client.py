@@ -130,7 +130,9 @@ def test_shows_progress_on_a_terminal_and_stops_at_ctrl_c(installed, source, whe
         archive.writestr("example/extra/ballast", bytes(size))
     os.mkfifo(pipe)
     screen, terminal = pty.openpty()
-    command = [installed / "dealias-client", large, "-o", pipe, "--url", where]
+    # A background job ignores SIGINT, and its children would too.
+    command = ["env", "--default-signal=INT", installed / "dealias-client"]
+    command += [large, "-o", pipe, "--url", where]
     with subprocess.Popen(command, stderr=terminal) as client, open(pipe, "rb") as result:
         result.read(1 << 20)
         time.sleep(0.2)
