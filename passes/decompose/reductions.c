@@ -255,7 +255,7 @@ const struct kernel_entry reduction_decompositions[] = {
     {&stable_sort_kernel, "sort.stable"},
     {&stable_argsort_kernel, "argsort.stable"},
     {&msort_kernel, "msort"},
-    {&variance_kernel, "var var_mean var_mean.dim var_mean.correction"},
+    {&variance_kernel, "var var.dim var_mean var_mean.dim var_mean.correction"},
     {&deviation_kernel, "std std.dim std.correction std_mean std_mean.dim std_mean.correction"},
     {&vector_norm_kernel, "linalg_vector_norm"},
     {&norm_kernel, "norm.Scalar norm.ScalarOpt_dtype norm.ScalarOpt_dim norm.ScalarOpt_dim_dtype"},

@@ -56,7 +56,7 @@ def test_kernels_that_differ_from_pytorch_are_avoided():
         return (
             (a % b, a % 4, a.fmod(b), a.div(b, rounding_mode="trunc"), b**31, b ** (b * 9)),
             (x // x[0], x.div(0.7, rounding_mode="floor"), x[:, :1] <= x, x[0] > 0),
-            (*x.round().sort(1, descending=True), x[:, :0] @ x[:0]),
+            (*x.round().sort(dim=1, descending=True, stable=True), x[:, :0] @ x[:0]),
             torch.nn.functional.interpolate(image, scale_factor=1.2),
             [torch.nn.functional.pad(image, (-1, 2, 1, -2), mode) for mode in PADDINGS],
         )
@@ -64,3 +64,10 @@ def test_kernels_that_differ_from_pytorch_are_avoided():
     x = device.wave(4, 40)
     x[0, :2] = 0
     device.check(model, (large, small, x, device.wave(1, 2, 3, 4)))
+
+
+def test_calls_that_no_kernel_takes_are_decomposed():
+    def model(x, n):
+        return x.cfloat(), n.cdouble(), torch.fft.irfft(x), torch.ops.aten.var.dim(x, [1], False)
+
+    device.check(model, (device.wave(3, 5), torch.tensor([4, -7])))
