@@ -9,4 +9,7 @@
  * they are as plain as they can be. */
 struct tensor_list emit_with_plainer_operands(struct builder *b, const struct node *node);
 
+/* A call of `add` or `sub` on complex numbers, as the operator `name` on their parts. */
+value_id emit_complex_sum(struct builder *b, const struct node *node, const char *name);
+
 #endif

@@ -104,16 +104,17 @@ BOXED_DECOMPOSITION(integer_power);
 
 /* add and sub, with `alpha` applied first. */
 static struct tensor_list scaled_sum(struct builder *b, const struct node *node) {
+    enum dtype dtype = common_dtype(b, node);
+    bool adds = node->op == builder_op(b, "add.Tensor") || node->op == builder_op(b, "add.Scalar");
+    if (dtype_category(dtype) == CATEGORY_COMPLEX) {
+        return RESULTS(b, emit_complex_sum(b, node, adds ? "add.Tensor" : "sub.Tensor"));
+    }
     decline_unless(b, !argument_is_number(&node->arguments[2], 1),
                    "The device's kernel does not take these operands.");
-    enum dtype dtype = common_dtype(b, node);
     value_id scaled =
         emit_cast(b, emit_mul(b, operand_in(b, node, 1, dtype), &node->arguments[2]), dtype);
     value_id x = operand_in(b, node, 0, dtype);
-    return RESULTS(b, node->op == builder_op(b, "add.Tensor") ||
-                              node->op == builder_op(b, "add.Scalar")
-                          ? emit_add(b, x, scaled)
-                          : emit_sub(b, x, scaled));
+    return RESULTS(b, adds ? emit_add(b, x, scaled) : emit_sub(b, x, scaled));
 }
 BOXED_DECOMPOSITION(scaled_sum);
 
@@ -210,18 +211,6 @@ DECOMPOSITION(adaptive_average_line, TENSOR, SYMS);
 
 /* ---- Moving elements ---- */
 
-static value_id real_to_complex(struct builder *b, value_id x, enum dtype dtype) {
-    decline_unless(b,
-                   (dtype == DTYPE_COMPLEX64 || dtype == DTYPE_COMPLEX128) &&
-                       dtype_category(dtype_of(b, x)) != CATEGORY_COMPLEX,
-                   "The device's kernel does not convert between these dtypes.");
-    enum dtype part = dtype_to_real(dtype);
-    value_id zeros = emit_filled(b, sizes_of(b, x), 0, part);
-    value_id pairs = emit_stack(b, TENSORS(emit_cast(b, x, part), zeros), -1);
-    return emit(b, "view_as_complex", pairs);
-}
-DECOMPOSITION(real_to_complex, TENSOR, DTYPE, SKIP, SKIP, SKIP, SKIP, SKIP);
-
 /* A negative padding cuts, in any mode. */
 static struct tensor_list pad_then_cut(struct builder *b, const struct node *node) {
     value_id x = node_operand(node, 0);
@@ -304,7 +293,6 @@ const struct kernel_entry device_kernel_decompositions[] = {
     {&average_line_kernel, "avg_pool1d"},
     {&adaptive_average_line_kernel, "adaptive_avg_pool1d"},
     {&log_softmax_by_parts_kernel, "_log_softmax"},
-    {&real_to_complex_kernel, "_to_copy"},
     {&pad_then_cut_kernel,
      "constant_pad_nd reflection_pad1d reflection_pad2d reflection_pad3d replication_pad2d replication_pad3d"},
     {&scatter_one_slice_kernel, "select_scatter"},

@@ -84,8 +84,8 @@ BOXED_DECOMPOSITION(emit_with_plainer_operands);
 
 const struct kernel_entry device_operand_decompositions[] = {
     {&emit_with_plainer_operands_kernel,
-     "cumsum gather scatter.src scatter.value scatter_add index_select prod prod.dim_int mean mean.dim var.correction "
-     "amax amin argmax argmin max.dim min.dim topk flip _softmax sign abs relu ceil floor round trunc "
+     "cumsum gather scatter.src scatter.value scatter_add index_select prod prod.dim_int sum.dim_IntList mean mean.dim var.correction "
+     "amax amin argmax argmin max.dim min.dim topk flip _softmax sign relu ceil floor round trunc "
      "avg_pool2d _adaptive_avg_pool2d max_pool2d_with_indices native_layer_norm native_group_norm "
      "_native_batch_norm_legit_no_training _native_batch_norm_legit.no_stats grid_sampler_2d"},
     {0},

@@ -9,7 +9,7 @@ import pytest
 import random_programs
 import sweep
 import torch
-from catalog import SIZES, programs_in
+from catalog import SIZES, is_accepted, programs_in
 from programs import models
 
 SEEDS = range(*map(int, os.environ.get("RANDOM_PROGRAMS", "0-60").split("-")))
@@ -21,8 +21,8 @@ def check(definition, *flags):
     """At the example's sizes, twice, and at smaller ones, for which memory is planned too."""
     program = definition.export()
     lowered = device.lower(program, *flags)
-    smaller = [SIZES[1]] if any(definition.dynamic_dimensions()) else []
-    calls = [definition.arguments(size) for size in (SIZES[0], SIZES[0], *smaller)]
+    calls = [definition.arguments(SIZES[0]) for _ in range(2)]
+    calls += [other for other in definition.other_arguments()[:1] if is_accepted(program, other)]
     expected = device.expected_results(program, lowered, calls)
     actual = device.run(lowered, [("forward", call) for call in calls])
     torch.testing.assert_close(actual, expected, equal_nan=True, rtol=1e-4, atol=1e-4)
@@ -71,3 +71,16 @@ def test_calls_that_no_kernel_takes_are_decomposed():
         return x.cfloat(), n.cdouble(), torch.fft.irfft(x), torch.ops.aten.var.dim(x, [1], False)
 
     device.check(model, (device.wave(3, 5), torch.tensor([4, -7])))
+    device.check(lambda x: (x.sum(-1), x.sum(0, keepdim=True)), (torch.tensor(2.5),))
+
+
+def test_complex_numbers():
+    def model(x, z, one):
+        return (
+            (z * z[0], one * one, x * z, z * 2, z * z.cdouble()),
+            (z + one, x - z, z.sub(z[1], alpha=3), z + 1),
+            (torch.where(x > 0, z, one), torch.where(x > 0, x, z), (z * 1e25).abs()),
+        )
+
+    z = torch.complex(*device.wave(2, 3, 5))
+    device.check(model, (device.wave(3, 5), z, torch.tensor(1 - 2j)))

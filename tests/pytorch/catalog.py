@@ -54,6 +54,15 @@ class Program:
         )
 
 
+def is_accepted(exported, arguments):
+    """Tracing may have narrowed the sizes for which the graph holds."""
+    try:
+        exported.module()(*map(torch.clone, arguments))
+    except (AssertionError, RuntimeError):
+        return False
+    return True
+
+
 def program(*inputs, **options):
     return lambda definition: Program(definition, inputs, **options)
 

@@ -5,7 +5,7 @@ import os
 import pytest
 import random_programs
 import torch
-from catalog import programs_in
+from catalog import is_accepted, programs_in
 from comparison import assert_compiles_rightly
 from execution import trace
 from programs import dynamic, models, regions, small_sizes, views, writing_calls
@@ -57,19 +57,10 @@ def runs(exported, arguments):
     return True
 
 
-def is_accepted(exported, arguments):
-    try:
-        exported.module()(*map(torch.clone, arguments))
-    except (AssertionError, RuntimeError):
-        return False
-    return True
-
-
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_program(url, seed):
     program, source = random_programs.generate(seed)
     print(source)
     exported = program.export()
-    # Tracing may have narrowed the sizes for which the graph holds.
     others = [other for other in program.other_arguments() if is_accepted(exported, other)]
     assert_compiles_rightly(url, exported, others)

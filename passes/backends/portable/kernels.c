@@ -122,9 +122,10 @@ const struct rule *rule_of(const struct program *program, const struct node *nod
     return rule;
 }
 
+/* Sets `dtype` to the one that a kernel dispatches on: a complex one, or else the first. */
 static const char *tensors_objection(const struct program *program,
                                      const struct argument *arguments, uint32_t count,
-                                     enum dtype *first) {
+                                     enum dtype *dtype) {
     FOR_EACH_LEAF (leaf, arguments, count) {
         const struct tensor_type *type = program_type(program, leaf->value);
         if (leaf->kind == ARGUMENT_CUSTOM_OBJECT) {
@@ -137,7 +138,7 @@ static const char *tensors_objection(const struct program *program,
             pte_scalar_type(type->dtype) < 0) {
             return "the runtime has only dense tensors of up to 16 dimensions, and no 8-bit floats";
         }
-        *first = *first ? *first : type->dtype;
+        *dtype = *dtype && dtype_category(type->dtype) != CATEGORY_COMPLEX ? *dtype : type->dtype;
     }
     return NULL;
 }
@@ -165,8 +166,10 @@ const char *portable_objection(const struct lowering *lowering, const struct pro
     enum dtype dtype = DTYPE_UNKNOWN;
     const char *objection =
         tensors_objection(program, node->arguments, node->argument_count, &dtype);
+    enum dtype result = DTYPE_UNKNOWN;
     objection = objection ? objection
-                          : tensors_objection(program, node->results, node->result_count, &dtype);
+                          : tensors_objection(program, node->results, node->result_count, &result);
+    dtype = dtype ? dtype : result;
     if (!objection && dtype && !(rule->dtypes & DTYPE_BIT(dtype))) {
         return "its kernel does not take this dtype";
     }

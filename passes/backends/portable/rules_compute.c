@@ -57,7 +57,6 @@ static const char *needs_long_index(const struct rule_call *call) {
 RULE(unary, DTYPES_REAL, .in_place = 1);
 RULE(unary_number, DTYPES_NUMBER, .in_place = 1);
 RULE(unary_float, DTYPES_FLOAT, .in_place = 1);
-RULE(magnitude, DTYPES_NUMBER | DTYPES_COMPLEX, .in_place = 1);
 RULE(binary, DTYPES_REAL, .in_place = 3);
 RULE(binary_float, DTYPES_REAL, .in_place = 3, .objection = needs_float_result);
 RULE(selection, DTYPES_REAL, .in_place = 7);
@@ -93,7 +92,7 @@ static const char *arithmetic_objection(const struct rule_call *call) {
 
 ARITHMETIC(add, DTYPES_REAL | DTYPES_COMPLEX);
 ARITHMETIC(sub, DTYPES_NUMBER);
-ARITHMETIC(mul, DTYPES_REAL | DTYPES_COMPLEX);
+ARITHMETIC(mul, DTYPES_REAL); /* its optimized kernel fails on one complex number */
 ARITHMETIC(div, DTYPES_REAL | DTYPES_COMPLEX);
 
 /* It truncates through a double, and floors 0.0 / 0.0 to an infinity. */
@@ -182,6 +181,12 @@ static const char *fft_objection(const struct rule_call *call) {
 }
 RULE(real_fft, DTYPES_WIDE_FLOAT, .objection = fft_objection);
 
+static const char *sum_objection(const struct rule_call *call) {
+    bool has_dims = argument_at(call, 1)->kind == ARGUMENT_LIST && argument_at(call, 1)->count;
+    return unless(type_at(call, 0)->rank || !has_dims, "its kernel wants a tensor with dimensions");
+}
+RULE(sum, DTYPES_REAL, .objection = sum_objection);
+
 RULE(complex, .dtypes = DTYPES_COMPLEX);
 RULE(real, .dtypes = DTYPES_REAL);
 RULE(number, .dtypes = DTYPES_NUMBER);
@@ -206,9 +211,8 @@ const struct kernel_entry portable_compute_rules[] = {
      "acos acosh asin asinh atan atanh cos cosh erf exp expm1 log log10 log1p log2 reciprocal rsqrt sigmoid sin sinh sqrt tan tanh "
      "isinf isnan logical_not bitwise_not clamp masked_fill.Scalar "
      "eq.Scalar ne.Scalar lt.Scalar le.Scalar gt.Scalar ge.Scalar bitwise_and.Scalar bitwise_or.Scalar bitwise_xor.Scalar"},
-    {&unary_number_kernel, "neg relu hardtanh sign ceil floor round trunc"},
+    {&unary_number_kernel, "abs neg relu hardtanh sign ceil floor round trunc"},
     {&unary_float_kernel, "elu gelu leaky_relu"},
-    {&magnitude_kernel, "abs"},
     {&binary_kernel,
      "atan2 maximum minimum logical_and logical_or logical_xor "
      "eq.Tensor ne.Tensor lt.Tensor gt.Tensor ge.Tensor bitwise_and.Tensor bitwise_or.Tensor bitwise_xor.Tensor"},
@@ -228,7 +232,7 @@ const struct kernel_entry portable_compute_rules[] = {
      "constant_pad_nd reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d replication_pad3d"},
     {&nearest_kernel, "upsample_nearest2d.vec"},
     {&real_kernel,
-     "full full_like scalar_tensor any any.dim any.dims max min sum.dim_IntList embedding index.Tensor nonzero repeat tril masked_scatter "
+     "full full_like scalar_tensor any any.dim any.dims max min embedding index.Tensor nonzero repeat tril masked_scatter "
      "bitwise_left_shift.Tensor bitwise_right_shift.Tensor"},
     {&number_kernel, "arange.start_step max_pool2d_with_indices rand randn"},
     {&wide_float_kernel,
@@ -236,6 +240,7 @@ const struct kernel_entry portable_compute_rules[] = {
      "_cdist_forward _pdist_forward"},
     {&any_kernel, "empty.memory_format"},
     {&along_dimension_kernel, "amax amin max.dim min.dim flip index_select"},
+    {&sum_kernel, "sum.dim_IntList"},
     {&ranking_kernel, "argmax argmin topk"},
     {&product_kernel, "prod prod.dim_int"},
     {&running_sum_kernel, "cumsum"},
