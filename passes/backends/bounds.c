@@ -14,13 +14,19 @@ bool type_is_static(const struct tensor_type *type) {
     return true;
 }
 
+static const char *way_to_bound(struct span size) {
+    return memmem(size.data, size.size, "ToFloat(", strlen("ToFloat("))
+               ? "Compute it in integers: `size=(h // 2, w // 2)` in place of `scale_factor=0.5`."
+               : "State one with torch._check(size <= N), or with the option `bounds`.";
+}
+
 int32_t size_bound(const struct program *program, const struct node *node, sym size) {
     int64_t most = size;
     if (!sym_is_constant(size) && !sym_upper_bound(program->syms, size, &most)) {
-        node_fail(
-            program, node, ERROR_NOT_LOWERABLE,
-            "The size %.*s has no maximum, and the runtime plans its memory ahead. State one with torch._check(size <= N), or with the option `bounds`.",
-            SPAN_ARGS(sym_pretty(program->syms, size)));
+        struct span text = sym_pretty(program->syms, size);
+        node_fail(program, node, ERROR_NOT_LOWERABLE,
+                  "The size %.*s has no maximum, and the runtime plans its memory ahead. %s",
+                  SPAN_ARGS(text), way_to_bound(text));
     }
     if (most > INT32_MAX) {
         node_fail(

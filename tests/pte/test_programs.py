@@ -9,8 +9,10 @@ import pytest
 import random_programs
 import sweep
 import torch
+import torch.nn.functional as F
 from catalog import SIZES, is_accepted, programs_in
 from programs import models
+from torch.export import Dim
 
 SEEDS = range(*map(int, os.environ.get("RANDOM_PROGRAMS", "0-60").split("-")))
 PADDINGS = ["constant", "reflect", "replicate"]
@@ -57,8 +59,8 @@ def test_kernels_that_differ_from_pytorch_are_avoided():
             (a % b, a % 4, a.fmod(b), a.div(b, rounding_mode="trunc"), b**31, b ** (b * 9)),
             (x // x[0], x.div(0.7, rounding_mode="floor"), x[:, :1] <= x, x[0] > 0),
             (*x.round().sort(dim=1, descending=True, stable=True), x[:, :0] @ x[:0]),
-            torch.nn.functional.interpolate(image, scale_factor=1.2),
-            [torch.nn.functional.pad(image, (-1, 2, 1, -2), mode) for mode in PADDINGS],
+            F.interpolate(image, scale_factor=1.2),
+            [F.pad(image, (-1, 2, 1, -2), mode) for mode in PADDINGS],
         )
 
     x = device.wave(4, 40)
@@ -84,3 +86,13 @@ def test_complex_numbers():
 
     z = torch.complex(*device.wave(2, 3, 5))
     device.check(model, (device.wave(3, 5), z, torch.tensor(1 - 2j)))
+
+
+def test_fractional_scale_of_a_dynamic_image_is_refused_with_a_way_out():
+    def halve(x):
+        return F.interpolate(x, size=(x.shape[2] // 2, x.shape[3] // 2), mode="bilinear")
+
+    inputs, shapes = (device.wave(1, 2, 12, 10),), ({2: Dim.AUTO, 3: Dim.AUTO},)
+    with pytest.raises(device.RefusedError, match="Compute it in integers"):
+        device.check(lambda x: F.interpolate(x, None, 0.5, "bilinear"), inputs, shapes=shapes)
+    device.check(halve, inputs, shapes=shapes, others=[(device.wave(1, 2, 7, 9),)])
