@@ -24,9 +24,11 @@ AWAIT_DAEMON = "for _ in $(seq 600); do build/dealias health --ready && break; s
 
 
 def shell_lines(readme):
+    python = ""  # a block may use what those before it define
     for language, block in re.findall(r"^```(sh|python)\n(.*?)^```", readme, re.M | re.S):
         if language == "python":
-            yield f"python - <<'END_OF_BLOCK'\n{block}END_OF_BLOCK"
+            python += block
+            yield f"python - <<'END_OF_BLOCK'\n{python}END_OF_BLOCK"
             continue
         for line in block.replace("\\\n", " ").splitlines():
             if SERVES.match(line):
