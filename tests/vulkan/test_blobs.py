@@ -17,7 +17,7 @@ from executorch.backends.vulkan.serialization.vulkan_graph_schema import VkMemor
 from executorch.backends.vulkan.serialization.vulkan_graph_serialize import VulkanDelegateHeader
 from executorch.exir._serialize._program import deserialize_pte_binary
 from torch import nn
-from vulkan_cases import CASES, decoder, lower_to_vulkan
+from vulkan_cases import CASES, declined_between_partitions, decoder, lower_to_vulkan
 
 PACKAGE = resources.files("executorch")
 FEATURES = {
@@ -156,6 +156,11 @@ def test_a_position_is_a_symbolic_integer_and_a_cache_is_no_argument():
     graph = graph_of_case("decoder")
     assert [graph.values[i]["value_type"] for i in graph.inputs] == ["VkTensor", "SymInt"]
     assert len(graph.outputs) == 1
+
+
+def test_a_partition_takes_a_value_that_is_decomposed_after_it_is_formed():
+    graphs = graphs_of(lower_to_vulkan(declined_between_partitions()))
+    assert [len(graph.inputs) for graph in graphs] == [1, 1]
 
 
 def test_a_cache_that_two_methods_share_stays_on_the_host():

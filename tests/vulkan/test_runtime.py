@@ -10,7 +10,14 @@ from device import Module, expected_results, export, run, wave
 from torch import nn
 from torch.export import Dim
 from torch.nn import functional as f
-from vulkan_cases import CASES, MORE_CASES, Case, decoder, lower_to_vulkan
+from vulkan_cases import (
+    CASES,
+    MORE_CASES,
+    Case,
+    declined_between_partitions,
+    decoder,
+    lower_to_vulkan,
+)
 
 ctypes.CDLL(None).dlopen(os.environ["EXECUTORCH_LIBRARIES"].encode(), os.RTLD_LAZY)
 
@@ -127,6 +134,10 @@ def test_wide_integers_are_not_narrowed():
     inputs = (torch.tensor([[2**40, -(2**33)], [3, 2**32]]), wave(2, 2).round())
     lowered = assert_right(export(function, inputs), [inputs])
     assert any("may not fit" in reason for reason in reasons(lowered))
+
+
+def test_a_partition_takes_a_value_that_is_decomposed_after_it_is_formed():
+    assert_right(declined_between_partitions(), [(wave(1, 2, 7, 9),)])
 
 
 def test_limits_of_textures():

@@ -251,6 +251,14 @@ MORE_CASES = {
 }
 
 
+def declined_between_partitions():
+    """Neither the delegate nor a kernel takes this resize, so it is decomposed late."""
+    return export(
+        lambda x: f.interpolate(x.sin(), size=(3, 4)).cos() * 2,
+        (wave(1, 2, 7, 9),),
+    )
+
+
 def decoder(length=16, heads=4, width=8):
     """One step of attention over a cache, with the operators of ExecuTorch's own Llama."""
 

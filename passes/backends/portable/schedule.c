@@ -64,14 +64,16 @@ static void refuse_what_cannot_run(const struct pass_run *run) {
 
 /* ---- Nodes ---- */
 
-static void emit_delegate(struct emitter *emitter, const struct partition *partition) {
+/* The inputs are read from the node, since passes after the partitioner may have replaced them. */
+static void emit_delegate(struct emitter *emitter, const struct node *node,
+                          const struct partition *partition) {
     struct schedule *schedule = emitter->schedule;
     struct instruction call = {INSTRUCTION_DELEGATE, .target = schedule->delegates.count};
     VECTOR_PUSH(schedule->context, &schedule->delegates, partition->delegate);
     for (uint32_t i = 0; i < partition->inputs.count + partition->outputs.count; i++) {
         bool is_input = i < partition->inputs.count;
         slot_id slot =
-            is_input ? slot_of(emitter, partition->inputs.items[i])
+            is_input ? slot_of_argument(emitter, &node->arguments[i + 1])
                      : slot_define(emitter, partition->outputs.items[i - partition->inputs.count]);
         VECTOR_PUSH(schedule->context, &call.call.arguments, slot);
         if (schedule->slots.items[slot].kind == SLOT_TENSOR) {
@@ -89,7 +91,7 @@ void emit_nodes(struct emitter *emitter, const struct graph *graph) {
         const struct rule *rule = rule_of(emitter->program, node);
         context_poll(emitter->program->context);
         if (partition) {
-            emit_delegate(emitter, partition);
+            emit_delegate(emitter, node, partition);
         } else if (rule && rule->emit) {
             rule->emit(emitter, node);
         } else if (rule) {
