@@ -144,7 +144,7 @@ def test_limits_of_textures():
     model = nn.Sequential(nn.Conv1d(1, 2, 3), nn.ReLU(), nn.Linear(2998, 2))
     inputs = (wave(1, 1, 3000),)
     lowered = assert_right(export(Module(lambda m, x: m.net(x), net=model), inputs), [inputs])
-    assert lowered.kernels == ["convolution.out"]
+    assert lowered.kernels == ["convolution"]
 
 
 def test_partitions_pass_sizes_and_tensors_to_each_other():

@@ -169,6 +169,7 @@ def convolutions():
         "depthwise": nn.Sequential(nn.Conv2d(8, 8, 3, 1, 1, groups=8), nn.ReLU6()),
         "depthwise 5x5": nn.Conv2d(8, 8, 5, 2, 2, groups=8),
         "depthwise 2x4": nn.Conv2d(8, 8, (2, 4), groups=8),
+        "depthwise 7x7": nn.Conv2d(8, 8, 7, padding=3, groups=8),
         "grouped": nn.Conv2d(8, 16, 3, groups=2),
         "max_pool": nn.MaxPool2d(3, 2, 1),
         "avg_pool": nn.AvgPool2d(3, 2, 1, count_include_pad=False),

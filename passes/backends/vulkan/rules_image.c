@@ -42,11 +42,33 @@ struct convolution {
     struct pair dilation;
     struct pair output_padding;
     bool is_transposed;
+    bool is_depthwise;
     int64_t groups;
 };
 
-static vk_id convolve_image(struct vk_builder *b, const struct convolution *c, vk_id x,
+/* There are three depthwise shaders. The general one needs a stride equal to the dilation, and
+ * takes the wrong weights where a window passes the right edge. The one for 3x3 and 5x5 with
+ * another stride reads past a dynamic size. So these two get their padding as data. */
+static vk_id pad_for_depthwise(struct vk_builder *b, struct convolution *c, vk_id x) {
+    struct vk_shape shape = vk_shape(b, x);
+    struct pair padding = c->padding;
+    bool is_tiled =
+        c->kernel.height == c->kernel.width && (c->kernel.width == 3 || c->kernel.width == 5);
+    bool is_dense = c->stride.height == c->dilation.height && c->stride.width == c->dilation.width;
+    bool is_static = sym_is_constant(shape.sizes[HEIGHT]) && sym_is_constant(shape.sizes[WIDTH]);
+    vk_require(b, is_tiled || is_dense,
+               "a depthwise kernel must be 3x3 or 5x5, unless its stride equals its dilation");
+    if (is_tiled ? is_dense || is_static : padding.width == 0 || c->kernel.height == 1) {
+        return x;
+    }
+    c->padding = (struct pair){0, 0};
+    return vk_pad(
+        b, x, VK_ARRAY(int64_t, padding.width, padding.width, padding.height, padding.height), 0);
+}
+
+static vk_id convolve_image(struct vk_builder *b, struct convolution *c, vk_id x,
                             struct vk_shape result) {
+    x = c->is_depthwise ? pad_for_depthwise(b, c, x) : x;
     vk_id arguments[] = {x, c->weight, c->bias, 0, 0, 0, 0, 0, 0, 0};
     arguments[3] = pair_list(b, c->stride);
     arguments[4] = pair_list(b, c->padding);
@@ -102,10 +124,9 @@ static void check_filter(struct vk_builder *b, const struct convolution *c,
     int64_t outputs = filter.sizes[0];
     int64_t inputs = filter.sizes[1];
     int64_t area = c->kernel.height * c->kernel.width;
-    bool is_depthwise = outputs == c->groups && inputs == 1;
     bool has_whole_texels =
         c->groups > 0 && inputs % VK_TEXEL == 0 && outputs / c->groups % VK_TEXEL == 0 && area > 1;
-    vk_require(b, c->groups == 1 || (!c->is_transposed && (is_depthwise || has_whole_texels)),
+    vk_require(b, c->groups == 1 || c->is_depthwise || (!c->is_transposed && has_whole_texels),
                "the runtime has no shader for such groups");
     vk_require(b, !c->is_transposed || (c->dilation.height == 1 && c->dilation.width == 1),
                "the runtime has no transposed convolution with dilation");
@@ -140,6 +161,7 @@ static void convolution_rule(struct vk_builder *b, value_id self, value_id weigh
                             .output_padding = pair_of(b, output_padding, zeros),
                             .is_transposed = is_transposed,
                             .groups = vk_static(b, groups)};
+    c.is_depthwise = !is_transposed && filter.sizes[0] == c.groups && filter.sizes[1] == 1;
     c.bias = vk_weight(b, bias, VK_SHAPE(result.sizes[CHANNELS]));
     if (vk_type(b, weight)->rank == 3) {
         c.stride.height = c.dilation.height = 1;
