@@ -83,10 +83,11 @@ def test_random_windows(seed):
     rng = random.Random(seed)
     windows = {repr(window): window for window in (random_window(rng) for _ in range(30))}
     batch = 1 + seed % 2
-    case = Case(windows, (wave(batch, 8, 14, 13),))
+    case = Case(windows, (wave(batch, 8, 20, 19),))
     if seed >= 4:
         case.shapes = ({2: Dim.AUTO, 3: Dim.AUTO},)
-        case.others = [(wave(batch, 8, 13, 12),)]
+        # Guards on `ceil_mode` fix a size's remainder by each stride.
+        case.others = [(wave(batch, 8, 14, 13),)]
     assert_case_right(case)
 
 

@@ -114,6 +114,14 @@ static vk_id size_among_operands(struct vk_builder *b, sym size) {
         if (operand->kind == ARGUMENT_SYM_INT && value->scalar == size) {
             return vk_operand(b, operand->value);
         }
+        sym factor = 0;
+        if (operand->kind == ARGUMENT_SYM_INT &&
+            sym_divide(b->program->syms, value->scalar, size, &factor) == 0 &&
+            sym_is_constant(factor) && factor > 1) {
+            vk_id multiple = vk_operand(b, operand->value);
+            vk_id divisor = vk_int(b, factor);
+            return VK_CALL(b, "floordiv", 0, multiple, divisor, vk_new_sym_int(b, size));
+        }
         for (uint32_t d = 0; operand->kind == ARGUMENT_TENSOR && d < value->type->rank; d++) {
             if (value->type->sizes[d] == size) {
                 vk_id tensor = vk_indexes(b, operand->value);
