@@ -141,6 +141,14 @@ def test_a_partition_takes_a_value_that_is_decomposed_after_it_is_formed():
     assert_right(declined_between_partitions(), [(wave(1, 2, 7, 9),)])
 
 
+@pytest.mark.parametrize(
+    ("sizes", "kernels"), [((2, 65536), []), ((300000, 3), []), ((2, 65537), ["sum"])]
+)
+def test_limits_of_sums(sizes, kernels):
+    inputs = (wave(*sizes).abs().round(),)
+    assert assert_right(export(lambda x: x.sum(1), inputs), [inputs]).kernels == kernels
+
+
 def test_limits_of_textures():
     model = nn.Sequential(nn.Conv1d(1, 2, 3), nn.ReLU(), nn.Linear(2998, 2))
     inputs = (wave(1, 1, 3000),)

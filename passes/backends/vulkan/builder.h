@@ -227,10 +227,17 @@ vk_id vk_arange(struct vk_builder *b, sym count, enum vk_dtype dtype);
 /* Copies `x` to a tensor that has as many elements, and returns that. */
 vk_id vk_view_into(struct vk_builder *b, vk_id x, vk_id target);
 
+/* ---- Layers (rules_layers.c) ---- */
+
+/* `y` is a tensor or a weight, of the same rank as `x`, which is 2 or 3. */
+vk_id vk_matrix_product(struct vk_builder *b, vk_id x, vk_id y);
+
 /* ---- Reductions (rules_reduce.c) ---- */
 
 /* Along the last dimension, which is kept. */
-vk_id vk_reduce_rows(struct vk_builder *b, const char *name, vk_id x);
+vk_id vk_row_argmax(struct vk_builder *b, vk_id x);
+vk_id vk_row_max(struct vk_builder *b, vk_id x);
+vk_id vk_row_mean(struct vk_builder *b, vk_id x);
 
 /* A size as a tensor with one element. */
 vk_id vk_size_as_tensor(struct vk_builder *b, sym size, enum vk_dtype dtype);

@@ -11,8 +11,7 @@ static vk_id float_operand(struct vk_builder *b, value_id value) {
 
 /* ---- Products ---- */
 
-/* `y` is a tensor or a weight, of the same rank as `x`, which is 2 or 3. */
-static vk_id multiply(struct vk_builder *b, vk_id x, vk_id y) {
+vk_id vk_matrix_product(struct vk_builder *b, vk_id x, vk_id y) {
     struct vk_shape shape = vk_shape(b, x);
     struct vk_shape other = vk_shape(b, y);
     vk_require(b, shape.rank == other.rank && (shape.rank == 2 || shape.rank == 3),
@@ -24,9 +23,10 @@ static vk_id multiply(struct vk_builder *b, vk_id x, vk_id y) {
 
 static vk_id product_of(struct vk_builder *b, value_id self, value_id other) {
     vk_id x = float_operand(b, self);
-    return multiply(b, x,
-                    vk_is_constant(b, other) ? vk_weight(b, other, vk_shape_of_value(b, other))
-                                             : float_operand(b, other));
+    return vk_matrix_product(b, x,
+                             vk_is_constant(b, other)
+                                 ? vk_weight(b, other, vk_shape_of_value(b, other))
+                                 : float_operand(b, other));
 }
 
 static void product_rule(struct vk_builder *b, value_id self, value_id other) {
@@ -63,7 +63,8 @@ static void linear_rule(struct vk_builder *b, value_id self, value_id weight, va
         x = VK_CALL(b, "aten.linear.default", VK_BUFFER, x, packed,
                     vk_weight(b, packs_bias ? bias : NO_VALUE, row), result);
     } else {
-        x = multiply(b, x, vk_transpose(b, vk_view(b, float_operand(b, weight), matrix), 0, 1));
+        x = vk_matrix_product(b, x,
+                              vk_transpose(b, vk_view(b, float_operand(b, weight), matrix), 0, 1));
     }
     x = vk_view(b, x, vk_result_shape(b));
     vk_return(b, bias && !packs_bias ? vk_add(b, x, float_operand(b, bias)) : x);
@@ -108,8 +109,8 @@ static vk_id normalize_rows(struct vk_builder *b, vk_id x, value_id weight, valu
     struct vk_shape row = row_of(b, x);
     if (!sym_is_constant(row.sizes[0]) || !is_constant_or_none(b, weight) ||
         !is_constant_or_none(b, bias)) {
-        x = vk_sub(b, x, vk_reduce_rows(b, "aten.mean.dim", x));
-        vk_id variance = vk_reduce_rows(b, "aten.mean.dim", vk_mul(b, x, x));
+        x = vk_sub(b, x, vk_row_mean(b, x));
+        vk_id variance = vk_row_mean(b, vk_mul(b, x, x));
         x = vk_mul(b, x, vk_unary(b, "aten.rsqrt.default", vk_shift(b, variance, epsilon)));
         return affine(b, x, weight, bias, row);
     }

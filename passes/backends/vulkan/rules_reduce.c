@@ -1,37 +1,81 @@
-/* Reductions and softmax. On a buffer the runtime reduces only rows of floats. */
+/* Reductions and softmax. On a buffer the runtime reduces only rows of floats, and clamps the
+ * result to the range of float16, even in float32. So only its `argmax` and `argmin` are used: an
+ * extreme is gathered at its index, and a sum is a product with ones. */
 #include "passes/backends/vulkan/builder.h"
+
+enum {
+    LONGEST_SUM = 1 << 16
+};
 
 /* ---- Rows ---- */
 
-vk_id vk_reduce_rows(struct vk_builder *b, const char *name, vk_id x) {
+static vk_id row_index(struct vk_builder *b, const char *name, vk_id x) {
     struct vk_shape shape = vk_shape(b, x);
     vk_require(b, vk_tensor(b, x)->dtype == VK_FLOAT, "the runtime reduces only floats");
     sym length = shape.sizes[shape.rank - 1];
     shape.sizes[shape.rank - 1] = 1;
-    bool gives_index = !strncmp(name, "aten.arg", strlen("aten.arg"));
-    vk_id result = vk_new_tensor(b, gives_index ? VK_INT32 : VK_FLOAT, shape);
+    vk_id result = vk_new_tensor(b, VK_INT32, shape);
     vk_require(b, vk_tensor_elements(vk_tensor(b, result)) <= VK_MAX_WORK_GROUPS,
                "it has more rows than one dispatch is sure to cover");
-    vk_id dim = gives_index ? vk_int(b, -1) : VK_INTS(b, -1);
-    vk_id keeps = vk_bool(b, true);
-    if (!strcmp(name, "aten.sum.dim_IntList") || !strcmp(name, "aten.mean.dim")) {
-        return VK_CALL(b, name, VK_BUFFER, x, dim, keeps, VK_NONE, result);
-    }
-    VK_CALL(b, name, VK_BUFFER, x, dim, keeps, result);
+    vk_id dim = vk_int(b, -1);
+    VK_CALL(b, name, VK_BUFFER, x, dim, vk_bool(b, true), result);
     vk_tensor(b, result)->magnitude = vk_bound(b, length);
     return result;
 }
 
+vk_id vk_row_argmax(struct vk_builder *b, vk_id x) {
+    return row_index(b, "aten.argmax.default", x);
+}
+
+static vk_id row_argmin(struct vk_builder *b, vk_id x) {
+    return row_index(b, "aten.argmin.default", x);
+}
+
+vk_id vk_row_max(struct vk_builder *b, vk_id x) {
+    return vk_gather(b, x, vk_shape(b, x).rank - 1, vk_row_argmax(b, x));
+}
+
+static vk_id row_min(struct vk_builder *b, vk_id x) {
+    return vk_gather(b, x, vk_shape(b, x).rank - 1, row_argmin(b, x));
+}
+
+static vk_id ones(struct vk_builder *b, struct vk_shape shape) {
+    return vk_expand(b, vk_number(b, 1, VK_FLOAT), shape);
+}
+
+static vk_id row_sum(struct vk_builder *b, vk_id x) {
+    struct vk_shape shape = vk_shape(b, x);
+    uint32_t last = shape.rank - 1;
+    vk_require(b, vk_tensor(b, x)->dtype == VK_FLOAT, "the runtime reduces only floats");
+    vk_require(b, vk_bound(b, shape.sizes[last]) <= LONGEST_SUM,
+               "its rows are too long for one thread of the device to add up");
+    x = vk_view(b, x, VK_SHAPE(vk_product(b, shape, 0, last), shape.sizes[last]));
+    x = vk_matrix_product(b, x, ones(b, VK_SHAPE(shape.sizes[last], 1)));
+    shape.sizes[last] = 1;
+    return vk_view(b, x, shape);
+}
+
 /* No operator turns a symbolic integer into a tensor, so this adds up that many ones. */
+static vk_id count_up_to(struct vk_builder *b, sym size) {
+    if (sym_is_constant(size)) {
+        return vk_number(b, (double)size, VK_FLOAT);
+    }
+    return row_sum(b, ones(b, VK_SHAPE(size)));
+}
+
+vk_id vk_row_mean(struct vk_builder *b, vk_id x) {
+    struct vk_shape shape = vk_shape(b, x);
+    vk_id sum = row_sum(b, x);
+    return vk_binary(b, "aten.div.Tensor", sum, count_up_to(b, shape.sizes[shape.rank - 1]));
+}
+
 vk_id vk_size_as_tensor(struct vk_builder *b, sym size, enum vk_dtype dtype) {
     if (sym_is_constant(size)) {
         return vk_number(b, (double)size, dtype);
     }
-    vk_require(
-        b, vk_bound(b, size) <= VK_MAX_WORK_GROUPS && sym_proves_less(b->program->syms, 0, size),
-        "the runtime cannot compute with a symbolic integer");
-    vk_id ones = vk_expand(b, vk_number(b, 1, VK_FLOAT), VK_SHAPE(size));
-    vk_id count = vk_cast(b, vk_reduce_rows(b, "aten.sum.dim_IntList", ones), dtype);
+    vk_require(b, sym_proves_less(b->program->syms, 0, size),
+               "the runtime cannot compute with a symbolic integer");
+    vk_id count = vk_cast(b, count_up_to(b, size), dtype);
     vk_tensor(b, count)->magnitude = vk_bound(b, size);
     return count;
 }
@@ -73,22 +117,22 @@ static const struct argument *dims_argument(struct vk_builder *b) {
     return dims ? dims : &all;
 }
 
-static vk_id reduce(struct vk_builder *b, const char *name, vk_id x) {
-    return vk_reduce_rows(b, name, as_rows(b, x, dims_argument(b)));
+static vk_id reduce(struct vk_builder *b, vk_id (*of_rows)(struct vk_builder *, vk_id), vk_id x) {
+    return of_rows(b, as_rows(b, x, dims_argument(b)));
 }
 
-#define REDUCTION(name, runtime_name)                                                              \
+#define REDUCTION(name, of_rows)                                                                   \
     static void name##_rule(struct vk_builder *b, value_id self) {                                 \
         vk_require(b, vk_type(b, self)->dtype == DTYPE_FLOAT32,                                    \
                    "the runtime reduces only floats");                                             \
-        vk_return(b, reduce(b, runtime_name, vk_operand(b, self)));                                \
+        vk_return(b, reduce(b, of_rows, vk_operand(b, self)));                                     \
     }                                                                                              \
     VK_RULE(name##_rule, TENSOR)
 
-REDUCTION(amax, "aten.amax.default");
-REDUCTION(amin, "aten.amin.default");
-REDUCTION(argmax, "aten.argmax.default");
-REDUCTION(argmin, "aten.argmin.default");
+REDUCTION(amax, vk_row_max);
+REDUCTION(amin, row_min);
+REDUCTION(argmax, vk_row_argmax);
+REDUCTION(argmin, row_argmin);
 
 static vk_id float_operand(struct vk_builder *b, const struct argument *self) {
     vk_require(b, vk_result_dtype(b) == VK_FLOAT, "the runtime reduces only floats");
@@ -96,7 +140,7 @@ static vk_id float_operand(struct vk_builder *b, const struct argument *self) {
 }
 
 static void sum_rule(struct vk_builder *b, const struct argument *self) {
-    vk_return(b, reduce(b, "aten.sum.dim_IntList", float_operand(b, self)));
+    vk_return(b, reduce(b, row_sum, float_operand(b, self)));
 }
 VK_RULE(sum_rule, ANY);
 
@@ -111,15 +155,14 @@ static void mean_rule(struct vk_builder *b, const struct argument *self) {
     sym area = shape.rank == 4 ? vk_product(b, shape, 2, 4) : 0;
     bool is_pool = area > 0 && area <= MOST_POOLED && vk_fits_texture(vk_tensor(b, x)) &&
                    dims_of(b, dims_argument(b), 4) == HEIGHT_AND_WIDTH;
-    vk_return(b, is_pool ? vk_pool_evenly(b, x, 1, 1) : reduce(b, "aten.mean.dim", x));
+    vk_return(b, is_pool ? vk_pool_evenly(b, x, 1, 1) : reduce(b, vk_row_mean, x));
 }
 VK_RULE(mean_rule, ANY);
 
 static void any_rule(struct vk_builder *b, const struct argument *self) {
     const struct argument *dims = dims_argument(b);
     vk_require(b, dims->kind != ARGUMENT_LIST || dims->count, "it names no dimension");
-    vk_return(b,
-              reduce(b, "aten.amax.default", vk_cast(b, vk_argument(b, self, VK_BOOL), VK_FLOAT)));
+    vk_return(b, reduce(b, vk_row_max, vk_cast(b, vk_argument(b, self, VK_BOOL), VK_FLOAT)));
 }
 VK_RULE(any_rule, ANY);
 
@@ -127,8 +170,8 @@ static void variance_rule(struct vk_builder *b, const struct argument *self,
                           const struct argument *dims, const struct argument *correction) {
     vk_id rows = as_rows(b, float_operand(b, self), dims);
     struct vk_shape shape = vk_shape(b, rows);
-    vk_id deviations = vk_sub(b, rows, vk_reduce_rows(b, "aten.mean.dim", rows));
-    vk_id variance = vk_reduce_rows(b, "aten.mean.dim", vk_mul(b, deviations, deviations));
+    vk_id deviations = vk_sub(b, rows, vk_row_mean(b, rows));
+    vk_id variance = vk_row_mean(b, vk_mul(b, deviations, deviations));
     double lost = correction->kind == ARGUMENT_NONE ? 1 : vk_number_of(b, correction);
     if (lost != 0) {
         double count = (double)vk_static(b, shape.sizes[shape.rank - 1]);
@@ -162,8 +205,8 @@ static void log_softmax_rule(struct vk_builder *b, const struct argument *self, 
     uint32_t last = vk_shape(b, x).rank - 1;
     uint32_t dim = vk_dim(b, along, last + 1);
     x = vk_transpose(b, x, dim, last);
-    x = vk_sub(b, x, vk_reduce_rows(b, "aten.amax.default", x));
-    vk_id total = vk_reduce_rows(b, "aten.sum.dim_IntList", vk_unary(b, "aten.exp.default", x));
+    x = vk_sub(b, x, vk_row_max(b, x));
+    vk_id total = row_sum(b, vk_unary(b, "aten.exp.default", x));
     vk_return(b, vk_transpose(b, vk_sub(b, x, vk_log(b, total)), dim, last));
 }
 VK_RULE(log_softmax_rule, ANY, INT);
