@@ -75,6 +75,22 @@ def test_scalar_arithmetic_is_pythons():
     check(model, (wave(2), torch.tensor([-7, 2])), others=others)
 
 
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int64, torch.float16])
+def test_numbers_promote_a_tensor_as_in_pytorch(dtype):
+    def arithmetic(x):
+        numbers = (3, 300, 2.5, x.size(0), x.size(0) / 2)
+        return [result for k in numbers for result in (x + k, x * k, x / k)]
+
+    x = torch.arange(5).to(dtype)
+    check(arithmetic, (x,), shapes=({0: N},), others=[(x[:3],)])
+
+
+def test_a_clamp_that_would_stop_the_runtime_is_refused():
+    program = device.export(lambda x: x.clamp(min=-2), (torch.ones(2, dtype=torch.uint8),))
+    with pytest.raises(device.RefusedError, match="no negative limit"):
+        device.lower(program)
+
+
 def test_a_size_with_no_maximum_is_bounded_by_its_example_or_the_option():
     shapes = ({0: Dim("n")},)
     [warning] = check(torch.sin, (wave(4),), shapes=shapes).remarks("bind-weights")

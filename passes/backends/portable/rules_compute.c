@@ -61,6 +61,16 @@ RULE(binary, DTYPES_REAL, .in_place = 3);
 RULE(binary_float, DTYPES_REAL, .in_place = 3, .objection = needs_float_result);
 RULE(selection, DTYPES_REAL, .in_place = 7);
 
+static const char *clamp_objection(const struct rule_call *call) {
+    for (uint32_t i = 1; i <= 2 && type_of_result(call)->dtype == DTYPE_UINT8; i++) {
+        if (argument_at(call, i)->kind == ARGUMENT_INT && argument_at(call, i)->integer < 0) {
+            return "its kernel takes no negative limit for uint8";
+        }
+    }
+    return NULL;
+}
+RULE(clamp, DTYPES_REAL, .in_place = 1, .objection = clamp_objection);
+
 static const char *arithmetic_objection(const struct rule_call *call) {
     enum dtype dtype = type_of_result(call)->dtype;
     bool is_scaled =
@@ -78,11 +88,18 @@ static const char *arithmetic_objection(const struct rule_call *call) {
     return unless(is_plain, "its kernel takes complex numbers only in two tensors of one type");
 }
 
-/* The overload for a number needs no tensor made of it, and keeps its precision beside a half. */
+/* The overload for a number needs no tensor made of it, and keeps its precision beside a half. But
+ * it fails if the number promotes the tensor, as a float does an integer. */
+static bool takes_number(const struct program *program, const struct node *node) {
+    return node->arguments[0].kind == ARGUMENT_TENSOR &&
+           node->arguments[1].kind != ARGUMENT_TENSOR &&
+           program_type(program, node->arguments[0].value)->dtype ==
+               arguments_result_type(program, node->arguments, 2);
+}
+
 #define ARITHMETIC(name, dtypes)                                                                   \
     static void name##_call(struct emitter *emitter, const struct node *node) {                    \
-        bool by_number = node->arguments[0].kind == ARGUMENT_TENSOR &&                             \
-                         node->arguments[1].kind != ARGUMENT_TENSOR;                               \
+        bool by_number = takes_number(emitter->program, node);                                     \
         emit_kernel(emitter,                                                                       \
                     kernel_table_named(emitter->lowering->kernels,                                 \
                                        by_number ? #name ".Scalar" : #name ".Tensor"),             \
@@ -209,8 +226,9 @@ RULE(update, DTYPES_REAL, .in_place = 1);
 const struct kernel_entry portable_compute_rules[] = {
     {&unary_kernel,
      "acos acosh asin asinh atan atanh cos cosh erf exp expm1 log log10 log1p log2 reciprocal rsqrt sigmoid sin sinh sqrt tan tanh "
-     "isinf isnan logical_not bitwise_not clamp masked_fill.Scalar "
+     "isinf isnan logical_not bitwise_not masked_fill.Scalar "
      "eq.Scalar ne.Scalar lt.Scalar le.Scalar gt.Scalar ge.Scalar bitwise_and.Scalar bitwise_or.Scalar bitwise_xor.Scalar"},
+    {&clamp_kernel, "clamp"},
     {&unary_number_kernel, "abs neg relu hardtanh sign ceil floor round trunc"},
     {&unary_float_kernel, "elu gelu leaky_relu"},
     {&binary_kernel,
