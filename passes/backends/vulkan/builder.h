@@ -195,6 +195,7 @@ vk_id vk_add_scaled(struct vk_builder *b, vk_id x, vk_id y, double alpha);
 vk_id vk_add(struct vk_builder *b, vk_id x, vk_id y);
 vk_id vk_sub(struct vk_builder *b, vk_id x, vk_id y);
 vk_id vk_mul(struct vk_builder *b, vk_id x, vk_id y);
+vk_id vk_div(struct vk_builder *b, vk_id x, vk_id y);
 vk_id vk_scale(struct vk_builder *b, vk_id x, double factor);
 vk_id vk_shift(struct vk_builder *b, vk_id x, double term);
 vk_id vk_equal(struct vk_builder *b, vk_id x, vk_id y);
@@ -236,7 +237,6 @@ vk_id vk_matrix_product(struct vk_builder *b, vk_id x, vk_id y);
 
 /* Along the last dimension, which is kept. */
 vk_id vk_row_argmax(struct vk_builder *b, vk_id x);
-vk_id vk_row_max(struct vk_builder *b, vk_id x);
 vk_id vk_row_mean(struct vk_builder *b, vk_id x);
 
 /* A size as a tensor with one element. */

@@ -245,8 +245,8 @@ static void index_copy_rule(struct vk_builder *b, value_id self, int64_t along, 
     } else {
         positions = vk_view(b, positions, VK_SHAPE(shape.sizes[dim], 1));
         vk_id matches = vk_cast(b, vk_equal(b, positions, indexes), VK_FLOAT);
-        is_named = vk_cast(b, vk_row_max(b, matches), VK_BOOL);
         vk_id which = vk_row_argmax(b, matches);
+        is_named = vk_cast(b, vk_gather(b, matches, 1, which), VK_BOOL);
         rows = vk_take(b, rows, dim, vk_view(b, which, VK_SHAPE(shape.sizes[dim])));
     }
     vk_return(b, vk_where(b, vk_view(b, is_named, column), rows, whole));

@@ -73,6 +73,10 @@ vk_id vk_mul(struct vk_builder *b, vk_id x, vk_id y) {
     return product;
 }
 
+vk_id vk_div(struct vk_builder *b, vk_id x, vk_id y) {
+    return vk_binary(b, "aten.div.Tensor", x, y);
+}
+
 static vk_id number_like(struct vk_builder *b, vk_id x, double number) {
     return vk_number(b, number, vk_tensor(b, x)->dtype);
 }
@@ -135,12 +139,8 @@ vk_id vk_cast(struct vk_builder *b, vk_id x, enum vk_dtype dtype) {
 
 /* ---- Formulas ---- */
 
-static vk_id divide(struct vk_builder *b, vk_id x, vk_id y) {
-    return vk_binary(b, "aten.div.Tensor", x, y);
-}
-
 static vk_id reciprocal(struct vk_builder *b, vk_id x) {
-    return divide(b, vk_number(b, 1, VK_FLOAT), x);
+    return vk_div(b, vk_number(b, 1, VK_FLOAT), x);
 }
 
 static vk_id minimum(struct vk_builder *b, vk_id x, vk_id y) {
@@ -349,7 +349,7 @@ static vk_id logical(struct vk_builder *b, const char *name, vk_id x, vk_id y) {
 BINARY(add, vk_add_scaled(b, x, y, alpha_of(b)));
 BINARY(sub, vk_add_scaled(b, x, y, -alpha_of(b)));
 BINARY(mul, vk_mul(b, x, y));
-BINARY(div, divide(b, x, y));
+BINARY(div, vk_div(b, x, y));
 BINARY(minimum, minimum(b, x, y));
 BINARY(maximum, maximum(b, x, y));
 BINARY(both, logical(b, "aten.logical_and.default", x, y));

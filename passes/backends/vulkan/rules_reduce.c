@@ -31,7 +31,7 @@ static vk_id row_argmin(struct vk_builder *b, vk_id x) {
     return row_index(b, "aten.argmin.default", x);
 }
 
-vk_id vk_row_max(struct vk_builder *b, vk_id x) {
+static vk_id row_max(struct vk_builder *b, vk_id x) {
     return vk_gather(b, x, vk_shape(b, x).rank - 1, vk_row_argmax(b, x));
 }
 
@@ -66,7 +66,7 @@ static vk_id count_up_to(struct vk_builder *b, sym size) {
 vk_id vk_row_mean(struct vk_builder *b, vk_id x) {
     struct vk_shape shape = vk_shape(b, x);
     vk_id sum = row_sum(b, x);
-    return vk_binary(b, "aten.div.Tensor", sum, count_up_to(b, shape.sizes[shape.rank - 1]));
+    return vk_div(b, sum, count_up_to(b, shape.sizes[shape.rank - 1]));
 }
 
 vk_id vk_size_as_tensor(struct vk_builder *b, sym size, enum vk_dtype dtype) {
@@ -129,7 +129,7 @@ static vk_id reduce(struct vk_builder *b, vk_id (*of_rows)(struct vk_builder *, 
     }                                                                                              \
     VK_RULE(name##_rule, TENSOR)
 
-REDUCTION(amax, vk_row_max);
+REDUCTION(amax, row_max);
 REDUCTION(amin, row_min);
 REDUCTION(argmax, vk_row_argmax);
 REDUCTION(argmin, row_argmin);
@@ -162,7 +162,7 @@ VK_RULE(mean_rule, ANY);
 static void any_rule(struct vk_builder *b, const struct argument *self) {
     const struct argument *dims = dims_argument(b);
     vk_require(b, dims->kind != ARGUMENT_LIST || dims->count, "it names no dimension");
-    vk_return(b, reduce(b, vk_row_max, vk_cast(b, vk_argument(b, self, VK_BOOL), VK_FLOAT)));
+    vk_return(b, reduce(b, row_max, vk_cast(b, vk_argument(b, self, VK_BOOL), VK_FLOAT)));
 }
 VK_RULE(any_rule, ANY);
 
@@ -205,7 +205,7 @@ static void log_softmax_rule(struct vk_builder *b, const struct argument *self, 
     uint32_t last = vk_shape(b, x).rank - 1;
     uint32_t dim = vk_dim(b, along, last + 1);
     x = vk_transpose(b, x, dim, last);
-    x = vk_sub(b, x, vk_row_max(b, x));
+    x = vk_sub(b, x, row_max(b, x));
     vk_id total = row_sum(b, vk_unary(b, "aten.exp.default", x));
     vk_return(b, vk_transpose(b, vk_sub(b, x, vk_log(b, total)), dim, last));
 }
