@@ -98,6 +98,15 @@ sym sym_substitute(struct sym_table *table, sym s, sym from, sym to);
 bool sym_proves_at_most(struct sym_table *table, sym a, sym b);
 bool sym_proves_less(struct sym_table *table, sym a, sym b);
 
+/* PyTorch's symbols say that the size of an input is at least 1, and so do the proofs above. Yet a
+ * range that starts at 0 lets an empty input through. This proof holds for that too. */
+bool sym_proves_at_most_even_if_empty(struct sym_table *table, sym a, sym b);
+
+/* What to ask before a kernel is given a size. */
+static inline bool sym_may_be_zero(struct sym_table *table, sym size) {
+    return !sym_proves_at_most_even_if_empty(table, 1, size);
+}
+
 /* Holds every value of `s`. It is exact for a symbol, and may be wider for an expression. */
 struct sym_interval sym_range(struct sym_table *table, sym s);
 

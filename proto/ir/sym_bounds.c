@@ -64,6 +64,9 @@ static struct sym_interval divide_intervals(struct sym_interval a, struct sym_in
 
 static struct sym_interval bounds_of_atom(struct sym_table *table, uint32_t index) {
     struct atom *atom = &table->atoms.items[index];
+    if (atom->admits_empty && table->counts_empty) {
+        return (struct sym_interval){0, atom->bounds.most};
+    }
     if (atom->operation < SYM_ADD || atom->bounds_epoch == table->epoch) {
         return atom->bounds;
     }
@@ -206,6 +209,18 @@ bool sym_proves_less(struct sym_table *table, sym a, sym b) {
     return nonnegative(table, sym_sub(table, sym_sub(table, b, a), 1), MAX_CASE_DEPTH);
 }
 
+bool sym_proves_at_most_even_if_empty(struct sym_table *table, sym a, sym b) {
+    if (!sym_proves_at_most(table, a, b)) {
+        return false;
+    }
+    table->counts_empty = true;
+    table->epoch++;
+    bool holds = sym_proves_at_most(table, a, b);
+    table->counts_empty = false;
+    table->epoch++;
+    return holds;
+}
+
 /* Whether a term falls as another rises, which intervals cannot see. */
 static bool has_opposed_terms(const struct expression *expression) {
     bool rises = false;
@@ -259,6 +274,7 @@ void sym_set_range(struct sym_table *table, struct span name, int64_t least, int
     struct sym_interval narrowed = {only_nominal ? 1 : larger(bounds->least, least),
                                     smaller(bounds->most, most)};
     if (narrowed.least <= narrowed.most) {
+        table->atoms.items[index].admits_empty = least == 0 && bounds->least == 1;
         *bounds = narrowed;
         table->epoch++;
     }

@@ -36,6 +36,7 @@ struct atom {
     sym self;
     uint32_t depth;
     struct sym_interval bounds;
+    bool admits_empty; /* a symbol whose range starts at 0, though PyTorch calls it positive */
     uint32_t bounds_epoch; /* of the table, when `bounds` was derived from the operands */
 };
 
@@ -61,6 +62,7 @@ struct sym_table {
     struct parsed_text *recent_texts; /* by their hash; NULL until one is parsed */
     uint32_t unknowns; /* how many were made, by which the parser notices an overflow */
     uint32_t epoch;    /* advanced by each new range */
+    bool counts_empty; /* for the proof under way: a symbol that `admits_empty` may be 0 */
 };
 
 static inline struct expression *sym_expression(struct sym_table *table, sym s) {
