@@ -5,7 +5,11 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/dealias
 ENGINE_PACKAGES := libcjson libzip zlib
-PACKAGES := libmicrohttpd libuv $(ENGINE_PACKAGES)
+
+# The library and `dealias compile` are POSIX. The daemon is built on Linux only.
+SYSTEM := $(shell uname -s)
+on_linux = $(if $(filter Linux,$(SYSTEM)),$(1),$(2))
+PACKAGES := $(call on_linux,libmicrohttpd libuv) $(ENGINE_PACKAGES)
 
 # Takes PROBE:DEBIAN_PACKAGE pairs, and installs the packages whose probe is missing.
 NEED := deploy/tools/need-packages
@@ -14,7 +18,10 @@ NEED := deploy/tools/need-packages
 PACKAGE_CFLAGS = $(eval PACKAGE_CFLAGS := $(shell pkg-config --cflags $(PACKAGES)))$(PACKAGE_CFLAGS)
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla
-ALL_CPPFLAGS = -I. -D_GNU_SOURCE $(PACKAGE_CFLAGS) $(CPPFLAGS)
+FEATURES_Linux := -D_GNU_SOURCE
+# macOS has POSIX's times of a file under other names.
+FEATURES_Darwin := -Dst_mtim=st_mtimespec -Dst_ctim=st_ctimespec
+ALL_CPPFLAGS = -I. $(FEATURES_$(SYSTEM)) $(PACKAGE_CFLAGS) $(CPPFLAGS)
 ALL_CFLAGS = -std=c11 $(WARNINGS) -pthread -fPIC -fvisibility=hidden $(CFLAGS)
 LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -lm
 
@@ -24,8 +31,13 @@ MAKEFLAGS += --no-print-directory
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
-ENGINE := $(call objects,$(call sources,proto passes))
-SERVER := $(call objects,$(call sources,server))
+embedded = $(patsubst %,$(BUILD)/embedded/%.o,$(1))
+OPERATOR_TABLES := $(call embedded,$(basename $(notdir $(wildcard passes/ops/*.txt))))
+ENGINE := $(call objects,$(call sources,proto passes)) $(OPERATOR_TABLES)
+DAEMON_SOURCES := $(call sources,server/daemon server/http) \
+    $(addprefix server/,address.c spool.c workspace.c cli/health.c)
+SERVER := $(call objects,$(filter-out $(DAEMON_SOURCES),$(call sources,server))) \
+    $(call on_linux,$(call objects,$(DAEMON_SOURCES)) $(call embedded,page openapi))
 
 .DELETE_ON_ERROR:
 .PHONY: all library run demo clean help build-packages
@@ -50,8 +62,8 @@ help: ## List the targets
 
 build-packages:
 	@$(NEED) $(firstword $(CC)):build-essential pkg-config:pkg-config \
-	    libmicrohttpd.pc:libmicrohttpd-dev libcjson.pc:libcjson-dev libuv.pc:libuv1-dev \
-	    libzip.pc:libzip-dev zlib.pc:zlib1g-dev
+	    $(call on_linux,libmicrohttpd.pc:libmicrohttpd-dev libuv.pc:libuv1-dev) \
+	    libcjson.pc:libcjson-dev libzip.pc:libzip-dev zlib.pc:zlib1g-dev
 
 $(BUILD)/dealias: $(SERVER) $(BUILD)/libdealias.a
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
@@ -60,12 +72,19 @@ $(BUILD)/libdealias.a: $(ENGINE)
 	@rm -f $@ && $(AR) rcs $@ $^
 
 SONAME := libdealias.so.0
+SHARED_Linux = -Wl,-soname,$(SONAME) -Wl,--version-script,$<
 $(BUILD)/libdealias.so: passes/driver/library/exports.map $(ENGINE)
-	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME) -Wl,--version-script,$< -o $@ \
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -shared $(SHARED_$(SYSTEM)) -o $@ \
 	    $(ENGINE) $(shell pkg-config --libs $(ENGINE_PACKAGES)) -lm
 
-# These include files through the assembler, which link-time optimization does not follow.
-$(call objects,passes/ops/registry.c server/daemon/embedded.c): ALL_CFLAGS += -fno-lto
+# A text file as the C string `embedded_NAME`. The rules.mk of its folder names the file.
+$(BUILD)/embedded/%.o: $(BUILD)/embedded/%.c
+	@$(CC) $(ALL_CFLAGS) -c -o $@ $<
+
+$(BUILD)/embedded/%.c:
+	@mkdir -p $(@D)
+	@{ echo 'const char embedded_$*[] ='; \
+	    od -An -v -to1 $< | sed 's/ *$$//; s/  */\\/g; s/.*/"&"/'; echo ';'; } > $@
 
 # `make V=1` shows whole command lines.
 $(BUILD)/%.o: %.c | build-packages

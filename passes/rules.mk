@@ -1,4 +1,4 @@
-$(BUILD)/passes/ops/registry.o: $(wildcard passes/ops/*.txt)
+$(OPERATOR_TABLES:.o=.c): $(BUILD)/embedded/%.c: passes/ops/%.txt
 
 .PHONY: op-table
 op-table: pytorch-env ## Derive the table of ATen's operators again from PyTorch

@@ -21,15 +21,17 @@ static const struct command_entry {
     const char *summary;
     const char *notes;
 } commands[] = {
-    {"serve", COMMAND_SERVE, command_serve, "[FLAGS]", "Runs the daemon.",
-     "A flag wins over its environment variable. Sizes may end in K, M or G."},
     {"compile", COMMAND_COMPILE, command_compile, "IN [-o OUT] [FLAGS]",
      "Compiles a .pt2 archive or its JSON, with no daemon.",
      "IN may be -. An OUT named *.pte is an ExecuTorch program; any other is the program in the\n"
      "form of IN, unless --output says otherwise.\n"
      "Exit status: 0 done, 1 the program was refused, 2 wrong usage or I/O, 3 internal error."},
+#ifdef __linux__
+    {"serve", COMMAND_SERVE, command_serve, "[FLAGS]", "Runs the daemon.",
+     "A flag wins over its environment variable. Sizes may end in K, M or G."},
     {"health", COMMAND_HEALTH, command_health, "[FLAGS]", "Asks a daemon whether it is alive.",
      "Exit status: 0 it is, 1 it is not. Of a daemon with TLS, only the port is tried."},
+#endif
     {0},
 };
 

@@ -1,5 +1,3 @@
-# The compiler's dependency files do not list what the assembler includes.
-$(BUILD)/server/daemon/embedded.o: \
-    $(shell sed -n 's/^[^/].*"\([^"]*\)".$$/\1/p' server/daemon/embedded.def)
+$(BUILD)/embedded/openapi.c: proto/openapi.yaml
 
 include server/page/rules.mk

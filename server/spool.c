@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "proto/base/descriptor.h"
@@ -10,6 +11,11 @@
 enum {
     SLOW_TO_FREE_BYTES = 64 << 20
 };
+
+int scratch_disk_open(const struct scratch_disk *disk) {
+    return disk->folder ? descriptor_open_scratch(disk->folder)
+                        : memfd_create("dealias", MFD_CLOEXEC);
+}
 
 bool spool_reserve(struct spool *spool, size_t capacity) {
     if (capacity > spool->capacity) {
@@ -44,7 +50,7 @@ static bool append_to_file(struct spool *spool, struct span bytes, struct proble
 }
 
 static bool spill(struct spool *spool, struct problem *problem) {
-    spool->file = descriptor_open_scratch(spool->share->disk->folder);
+    spool->file = scratch_disk_open(spool->share->disk);
     if (spool->file < 0) {
         return fail_to_write(problem);
     }

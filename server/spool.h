@@ -19,6 +19,9 @@ struct scratch_disk {
     _Atomic uint64_t used;
 };
 
+/* A new file without a name, or -1. */
+int scratch_disk_open(const struct scratch_disk *disk);
+
 /* A request's share of it. A request that is alone always fits: trying again would not help it. */
 struct scratch_share {
     struct scratch_disk *disk;

@@ -110,7 +110,7 @@ void dealias_cancel(dealias_job *job);
 void dealias_set_size_limits(dealias_job *job, uint64_t inflated, uint64_t unpacked);
 
 /* Where compressed weights are unpacked, into a file without a name: by default $TMPDIR or /tmp,
- * and with NULL in memory. The string must outlive the job. */
+ * and with NULL in the job's memory. The string must outlive the job. */
 void dealias_set_scratch_folder(dealias_job *job, const char *folder);
 
 /* Called often, on the job's thread, with the bytes of a step that depends on the weights' size. */

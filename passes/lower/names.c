@@ -39,8 +39,8 @@ static uint32_t intern(struct namer *namer, struct span name, bool *added) {
 
 static struct span stem_of(const struct node *node) {
     struct span stem = op_has_schema(node->op) ? node->op->schema.name : node->target;
-    const char *dot = memrchr(stem.data, '.', stem.size);
-    for (const char *start = dot ? dot + 1 : stem.data; start < stem.data + stem.size; start++) {
+    stem = span_after_last(stem, '.');
+    for (const char *start = stem.data; start < stem.data + stem.size; start++) {
         if (*start != '_') {
             return (struct span){start, (size_t)(stem.data + stem.size - start)};
         }

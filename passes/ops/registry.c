@@ -10,14 +10,8 @@
  * aten.txt and libraries.txt give whole schemas, and the other two only names. */
 #include "passes/ops/registry.h"
 
-#define EMBED(symbol, path)                                                                        \
-    __asm__(".pushsection .rodata\n" #symbol ":\n.incbin \"" path "\"\n.byte 0\n.popsection");     \
-    extern const char symbol[] // NOLINT(bugprone-macro-parentheses)
-
-EMBED(aten_table, "passes/ops/aten.txt");
-EMBED(library_table, "passes/ops/libraries.txt");
-EMBED(builtin_table, "passes/ops/builtins.txt");
-EMBED(correction_table, "passes/ops/corrections.txt");
+/* The Makefile turns each file into a string. */
+extern const char embedded_aten[], embedded_libraries[], embedded_builtins[], embedded_corrections[];
 
 #define ATEN_PREFIX "torch.ops.aten."
 
@@ -308,7 +302,7 @@ static bool has_fact(struct span facts, struct span fact) {
 
 static void index_aten(struct context *context, struct registry *registry) {
     struct op_source source = {0};
-    struct span table = span_of(aten_table);
+    struct span table = span_of(embedded_aten);
     VECTOR_RESERVE(context, &registry->sources, table.size / SHORT_LINE);
     while (next_entry(&table, &source.schema, &source.facts)) {
         source.name = take_until(&(struct span){source.schema.data, source.schema.size}, '(');
@@ -333,14 +327,14 @@ struct registry *registry_create(struct context *context) {
     index_aten(context, registry);
     struct span head;
     struct span facts;
-    for (struct span table = span_of(builtin_table); next_entry(&table, &head, &facts);) {
+    for (struct span table = span_of(embedded_builtins); next_entry(&table, &head, &facts);) {
         struct op *op = add(context, registry->own, (struct op){.target = head, .name = head});
         apply_facts(context, registry, op, facts);
     }
-    for (struct span table = span_of(library_table); next_entry(&table, &head, &facts);) {
+    for (struct span table = span_of(embedded_libraries); next_entry(&table, &head, &facts);) {
         add(context, registry->own, custom_op(context, head));
     }
-    for (struct span table = span_of(correction_table); next_entry(&table, &head, &facts);) {
+    for (struct span table = span_of(embedded_corrections); next_entry(&table, &head, &facts);) {
         apply_facts(context, registry, registry_edit(context, registry, head), facts);
     }
     static const char *const names[OP_ID_COUNT] = {

@@ -9,15 +9,8 @@
 
 #define EXPORT_IT "Export the model with torch.export.export and torch.export.save."
 
-static void append_bytes(void *end, struct span bytes) {
-    *(char **)end = mempcpy(*(char **)end, bytes.data, bytes.size);
-}
-
 static struct span read_text(struct archive *archive, struct zip_entry entry) {
-    char *text = context_alloc_raw(archive->context, entry.size, 1);
-    char *end = text;
-    zip_reader_copy(&archive->zip, entry, (struct sink){append_bytes, &end});
-    return text_to_utf8(archive->context, (struct span){text, entry.size});
+    return text_to_utf8(archive->context, zip_reader_load(&archive->zip, entry));
 }
 
 struct span archive_read_text(struct archive *archive, const char *path) {

@@ -26,7 +26,7 @@ typedef VECTOR(struct named_program *) named_programs;
 
 struct archive_settings {
     uint64_t max_unpacked_size; /* of all entries together */
-    const char *scratch_folder; /* where compressed weights are unpacked; NULL for memory */
+    const char *scratch_folder; /* where compressed weights are unpacked; NULL for the arena */
     struct sink checked;        /* sees the bytes of each weight once, when it is first read */
 };
 

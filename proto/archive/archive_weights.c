@@ -36,6 +36,13 @@ static void unpack_bytes(void *data, struct span bytes) {
 /* Reads come in any order, which deflate does not allow, so a compressed entry is unpacked. */
 static struct storage_place check_and_place(struct archive *archive, uint64_t storage) {
     struct zip_entry entry = zip_reader_entry(&archive->zip, storage);
+    if (entry.compressed && !archive->settings.scratch_folder) {
+        struct zip_input *unpacked = NEW(archive->context, struct zip_input);
+        struct span bytes = zip_reader_load(&archive->zip, entry);
+        archive->settings.checked.write(archive->settings.checked.data, bytes);
+        unpacked->bytes = bytes.data;
+        return (struct storage_place){unpacked, 0};
+    }
     if (entry.compressed) {
         struct storage_place place = {&archive->unpacked_weights, archive->unpacked_weights.size};
         zip_reader_copy(&archive->zip, entry, (struct sink){unpack_bytes, archive});

@@ -149,3 +149,15 @@ uint64_t zip_reader_copy(struct zip_reader *reader, struct zip_entry entry, stru
     reader->open_entry = NULL;
     return reader->read_up_to - entry.size;
 }
+
+static void append_bytes(void *end, struct span bytes) {
+    memcpy(*(char **)end, bytes.data, bytes.size);
+    *(char **)end += bytes.size;
+}
+
+struct span zip_reader_load(struct zip_reader *reader, struct zip_entry entry) {
+    char *bytes = context_alloc_raw(reader->context, entry.size, 1);
+    char *end = bytes;
+    zip_reader_copy(reader, entry, (struct sink){append_bytes, &end});
+    return (struct span){bytes, entry.size};
+}

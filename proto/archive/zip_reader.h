@@ -48,6 +48,9 @@ bool zip_reader_find(const struct zip_reader *reader, const char *name, struct z
  * where they start in the input, if the entry is neither compressed nor empty. */
 uint64_t zip_reader_copy(struct zip_reader *reader, struct zip_entry entry, struct sink sink);
 
+/* The same, into the arena. */
+struct span zip_reader_load(struct zip_reader *reader, struct zip_entry entry);
+
 _Noreturn void zip_reader_fail(const struct zip_reader *reader, struct span name, const char *why);
 
 /* Folder entries appear when someone zips an archive again, and PyTorch trips over them. */

@@ -5,7 +5,6 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 bool descriptor_write(int descriptor, struct span bytes) {
@@ -34,9 +33,6 @@ bool descriptor_read_at(int descriptor, uint64_t offset, void *room, size_t size
 }
 
 int descriptor_open_scratch(const char *folder) {
-    if (!folder) {
-        return memfd_create("dealias", MFD_CLOEXEC);
-    }
     char path[PATH_MAX];
     (void)snprintf(path, sizeof path, "%s/.dealias-XXXXXX", folder);
     int descriptor = mkostemp(path, O_CLOEXEC);

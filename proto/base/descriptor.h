@@ -9,8 +9,7 @@ bool descriptor_write(int descriptor, struct span bytes);
 /* A file that ends too early is an error. */
 bool descriptor_read_at(int descriptor, uint64_t offset, void *room, size_t size);
 
-/* A new file in `folder` that has no name, so that it is gone once it is closed; or -1. With no
- * `folder`, it lies in memory. */
+/* A new file in `folder` that has no name, so that it is gone once it is closed; or -1. */
 int descriptor_open_scratch(const char *folder);
 
 /* $TMPDIR or else /tmp; NULL if that cannot be written, as in a minimal container. */

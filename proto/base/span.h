@@ -47,6 +47,15 @@ static inline bool span_starts_with(struct span text, struct span prefix) {
     return text.size >= prefix.size && span_equal((struct span){text.data, prefix.size}, prefix);
 }
 
+/* What follows the last `separator`, or all of `text` if it has none. */
+static inline struct span span_after_last(struct span text, char separator) {
+    size_t start = text.size;
+    while (start > 0 && text.data[start - 1] != separator) {
+        start--;
+    }
+    return (struct span){text.data + start, text.size - start};
+}
+
 static inline uint64_t hash_mix(uint64_t hash, uint64_t word) {
     hash = (hash ^ word) * 0x9E3779B97F4A7C15U;
     return hash ^ (hash >> 29);

@@ -50,11 +50,7 @@ static bool is_in_pytorch(struct span path) {
 }
 
 static struct span file_name(struct span path) {
-    size_t start = path.size;
-    while (start > 0 && path.data[start - 1] != '/' && path.data[start - 1] != '\\') {
-        start--;
-    }
-    return drop(path, start);
+    return span_after_last(span_after_last(path, '/'), '\\');
 }
 
 struct span node_source(struct context *context, const struct node *node) {
@@ -64,8 +60,7 @@ struct span node_source(struct context *context, const struct node *node) {
     }
     struct frame chosen = {0};
     for (struct span trace = json_string(&json); trace.size;) {
-        const char *newline = memrchr(trace.data, '\n', trace.size);
-        struct span line = drop(trace, newline ? (size_t)(newline + 1 - trace.data) : 0);
+        struct span line = span_after_last(trace, '\n');
         struct frame frame;
         if (parse_frame(line, &frame)) {
             if (!is_in_pytorch(frame.path)) {
@@ -74,7 +69,7 @@ struct span node_source(struct context *context, const struct node *node) {
             }
             chosen = chosen.line.size ? chosen : frame;
         }
-        trace.size -= line.size + (newline != NULL);
+        trace.size -= line.size + (line.size < trace.size);
     }
     if (!chosen.line.size) {
         return SPAN("");

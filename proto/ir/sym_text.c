@@ -253,7 +253,8 @@ static struct span text_of_sum(struct sym_table *table, const struct expression 
     char *text = context_alloc_raw(table->context, size + 1, 1);
     char *at = stpcpy(text, "Add(");
     for (uint32_t i = 0; i < sum->count; i++) {
-        at = stpcpy(mempcpy(at, texts[i].data, texts[i].size), i + 1 < sum->count ? ", " : ")");
+        memcpy(at, texts[i].data, texts[i].size);
+        at = stpcpy(at + texts[i].size, i + 1 < sum->count ? ", " : ")");
     }
     return (struct span){text, size};
 }

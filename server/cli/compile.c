@@ -54,13 +54,17 @@ static bool add_schemas(const struct invocation *invocation) {
     return check_job(invocation);
 }
 
-static bool compile_input(struct invocation *invocation, int input) {
+static bool compile_input(struct invocation *invocation, const struct input *input) {
     dealias_job *job = invocation->job;
     if (isatty(STDERR_FILENO) && !invocation->settings->quiet) {
         invocation->progress.last_shown = context_clock();
         dealias_set_progress(job, progress_show, &invocation->progress);
     }
-    dealias_set_input_file(job, input);
+    if (input->bytes) {
+        dealias_set_input(job, input->bytes, input->size);
+    } else {
+        dealias_set_input_file(job, input->descriptor);
+    }
     dealias_set_timeout(job, clock_seconds(invocation->settings->timeout));
     dealias_compile(job);
     dealias_set_timeout(job, 0);
@@ -114,16 +118,17 @@ static bool check_output(const struct invocation *invocation) {
 /* The result is written last, so that it exists only if all else went well. */
 static bool run(struct invocation *invocation) {
     const struct settings *settings = invocation->settings;
-    int input = add_schemas(invocation) ? file_open(settings->input, invocation->problem) : -1;
-    if (input < 0) {
+    struct input input;
+    if (!add_schemas(invocation) ||
+        !input_open(&input, settings->input, settings->max_request_memory, invocation->problem)) {
         return false;
     }
-    bool done = compile_input(invocation, input) && check_output(invocation) &&
+    bool done = compile_input(invocation, &input) && check_output(invocation) &&
                 write_diagnostics(settings->diagnostics, dealias_diagnostics(invocation->job),
                                   invocation->problem) &&
                 write_result(invocation);
     progress_erase(&invocation->progress);
-    close(input);
+    input_close(&input);
     return done;
 }
 

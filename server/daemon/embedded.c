@@ -2,22 +2,12 @@
 
 #include <string.h>
 
-/* The assembler reads each file, relative to the top of the checkout. */
-#define EMBED(symbol, route, content_type, file)                                                   \
-    __asm__(".pushsection .rodata\n"                                                               \
-            ".globl embedded_" #symbol ", embedded_" #symbol "_end\n"                              \
-            "embedded_" #symbol ": .incbin \"" file "\"\n"                                         \
-            "embedded_" #symbol "_end: .byte 0\n"                                                  \
-            ".popsection");                                                                        \
-    extern const char embedded_##symbol[], embedded_##symbol##_end[];
-#include "server/daemon/embedded.def"
-#undef EMBED
+/* The Makefile turns each file into a string. */
+extern const char embedded_page[], embedded_openapi[];
 
 static const struct embedded_file files[] = {
-#define EMBED(symbol, route, content_type, file)                                                   \
-    {route, content_type, embedded_##symbol, embedded_##symbol##_end},
-#include "server/daemon/embedded.def"
-#undef EMBED
+    {"/", "text/html; charset=utf-8", embedded_page},
+    {"/openapi.yaml", "application/yaml", embedded_openapi},
 };
 
 const struct embedded_file *embedded_find(const char *route) {

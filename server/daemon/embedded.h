@@ -5,8 +5,7 @@
 struct embedded_file {
     const char *route;
     const char *content_type;
-    const char *start;
-    const char *end;
+    const char *text;
 };
 
 /* NULL if no file is served at `route`. */

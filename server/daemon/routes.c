@@ -17,8 +17,7 @@ static const char content_policy[] =
 static void serve_file(struct service *service, struct http_request *request) {
     (void)service;
     const struct embedded_file *file = embedded_find(request->path);
-    struct span bytes = {file->start, (size_t)(file->end - file->start)};
-    http_reply(request, file->content_type, bytes);
+    http_reply(request, file->content_type, span_of(file->text));
     http_add_header(request, "Content-Security-Policy", content_policy);
     http_add_header(request, "Cache-Control", "no-cache");
 }

@@ -70,7 +70,7 @@ static bool choose_scratch(struct service *service, struct problem *problem) {
     scratch->folder = settings->scratch_dir ? settings->scratch_dir : descriptor_scratch_folder();
     scratch->limit = scratch->folder ? settings->max_scratch : settings->max_total_memory;
     service->max_archive = scratch->folder ? settings->max_archive : settings->max_body;
-    int probe = descriptor_open_scratch(scratch->folder);
+    int probe = scratch_disk_open(scratch);
     return probe >= 0 ? close(probe) == 0
                       : file_fail(problem, "make scratch files in",
                                   scratch->folder ? scratch->folder : "memory");

@@ -8,5 +8,4 @@ $(BUILD)/page.html: server/page/index.html $(PAGE_PARTS)
 	@awk '/^<!-- include / { while ((getline line < $$3) > 0) print line; next } \
 	    /^<!-- base64 / { while ((("base64 " $$3) | getline line) > 0) print line; next } 1' $< > $@
 
-$(BUILD)/server/daemon/embedded.o: $(BUILD)/page.html
-$(BUILD)/server/daemon/embedded.o: ALL_CFLAGS += -Wa,-I$(BUILD)
+$(BUILD)/embedded/page.c: $(BUILD)/page.html

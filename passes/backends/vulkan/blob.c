@@ -177,7 +177,8 @@ const struct payload *vk_write_blob(struct context *context, const struct vk_gra
     uint64_t weights_offset = bundle_place(blob, &writer.weights->payload, BLOB_ALIGNMENT);
 
     static const char magic[8] = {0, 0, 0, 0, 'V', 'H', '0', '0'};
-    char *at = put_number(mempcpy(header, magic, sizeof magic), HEADER_BYTES, 2);
+    memcpy(header, magic, sizeof magic);
+    char *at = put_number(header + sizeof magic, HEADER_BYTES, 2);
     at = put_number(at, table_offset, 4);
     at = put_number(at, table.size, 4);
     at = put_number(at, weights_offset, 4);
