@@ -124,7 +124,7 @@ void dealias_set_progress(dealias_job *job, dealias_progress *progress, void *da
 void dealias_set_input(dealias_job *job, const void *bytes, size_t size);
 
 /* The same from a regular file, which stays the caller's and must outlive the job. Its weights are
- * read piece by piece. */
+ * read piece by piece, and the job fails if the file is written in the meantime. */
 void dealias_set_input_file(dealias_job *job, int descriptor);
 
 /* `name` is that of its method in an ExecuTorch program. The JSON must outlive the job. */

@@ -34,11 +34,16 @@ static void require_input_writable(struct functionalizer *f, uint32_t input) {
     }
     const struct input_spec *spec = &program->input_specs.items[input];
     if (spec->kind != INPUT_USER && spec->kind != INPUT_BUFFER && spec->kind != INPUT_PARAMETER) {
-        node_fail(
-            program, f->node, ERROR_CONSTANT_WRITTEN,
-            "This writes the tensor attribute `%.*s`, and the export format can hand back "
-            "only buffers, parameters and inputs. Register it with register_buffer(). If it belongs to an object that is no module, such as a static cache, export with strict=True.",
-            SPAN_ARGS(spec->target));
+        /* Only a non-strict export names a tensor so: one that it reached through no module. */
+        bool is_lifted = span_starts_with(spec->target, SPAN("lifted_tensor_"));
+        node_fail(program, f->node, ERROR_CONSTANT_WRITTEN,
+                  "This writes the tensor attribute `%.*s`, and the export format can hand back "
+                  "only buffers, parameters and inputs. Register it with register_buffer().%s",
+                  SPAN_ARGS(spec->target),
+                  is_lifted
+                      ? " If it is a buffer already, but is reached through an object that is "
+                        "no module, such as a static cache, export with strict=True."
+                      : "");
     }
     if (spec->kind == INPUT_PARAMETER && program->minor_version > 0 &&
         program->minor_version <= LAST_WITHOUT_PARAMETER_MUTATION) {

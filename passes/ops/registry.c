@@ -11,7 +11,8 @@
 #include "passes/ops/registry.h"
 
 /* The Makefile turns each file into a string. */
-extern const char embedded_aten[], embedded_libraries[], embedded_builtins[], embedded_corrections[];
+extern const char embedded_aten[], embedded_libraries[], embedded_builtins[],
+    embedded_corrections[];
 
 #define ATEN_PREFIX "torch.ops.aten."
 

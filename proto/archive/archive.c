@@ -85,6 +85,13 @@ static void list_entry(struct archive *archive, struct zip_entry entry) {
     if (!span_starts_with(entry.name, archive->root)) {
         zip_reader_fail(&archive->zip, entry.name, "it lies outside the root folder");
     }
+    struct zip_entry found;
+    if (zip_reader_find(&archive->zip, entry.name.data, &found) && found.index != entry.index) {
+        context_fail(archive->context, ERROR_INVALID_ARCHIVE,
+                     "The archive has two entries named %.*s, and readers differ on which one "
+                     "counts. To replace an entry, write a new archive instead of appending.",
+                     SPAN_ARGS(entry.name));
+    }
     if (fnmatch("models/*.json", path, 0) == 0) {
         const char *name = path + strlen("models/");
         int length = (int)(strlen(name) - strlen(".json"));

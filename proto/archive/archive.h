@@ -53,6 +53,10 @@ struct span archive_read_text(struct archive *archive, const char *path);
 /* archive_weights.c: fills in the program's catalog from the configs under data/. */
 void archive_list_weights(struct archive *archive, struct named_program *program);
 
+/* archive_weights.c: weights are read in place after their checksum, so whoever has used them
+ * calls this. It fails if the file was written in the meantime. */
+void archive_check_unchanged(struct archive *archive);
+
 /* archive_write.c: writes the archive with its programs replaced and the diagnostics added. */
 void archive_write(struct archive *archive, struct span diagnostics, struct sink sink);
 

@@ -75,9 +75,29 @@ static const void *read_storage(struct weights *weights, uint64_t storage, uint6
         return place->file->bytes + place->start + offset;
     }
     if (!descriptor_read_at(place->file->descriptor, place->start + offset, room, size)) {
+        int reason = errno;
+        zip_input_check_unchanged(archive->context, place->file);
+        errno = reason;
         fail_io(archive, "read the weights");
     }
     return room;
+}
+
+static void discard(void *data, struct span bytes) {
+    (void)data;
+    (void)bytes;
+}
+
+void archive_check_unchanged(struct archive *archive) {
+    if (!zip_input_check_unchanged(archive->context, &archive->zip.input) || !archive->places) {
+        return;
+    }
+    for (uint64_t i = 0; i < archive->zip.entry_count; i++) {
+        if (archive->places[i].file == &archive->zip.input) {
+            zip_reader_copy(&archive->zip, zip_reader_entry(&archive->zip, i),
+                            (struct sink){discard, NULL});
+        }
+    }
 }
 
 /* ---- Configs ---- */

@@ -16,6 +16,23 @@ bool zip_reader_recognizes(struct span start) {
     return span_starts_with(start, SPAN("PK\3\4")) || span_starts_with(start, SPAN("PK\5\6"));
 }
 
+static bool same_time(struct timespec a, struct timespec b) {
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+bool zip_input_check_unchanged(struct context *context, const struct zip_input *input) {
+    struct stat now;
+    if (!input->is_watched) {
+        return false;
+    }
+    if (fstat(input->descriptor, &now) != 0 || now.st_size != input->status.st_size ||
+        !same_time(now.st_mtim, input->status.st_mtim)) {
+        context_fail(context, ERROR_IO,
+                     "The input changed while it was read. Try again once nothing writes to it.");
+    }
+    return !same_time(now.st_ctim, input->status.st_ctim);
+}
+
 static zip_int64_t read_input(struct zip_reader *reader, void *room, uint64_t size) {
     const struct zip_input *input = &reader->input;
     size = size < input->size - reader->position ? size : input->size - reader->position;
@@ -96,6 +113,7 @@ void zip_reader_close(struct zip_reader *reader) {
 }
 
 void zip_reader_fail(const struct zip_reader *reader, struct span name, const char *why) {
+    zip_input_check_unchanged(reader->context, &reader->input);
     context_fail(reader->context, ERROR_INVALID_ARCHIVE,
                  "The archive's entry %.*s cannot be read: %s. Copy or export the file again.",
                  SPAN_ARGS(name), why);

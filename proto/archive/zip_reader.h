@@ -2,6 +2,8 @@
 #ifndef DEALIAS_PROTO_ARCHIVE_ZIP_READER_H
 #define DEALIAS_PROTO_ARCHIVE_ZIP_READER_H
 
+#include <sys/stat.h>
+
 #include "proto/base/context.h"
 #include "proto/base/sink.h"
 
@@ -10,7 +12,13 @@ struct zip_input {
     const char *bytes;
     int descriptor;
     uint64_t size;
+    bool is_watched;    /* a file that another process may write */
+    struct stat status; /* of such a file, from before it was first read */
 };
+
+/* Fails if a watched file has been written. Otherwise returns whether it may have been, with its
+ * time put back as `cp -p` does: that looks like a rename or a chmod, and only checksums tell. */
+bool zip_input_check_unchanged(struct context *context, const struct zip_input *input);
 
 /* Starts as all zeros. It holds more than arena memory, so it must outlive the `context_run` in
  * which it is used, and be closed after it, on an error too. */

@@ -198,6 +198,10 @@ void *arena_alloc_checked(struct arena *arena, size_t size) {
     return memory;
 }
 
+size_t arena_limit(const struct arena *arena) {
+    return arena->pair->limit;
+}
+
 size_t arena_peak(const struct arena *arena) {
     const struct arena_pair *pair = arena->pair;
     size_t now = pair->limit - bytes_left(pair) - pair->lasting.allowance - pair->scratch.allowance;

@@ -45,6 +45,8 @@ static inline void *arena_alloc(struct arena *arena, size_t size) {
     return arena->cursor - padded;
 }
 
+size_t arena_limit(const struct arena *arena);
+
 /* The most bytes that were in use at once since the last reset, the scratch included. */
 size_t arena_peak(const struct arena *arena);
 

@@ -55,9 +55,10 @@ void context_check_deadline(struct context *context) {
 }
 
 void context_fail_for_memory(struct context *context) {
-    context_fail(context, ERROR_MEMORY_LIMIT,
-                 "The program needs more than the %zu MB that it was given.",
-                 arena_peak(context->arena) >> 20);
+    size_t limit = arena_limit(context->arena);
+    bool in_megabytes = limit % (1 << 20) == 0;
+    context_fail(context, ERROR_MEMORY_LIMIT, "The program needs more than its limit of %zu %s.",
+                 in_megabytes ? limit >> 20 : limit, in_megabytes ? "MB" : "bytes");
 }
 
 struct span context_format_list(struct context *context, const char *format, va_list arguments) {

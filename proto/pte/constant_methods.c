@@ -50,19 +50,32 @@ static void require_distinct_names(struct context *context, const schedule_list 
     }
 }
 
-void constant_methods_read(struct context *context, struct span text, schedule_list *methods) {
-    struct json json = json_start(context, text.size ? text : SPAN("{}"));
-    for (struct json_object object = json_open_object(&json); json_next_member(&json, &object);) {
-        struct schedule *method = schedule_create(context, object.key);
-        VECTOR_PUSH(context, methods, method);
-        if (json_peek(&json) != '[') {
-            add_output(method, &json);
+struct reading {
+    struct json json;
+    schedule_list *methods;
+};
+
+static void read_methods(void *data) {
+    struct reading *reading = data;
+    struct json *json = &reading->json;
+    for (struct json_object object = json_open_object(json); json_next_member(json, &object);) {
+        struct schedule *method = schedule_create(json->context, object.key);
+        VECTOR_PUSH(json->context, reading->methods, method);
+        if (json_peek(json) != '[') {
+            add_output(method, json);
             continue;
         }
-        for (bool more = json_first_item(&json); more; more = json_next_item(&json)) {
-            add_output(method, &json);
+        for (bool more = json_first_item(json); more; more = json_next_item(json)) {
+            add_output(method, json);
         }
     }
-    json_finish(&json);
+    json_finish(json);
+}
+
+void constant_methods_read(struct context *context, struct span text, schedule_list *methods) {
+    struct reading reading = {json_start(context, text.size ? text : SPAN("{}")), methods};
+    if (!context_run(context, read_methods, &reading)) {
+        context_fail_within(context, "the JSON of constant_methods", ERROR_INVALID_OPTION);
+    }
     require_distinct_names(context, methods);
 }

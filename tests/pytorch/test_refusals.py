@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import torch
 from catalog import Function
 from comparison import post, saved_graph
@@ -64,7 +65,8 @@ def test_an_integer_above_int64_is_no_dimension(url):
     assert "`dim`" in problem["detail"]
 
 
-def test_a_cache_that_is_no_module_points_to_strict_export(url):
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_cache_that_is_no_module_points_to_strict_export_unless_it_is_one(url, strict):
     class Cache:
         keys = torch.zeros(3)
 
@@ -76,6 +78,7 @@ def test_a_cache_that_is_no_module_points_to_strict_export(url):
         def forward(self, x):
             return self.cache.keys.add_(x) * 2
 
-    problem = problem_with(url, saved_graph(torch.export.export(Model(), (torch.ones(3),))))
+    program = torch.export.export(Model(), (torch.ones(3),), strict=strict)
+    problem = problem_with(url, saved_graph(program))
     assert problem["code"] == "constant_written"
-    assert "strict=True" in problem["detail"]
+    assert ("strict=True" in problem["detail"]) != strict

@@ -89,6 +89,22 @@ class Lowering(ServiceTest):
         self.assertEqual(run("compile", "-", *flags, input=ARCHIVE).stdout, file)
         self.assert_problem(self.daemon.compile(ARCHIVE, query), 400, "invalid_option", "pte")
 
+    def test_bad_json_in_constant_methods_is_named(self):
+        archive = example_with({"extra/constant_methods.json": b"{'a': 1}"})
+        reply = self.daemon.compile(archive, "format=pte&delegate=none")
+        self.assert_problem(reply, 400, "invalid_option", "constant_methods")
+
+    def test_the_limit_of_memory_is_named_as_it_was_given(self):
+        archive = example_with({"models/large.json": bytes(9 << 20)}, zipfile.ZIP_DEFLATED)
+        result = run("compile", "-", "--max-request-memory=8M", input=archive)
+        self.assertIn(b"its limit of 8 MB", result.stderr)
+
+    def test_without_a_scratch_folder_pipes_and_compressed_weights_go_to_memory(self):
+        deflated = pack(unpack(ARCHIVE), zipfile.ZIP_DEFLATED)
+        flags, nowhere = ("--format=pte", "--delegate=none"), {"TMPDIR": str(self.folder / "none")}
+        result = run("compile", "-", *flags, input=deflated, env=nowhere)
+        self.assertEqual(result.stdout, self.lower(ARCHIVE))
+
     def test_bad_weights_are_named_and_leave_no_file(self):
         entries = unpack(ARCHIVE)
         pickled = entries[CONFIG].replace(b'"use_pickle": false', b'"use_pickle": true')

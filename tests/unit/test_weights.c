@@ -54,7 +54,8 @@ static void reads_in_any_order_from_any_kind_of_archive(struct context *context)
         MATRIX("a", "digits", 2, 5, 5, 1, 0) "," MATRIX("b", "letters", 2, 2, 1, 4, 3);
     for (int kind = 0; kind < 4; kind++) {
         struct span zip = with_config(context, config, kind & 1);
-        struct zip_input file = {.descriptor = descriptor_open_scratch(descriptor_scratch_folder()), .size = zip.size};
+        struct zip_input file = {.descriptor = descriptor_open_scratch(descriptor_scratch_folder()),
+                                 .size = zip.size};
         assert_true(descriptor_write(file.descriptor, zip));
         struct archive archive;
         struct weights *weights =

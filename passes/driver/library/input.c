@@ -1,6 +1,5 @@
 /* What a job compiles: operator schemas, and programs from a file or from the caller's memory. */
 #include <errno.h>
-#include <sys/stat.h>
 
 #include "passes/driver/library/job.h"
 #include "proto/archive/encoding.h"
@@ -159,7 +158,7 @@ void dealias_set_input(dealias_job *job, const void *bytes, size_t size) {
 }
 
 void dealias_set_input_file(dealias_job *job, int descriptor) {
-    job->input = (struct zip_input){.descriptor = descriptor};
+    job->input = (struct zip_input){.descriptor = descriptor, .is_watched = true};
     job->has_input = true;
 }
 
@@ -170,15 +169,14 @@ static _Noreturn void fail_to_read(dealias_job *job) {
 /* Leaves an archive on disk, and reads anything else whole. */
 static void load_unless_archive(dealias_job *job) {
     struct zip_input *input = &job->input;
-    struct stat status;
-    if (fstat(input->descriptor, &status) != 0) {
+    if (fstat(input->descriptor, &input->status) != 0) {
         fail_to_read(job);
     }
-    if (!S_ISREG(status.st_mode)) {
+    if (!S_ISREG(input->status.st_mode)) {
         errno = ESPIPE;
         fail_to_read(job);
     }
-    input->size = (uint64_t)status.st_size;
+    input->size = (uint64_t)input->status.st_size;
     char start[4];
     if (descriptor_read_at(input->descriptor, 0, start, sizeof start) &&
         zip_reader_recognizes((struct span){start, sizeof start})) {
@@ -188,6 +186,7 @@ static void load_unless_archive(dealias_job *job) {
     if (!descriptor_read_at(input->descriptor, 0, bytes, input->size)) {
         fail_to_read(job);
     }
+    zip_input_check_unchanged(&job->context, input);
     input->bytes = bytes;
 }
 

@@ -82,6 +82,7 @@ static void write_result(dealias_job *job, const void *argument) {
     } else if (job->kind == DEALIAS_EXECUTABLE) {
         executable_write(job->executable, (struct sink){put, &output});
     }
+    archive_check_unchanged(&job->archive);
     for (uint32_t i = 0; i < job->text.pieces.count; i++) {
         put(&output, job->text.pieces.items[i]);
     }

@@ -187,6 +187,7 @@ static void compile_all(dealias_job *job, const void *unused) {
     job->results = NEW_ARRAY(context, struct compile_result, job->programs.count);
     add_time(job, "decode", context_clock() - start);
     (job->options.executable ? compile_methods : compile_graphs)(job, jobs);
+    archive_check_unchanged(&job->archive);
     gather_results(job);
     job->compiled = true;
     job->error = (struct error){0}; /* of a check that gave up */
