@@ -37,6 +37,9 @@ struct backend {
 
     /* The most operands and results that the nodes of a partition may have in all; 0 for any. */
     uint32_t capacity;
+
+    /* Its kernels do not check that an index is in range, so guards have to. */
+    bool trusts_indexes;
 };
 
 /* A buffer or parameter that some method writes. */
@@ -90,7 +93,7 @@ static inline bool op_only_checks(const struct op *op) {
     return op_has_schema(op) && !op_has(op, OP_IS_CUSTOM | OP_WRITES) && !op->schema.result_count;
 }
 
-/* The pass `bind-weights`. It also drops assertions, which the runtime has no kernels for. */
+/* The pass `bind-weights`. */
 void bind_weights(struct pass_run *run);
 
 /* ---- bounds.c ---- */

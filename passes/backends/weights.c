@@ -97,14 +97,10 @@ static void bind_input(struct pass_run *run, uint32_t index) {
     pass_count(run, state ? "states" : "constants");
 }
 
-static bool is_only_checked(const struct node *node) {
-    return op_only_checks(node->op) || node_can_be_skipped(node);
-}
-
 void bind_weights(struct pass_run *run) {
     struct program *program = run->program;
     const argument_list *inputs = &program->graph->inputs;
-    run->changed |= remove_unused(run, is_only_checked) > 0;
+    run->changed |= remove_unused(run, node_can_be_skipped) > 0;
     run->lowering->states = NEW_ARRAY(program->context, const struct state *, inputs->count);
     run->lowering->initial_contents =
         NEW_ARRAY(program->context, const struct constant *, inputs->count);

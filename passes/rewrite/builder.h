@@ -104,6 +104,15 @@ bool builder_can_compute_all(struct builder *builder, const sym *sizes, uint32_t
 /* Whether that takes no tensor but the graph's inputs. */
 bool builder_can_compute_from_inputs(struct builder *builder, sym size);
 
+/* A call that gives one scalar, from at most three arguments if the operator has no schema. */
+struct argument emit_scalar(struct builder *builder, const struct op *op,
+                            const struct argument *arguments, uint32_t count, struct value result);
+
+/* One call each, whose result is `size`. */
+struct argument emit_size_read(struct builder *builder, value_id tensor, uint32_t dim, sym size);
+struct argument emit_size_operation(struct builder *builder, enum sym_operation operation,
+                                    struct argument a, struct argument b, sym size);
+
 /* Each appends whatever nodes it takes to compute the sizes, or refuses the program. */
 struct argument emit_size(struct builder *builder, sym size);
 struct argument emit_sizes(struct builder *builder, const sym *sizes, uint32_t count);

@@ -95,19 +95,34 @@ bool builder_can_compute_all(struct builder *builder, const sym *sizes, uint32_t
     return true;
 }
 
-static struct argument emit_scalar(struct builder *builder, enum op_id id, struct argument a,
-                                   struct argument b, sym size) {
-    static const struct span operand_names[] = {{"a", 1}, {"b", 1}};
+struct argument emit_scalar(struct builder *builder, const struct op *op,
+                            const struct argument *arguments, uint32_t count, struct value result) {
+    static const struct span operand_names[] = {{"a", 1}, {"b", 1}, {"c", 1}};
     struct program *program = builder->program;
-    struct node *node = builder_node(builder, builder->registry->named[id], ARGUMENTS(a, b));
-    if (!op_has_schema(node->op)) {
+    struct node *node = builder_node(builder, op, arguments, count);
+    if (!op_has_schema(op)) {
         node->argument_names = operand_names;
     }
-    value_id result =
-        program_add_value(program, (struct value){.kind = VALUE_SYM_INT, .scalar = size});
-    *builder_results(builder, node, 1) = argument_value(program, result);
+    *builder_results(builder, node, 1) =
+        argument_value(program, program_add_value(program, result));
     builder_append(builder, node);
     return node->results[0];
+}
+
+struct argument emit_size_read(struct builder *builder, value_id tensor, uint32_t dim, sym size) {
+    return emit_scalar(builder, builder->registry->named[OP_SYM_SIZE],
+                       ARGUMENTS(argument_tensor(tensor), argument_int(dim)),
+                       (struct value){.kind = VALUE_SYM_INT, .scalar = size});
+}
+
+struct argument emit_size_operation(struct builder *builder, enum sym_operation operation,
+                                    struct argument a, struct argument b, sym size) {
+    static const enum op_id operators[] = {
+        [SYM_ADD] = OP_SYM_ADD, [SYM_MUL] = OP_SYM_MUL, [SYM_FLOOR_DIV] = OP_SYM_FLOOR_DIV,
+        [SYM_MIN] = OP_SYM_MIN, [SYM_MAX] = OP_SYM_MAX,
+    };
+    return emit_scalar(builder, builder->registry->named[operators[operation]], ARGUMENTS(a, b),
+                       (struct value){.kind = VALUE_SYM_INT, .scalar = size});
 }
 
 struct argument emit_size(struct builder *builder, sym size) {
@@ -120,8 +135,7 @@ struct argument emit_size(struct builder *builder, sym size) {
         return argument_value(program, source->scalar);
     }
     if (source && (has_source(builder, size, true) || !can_compute(builder, size, true))) {
-        return emit_scalar(builder, OP_SYM_SIZE, argument_tensor(source->tensor),
-                           argument_int(source->dim), size);
+        return emit_size_read(builder, source->tensor, source->dim, size);
     }
     sym operands[2];
     enum sym_operation operation = sym_split(program->syms, size, operands);
@@ -138,13 +152,9 @@ struct argument emit_size(struct builder *builder, sym size) {
                   "export the dimension as static.",
                   SPAN_ARGS(sym_pretty(program->syms, size)));
     }
-    static const enum op_id operators[] = {
-        [SYM_ADD] = OP_SYM_ADD, [SYM_MUL] = OP_SYM_MUL, [SYM_FLOOR_DIV] = OP_SYM_FLOOR_DIV,
-        [SYM_MIN] = OP_SYM_MIN, [SYM_MAX] = OP_SYM_MAX,
-    };
     struct argument a = emit_size(builder, operands[0]);
     struct argument b = emit_size(builder, operands[1]);
-    return emit_scalar(builder, operators[operation], a, b, size);
+    return emit_size_operation(builder, operation, a, b, size);
 }
 
 struct argument emit_sizes(struct builder *builder, const sym *sizes, uint32_t count) {

@@ -107,6 +107,21 @@ static void describe_partitions(const struct printer *printer, const uint32_t *n
     }
 }
 
+static void describe_guards(const struct printer *printer, const uint32_t *numbers) {
+    const struct schedule *schedule = printer->schedule;
+    const char *separator = "";
+    for (uint32_t i = 0; i < schedule->instructions.count; i++) {
+        const struct instruction *failure = &schedule->instructions.items[i];
+        if (failure->guard.size) {
+            PRINT(printer, "%s{\"instruction\":%u,\"condition\":", separator, numbers[i]);
+            print_quoted(printer, failure->guard);
+            describe_origin(printer, SPAN(""), failure->node);
+            PRINT(printer, "}");
+            separator = ",";
+        }
+    }
+}
+
 /* Lifetimes count the instructions that are in the file. */
 static void describe_buffers(const struct printer *printer, const uint32_t *numbers) {
     const struct schedule *schedule = printer->schedule;
@@ -143,6 +158,8 @@ struct span plan_describe(const struct plan_report *report) {
     describe_kernels(printer);
     PRINT(printer, "],\"partitions\":[");
     describe_partitions(printer, numbers);
+    PRINT(printer, "],\"guards\":[");
+    describe_guards(printer, numbers);
     if (report->with_buffers) {
         PRINT(printer, "],\"buffers\":[");
         describe_buffers(printer, numbers);
@@ -232,6 +249,10 @@ static void list_instruction(const struct printer *printer, const struct instruc
         PRINT(printer, "%s", printer->schedule->delegates.items[instruction->target].backend);
     } else if (instruction->kind == INSTRUCTION_MOVE) {
         PRINT(printer, "move");
+    } else if (instruction->guard.size) {
+        PRINT(printer, "fail ");
+        print_quoted(printer, instruction->guard);
+        PRINT(printer, " by %s", call->kernel);
     } else {
         PRINT(printer, "%s", call->kernel);
         /* The slot for what an out variant returns only repeats its `out`. */

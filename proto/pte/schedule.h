@@ -130,6 +130,7 @@ struct instruction {
     struct call if_shared; /* what runs in place of `call`, once `is_shared` is set */
     bool is_shared;
 
+    struct span guard;       /* if it is there to fail the call: the condition that did not hold */
     const struct node *node; /* may be NULL */
 };
 

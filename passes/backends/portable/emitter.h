@@ -68,6 +68,9 @@ struct call call_of_resize(struct emitter *emitter, slot_id tensor, const slot_i
 slot_id emit_primitive(struct emitter *emitter, const char *kernel, enum slot_kind result,
                        slot_list operands);
 
+/* Fails the call unless a boolean scalar or tensor is true (rules_control.c). */
+void emit_guard(struct emitter *emitter, slot_id condition, struct span what_must_hold);
+
 /* ---- Graphs (schedule.c) ---- */
 
 void emit_nodes(struct emitter *emitter, const struct graph *graph);

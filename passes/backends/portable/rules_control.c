@@ -25,6 +25,27 @@ static void land_here(struct emitter *emitter, uint32_t jump) {
     emitter->schedule->instructions.items[jump].target = next_instruction(emitter);
 }
 
+/* The runtime has no kernel that asserts. But `ceil` returns an error if it is given an integer,
+ * and the log then has the number of the instruction. */
+void emit_guard(struct emitter *emitter, slot_id condition, struct span what_must_hold) {
+    uint32_t to_failure = emit_jump_unless(emitter, condition, 0);
+    uint32_t to_end = emit_jump(emitter, 0);
+    land_here(emitter, to_failure);
+    slot_list arguments =
+        SLOTS(emitter, schedule_int(emitter->schedule, 0), slot_new_scalar(emitter, SLOT_INT));
+    emit_instruction(emitter,
+                     (struct instruction){.call = {"executorch_prim::ceil.Scalar", arguments},
+                                          .guard = what_must_hold});
+    land_here(emitter, to_end);
+}
+
+static void emit_failing_unless(struct emitter *emitter, const struct node *node) {
+    struct span message = unbox_string(emitter->program, node, 1);
+    emit_guard(emitter, slot_of_argument(emitter, node->arguments),
+               message.size ? message : SPAN("an assertion"));
+}
+RULE(assertion, DTYPES_ANY, .emit = emit_failing_unless);
+
 /* Appends the slots of these arguments, with lists flattened. */
 static void add_slots(struct emitter *emitter, slot_list *slots, const struct argument *arguments,
                       uint32_t count) {
@@ -273,6 +294,7 @@ static void emit_invocation(struct emitter *emitter, const struct node *node) {
 RULE(invocation, DTYPES_ANY, .emit = emit_invocation);
 
 const struct kernel_entry portable_control_rules[] = {
+    {&assertion_kernel, "_assert_scalar _assert_async.msg"},
     {&cond_kernel, "torch.ops.higher_order.cond"},
     {&while_loop_kernel, "torch.ops.higher_order.while_loop"},
     {&map_kernel, "torch.ops.higher_order.map_impl"},

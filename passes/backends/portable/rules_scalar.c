@@ -39,6 +39,27 @@ static slot_id unary(struct emitter *emitter, const char *kernel, slot_id a) {
     return emit_primitive(emitter, kernel, result_kind(emitter->node), SLOTS(emitter, a));
 }
 
+/* Python raises an error on a divisor of 0, and the runtime would abort. */
+static slot_id divisor(struct emitter *emitter) {
+    const struct argument *given = &emitter->node->arguments[1];
+    slot_id slot = number(emitter, 1);
+    bool is_nonzero =
+        argument_is_value(given)
+            ? given->kind == ARGUMENT_SYM_INT &&
+                  !sym_may_be_zero(emitter->program->syms,
+                                   program_value(emitter->program, given->value)->scalar)
+            : argument_to_double(given) != 0;
+    if (!is_nonzero) {
+        slot_id is_zero = emit_primitive(emitter, PRIMITIVE("eq"), SLOT_BOOL,
+                                         SLOTS(emitter, slot, schedule_int(emitter->schedule, 0)));
+        emit_guard(
+            emitter,
+            emit_primitive(emitter, PRIMITIVE("sym_not"), SLOT_BOOL, SLOTS(emitter, is_zero)),
+            SPAN("the divisor is not 0"));
+    }
+    return slot;
+}
+
 /* The kernels that round take only floats. */
 static slot_id rounded(struct emitter *emitter, const char *kernel, slot_id a) {
     return kind_of(emitter, a) == SLOT_DOUBLE ? unary(emitter, kernel, a) : a;
@@ -110,15 +131,15 @@ enum {
 BINARY(add);
 BINARY(sub);
 BINARY(mul);
-BINARY(floordiv);
-BINARY(truediv);
+SCALAR(floordiv, 2, binary(e, PRIMITIVE("floordiv"), number(e, 0), divisor(e)));
+SCALAR(truediv, 2, binary(e, PRIMITIVE("truediv"), number(e, 0), divisor(e)));
 BINARY(eq);
 BINARY(lt);
 BINARY(le);
 BINARY(gt);
 BINARY(ge);
 SCALAR(ne, 2, unary(e, PRIMITIVE("sym_not"), binary(e, PRIMITIVE("eq"), number(e, 0), number(e, 1))));
-SCALAR(mod, 2, modulo(e, number(e, 0), number(e, 1)));
+SCALAR(mod, 2, modulo(e, number(e, 0), divisor(e)));
 SCALAR(max, 2, extreme(e, PRIMITIVE("sym_max"), PRIMITIVE("gt"), number(e, 0), number(e, 1)));
 SCALAR(min, 2, extreme(e, PRIMITIVE("sym_min"), PRIMITIVE("lt"), number(e, 0), number(e, 1)));
 SCALAR(pos, 1, number(e, 0));
@@ -137,16 +158,19 @@ SCALAR_IF(sum, 1, node->arguments->kind == ARGUMENT_LIST, sum(e));
 SCALAR(numel, 1, unary(e, "aten::sym_numel", operand(e, 0)));
 // clang-format on
 
-static void emit_size_read(struct emitter *emitter, const struct node *node) {
+/* A fixed size is read too: the guards do so, since the runtime does not check those of a dynamic
+ * input. */
+static void emit_size_query(struct emitter *emitter, const struct node *node) {
     const struct tensor_type *type = program_type(emitter->program, node_operand(node, 0));
     if (node_only_result(node) && type->rank) {
-        uint32_t dim =
-            (uint32_t)(node->arguments[1].integer % type->rank + type->rank) % type->rank;
+        int64_t dim = (node->arguments[1].integer % type->rank + type->rank) % type->rank;
+        slot_list operands =
+            SLOTS(emitter, operand(emitter, 0), schedule_int(emitter->schedule, dim));
         slot_bind(emitter, node_only_result(node),
-                  slot_of_size(emitter, operand(emitter, 0), type, dim));
+                  emit_primitive(emitter, "aten::sym_size.int", SLOT_INT, operands));
     }
 }
-RULE(size, DTYPES_ANY, .emit = emit_size_read);
+RULE(size, DTYPES_ANY, .emit = emit_size_query);
 
 static void emit_item(struct emitter *emitter, const struct node *node) {
     slot_id tensor = operand(emitter, 0);
