@@ -9,11 +9,12 @@ services:
     ports:
       - "127.0.0.1:8080:8080"
     environment:
-      # With two workers: 512M + 2 * 512M, and 256M of spare buffers, stay under mem_limit.
+      # With two workers and the express worker: 512M + 3 * 512M, and 256M of spare buffers, stay
+      # under mem_limit.
       DEALIAS_WORKERS: "2"
       DEALIAS_MAX_REQUEST_MEMORY: 512M
       DEALIAS_MAX_TOTAL_MEMORY: 512M
-    mem_limit: 2g
+    mem_limit: 2560m
     # The scratch disk, for large archives and results.
     volumes: [/tmp]
     restart: unless-stopped

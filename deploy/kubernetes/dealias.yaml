@@ -52,8 +52,8 @@ spec:
               value: "10"
             - name: DEALIAS_LOG_FORMAT
               value: json
-            # The CPU limit gives two workers: 512M + 2 * 512M, and 256M of spare buffers, stay
-            # under the memory limit.
+            # The CPU limit gives two workers beside the express worker: 512M + 3 * 512M, and 256M
+            # of spare buffers, stay under the memory limit.
             - name: DEALIAS_MAX_REQUEST_MEMORY
               value: 512M
             - name: DEALIAS_MAX_TOTAL_MEMORY
@@ -71,7 +71,7 @@ spec:
               ephemeral-storage: 40Gi
             limits:
               cpu: "2"
-              memory: 2Gi
+              memory: 2560Mi
           readinessProbe:
             httpGet:
               path: /readyz

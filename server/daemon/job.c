@@ -56,11 +56,9 @@ static bool compile(struct job *job) {
     return compiled;
 }
 
-/* On a worker's thread. */
-static void work(uv_work_t *handle) {
-    struct job *job = handle->data;
+static void run(struct task *task) {
+    struct job *job = (struct job *)task;
     struct http_request *request = job->request;
-    job->service->busy_workers++;
     add_stage(job, (struct dealias_stage){"queue", context_clock() - job->queued_at});
     if (compile(job)) {
         uint64_t start = context_clock();
@@ -71,7 +69,6 @@ static void work(uv_work_t *handle) {
     if (!request->problem.code && dealias_error(request->workspace->job)) {
         problem_from_job(&request->problem, request->workspace->job);
     }
-    job->service->busy_workers--;
 }
 
 static void add_timing(const struct job *job) {
@@ -85,11 +82,18 @@ static void add_timing(const struct job *job) {
     http_add_header(job->request, "Server-Timing", header);
 }
 
-static void after_work(uv_work_t *handle, int status) {
-    struct job *job = handle->data;
+static void refuse_for_room(struct problem *problem) {
+    problem_set(problem, PROBLEM_QUEUE_FULL,
+                "Every worker is busy and the queue is full. Try again, or raise --workers or "
+                "--queue.");
+}
+
+static void end(struct task *task, enum task_outcome outcome) {
+    struct job *job = (struct job *)task;
     struct http_request *request = job->request;
-    job->service->jobs--;
-    if (status == UV_ECANCELED) {
+    if (outcome == TASK_NO_ROOM) {
+        refuse_for_room(&request->problem);
+    } else if (outcome == TASK_WITHDRAWN) {
         add_stage(job, (struct dealias_stage){"queue", context_clock() - job->queued_at});
         problem_set(&request->problem, PROBLEM_QUEUE_TIMEOUT,
                     "No worker became free in %g s. Try again, or raise --workers or "
@@ -121,7 +125,7 @@ static struct job *create_job(struct service *service, struct http_request *requ
     }
     job->service = service;
     job->request = request;
-    job->work.data = request->state = job;
+    request->state = job;
     job->result = result_negotiate(request);
     job->queued_at = context_clock();
     return job;
@@ -147,31 +151,54 @@ static bool read_query(struct job *job) {
     return valid;
 }
 
-static bool check_room(const struct service *service, struct problem *problem) {
-    return service->jobs < service->workers + service->settings->queue ||
-           problem_set(problem, PROBLEM_QUEUE_FULL,
-                       "Every worker is busy and the queue is full. Try again, or raise --workers "
-                       "or --queue.");
+static void stop(struct task *task) {
+    dealias_cancel(((struct job *)task)->request->workspace->job);
+}
+
+/* The job waits with no memory but its body. */
+static void rewind_job(struct task *task) {
+    struct job *job = (struct job *)task;
+    struct http_request *request = job->request;
+    dealias_job_reset(request->workspace->job, 0);
+    spool_clear(&request->workspace->reply);
+    request->problem = (struct problem){0};
+    job->result = result_negotiate(request);
+    job->stage_count = 0;
+    read_query(job);
+}
+
+const struct task_handler job_handler = {run, stop, rewind_job, end};
+
+/* The time of a graph follows its size, while a tiny archive may fold for seconds. So the express
+ * worker takes graphs before archives, and of each kind the smallest first. */
+static void estimate(struct job *job) {
+    const struct workspace *workspace = job->request->workspace;
+    bool is_archive =
+        job->request->announces_archive || workspace_has_archive(workspace, (struct span){0});
+    job->task.is_long = workspace->body.size > SPOOL_MEMORY_BYTES;
+    job->task.rank = workspace->body.size + (is_archive ? SPOOL_MEMORY_BYTES : 0);
 }
 
 void job_start(struct service *service, struct http_request *request) {
     struct job *job = create_job(service, request);
-    if (!job || !read_query(job) || !check_room(service, &request->problem)) {
+    if (!job || !read_query(job)) {
         http_refuse(request);
         return;
     }
-    service->jobs++;
+    estimate(job);
+    if (!pool_has_room(&service->pool, &job->task)) {
+        refuse_for_room(&request->problem);
+        http_refuse(request);
+        return;
+    }
     http_suspend(request, job->queued_at + service->settings->queue_timeout);
-    uv_queue_work(&service->loop, &job->work, work, after_work);
+    pool_submit(&service->pool, &job->task);
 }
 
-/* libuv can cancel only work that has not begun. */
 void job_interrupt(struct job *job, enum http_interruption why) {
     if (why == HTTP_CLIENT_LEFT) {
         job->abandoned = true;
-        dealias_cancel(job->request->workspace->job);
+        stop(&job->task);
     }
-    if (!job->cancelled) {
-        job->cancelled = uv_cancel((uv_req_t *)&job->work) == 0;
-    }
+    pool_withdraw(&job->task);
 }

@@ -8,17 +8,18 @@
 /* The `state` of its request, to be freed with it. While it runs, the worker has the request's
  * workspace and problem to itself. */
 struct job {
+    struct task task; /* first, so that a task is its job */
     struct service *service;
     struct http_request *request;
-    uv_work_t work;
     struct result result;
     bool abandoned;
-    bool cancelled;
     uint64_t queued_at;
     const char *target;
     struct dealias_stage stages[MAX_STAGES];
     size_t stage_count;
 };
+
+extern const struct task_handler job_handler;
 
 /* Refuses on the headers alone what can be, to spare the upload. */
 bool job_admit(struct service *service, struct http_request *request);

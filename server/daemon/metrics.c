@@ -53,7 +53,8 @@ static void observe_stage(struct metrics *metrics, struct dealias_stage stage) {
 }
 
 void metrics_time_compilation(struct metrics *metrics, const struct dealias_stage *stages,
-                              size_t stage_count, uint64_t round_trip) {
+                              size_t stage_count, bool is_long, uint64_t round_trip) {
+    observe(is_long ? &metrics->long_job_times : &metrics->short_job_times, round_trip);
     observe(&metrics->compile_request_times, round_trip);
     for (size_t i = 0; i < stage_count; i++) {
         observe_stage(metrics, stages[i]);
@@ -108,6 +109,11 @@ static void print_times(FILE *out, const struct metrics *metrics) {
     describe(out, "request_duration_seconds", "histogram",
              "A compile request, from its headers to the last byte of its answer.");
     print_histogram(out, "request_duration_seconds", NULL, &metrics->compile_request_times);
+    describe(out, "short_job_duration_seconds", "histogram",
+             "The same, of requests that are small enough for the express worker.");
+    print_histogram(out, "short_job_duration_seconds", NULL, &metrics->short_job_times);
+    describe(out, "long_job_duration_seconds", "histogram", "The same, of all other requests.");
+    print_histogram(out, "long_job_duration_seconds", NULL, &metrics->long_job_times);
     describe(out, "queue_duration_seconds", "histogram", "The wait for a worker.");
     print_histogram(out, "queue_duration_seconds", NULL, &metrics->queue_times);
     describe(out, "stage_duration_seconds", "histogram", "Each pass and other stage of a worker.");
@@ -117,14 +123,22 @@ static void print_times(FILE *out, const struct metrics *metrics) {
     }
 }
 
+static void print_pool(FILE *out, const struct pool *pool) {
+    print_single(out, "workers", pool->workers, "Worker threads, beside the express worker.");
+    print_single(out, "busy_workers", pool->busy_workers, "Those of them that are compiling.");
+    print_single(out, "queue_depth", pool->queue_depth, "Requests that wait for a worker.");
+    print_single(out, "queue_capacity", pool->queue_capacity, "Requests that may wait.");
+    print_single(out, "express_jobs_total", pool->express_tasks,
+                 "Requests that the express worker began.");
+    print_single(out, "express_overruns_total", pool->express_overruns,
+                 "Those of them that took too long, and went back to the queue.");
+}
+
 static void print_gauges(FILE *out, const struct gauges *gauges) {
     size_t resident = 0;
     (void)uv_resident_set_memory(&resident);
     print_single(out, "ready", gauges->ready, "1 until the daemon is told to stop.");
-    print_single(out, "workers", gauges->workers, "Worker threads.");
-    print_single(out, "busy_workers", gauges->busy_workers, "Workers that are compiling.");
-    print_single(out, "queue_depth", gauges->queue_depth, "Requests that wait for a worker.");
-    print_single(out, "queue_capacity", gauges->queue_capacity, "Requests that may wait.");
+    print_pool(out, gauges->pool);
     print_single(out, "connections", gauges->connections, "Open connections.");
     print_single(out, "request_memory_bytes", gauges->held_bytes,
                  "Memory of bodies and of answers that wait to be sent.");

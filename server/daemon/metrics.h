@@ -4,6 +4,7 @@
 #define DEALIAS_SERVER_DAEMON_METRICS_H
 
 #include "passes/driver/dealias.h"
+#include "server/daemon/pool.h"
 
 enum {
     HISTOGRAM_BOUNDS = 12,
@@ -34,6 +35,8 @@ struct metrics {
     } stages[MAX_STAGES];
     struct histogram queue_times;
     struct histogram compile_request_times;
+    struct histogram short_job_times;
+    struct histogram long_job_times;
     uint64_t bytes_received;
     uint64_t bytes_sent;
 };
@@ -41,10 +44,7 @@ struct metrics {
 /* What is read off the daemon at the moment of a scrape. */
 struct gauges {
     size_t ready;
-    size_t workers;
-    size_t busy_workers;
-    size_t queue_depth;
-    size_t queue_capacity;
+    const struct pool *pool;
     size_t connections;
     size_t held_bytes;
     size_t held_bytes_limit;
@@ -57,7 +57,7 @@ struct gauges {
 void metrics_count_request(struct metrics *metrics, struct request_labels labels, uint64_t received,
                            uint64_t sent);
 void metrics_time_compilation(struct metrics *metrics, const struct dealias_stage *stages,
-                              size_t stage_count, uint64_t round_trip);
+                              size_t stage_count, bool is_long, uint64_t round_trip);
 
 /* A string from malloc, or NULL. */
 char *metrics_print(const struct metrics *metrics, const struct gauges *gauges);

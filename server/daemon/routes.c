@@ -42,13 +42,9 @@ static void serve_targets(struct service *service, struct http_request *request)
 }
 
 static void serve_metrics(struct service *service, struct http_request *request) {
-    size_t busy = service->busy_workers;
     struct gauges gauges = {
         .ready = service->state == SERVICE_READY,
-        .workers = service->workers,
-        .busy_workers = busy,
-        .queue_depth = service->jobs > service->workers ? service->jobs - service->workers : 0,
-        .queue_capacity = service->settings->queue,
+        .pool = &service->pool,
         .connections = http_connection_count(service->http),
         .held_bytes = service->workspaces.held,
         .held_bytes_limit = service->workspaces.total_limit,
@@ -154,7 +150,8 @@ static void finish(void *data, struct http_request *request) {
                                     request->status};
     metrics_count_request(&service->metrics, labels, request->bytes_received, request->bytes_sent);
     if (job) {
-        metrics_time_compilation(&service->metrics, job->stages, job->stage_count, duration);
+        metrics_time_compilation(&service->metrics, job->stages, job->stage_count,
+                                 job->task.is_long, duration);
     }
     log_request(service->settings->log_format, request, target, duration);
     free(job);

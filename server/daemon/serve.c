@@ -9,6 +9,7 @@
 #include "server/clock.h"
 #include "server/commands.h"
 #include "server/daemon/cpus.h"
+#include "server/daemon/job.h"
 #include "server/daemon/log.h"
 #include "server/daemon/log_stream.h"
 #include "server/daemon/service.h"
@@ -76,12 +77,7 @@ static bool choose_scratch(struct service *service, struct problem *problem) {
                                   scratch->folder ? scratch->folder : "memory");
 }
 
-static void prepare_process(size_t workers) {
-    /* libuv has no other way to size its pool. */
-    char count[24];
-    (void)snprintf(count, sizeof count, "%zu", workers);
-    setenv("UV_THREADPOOL_SIZE", count, true);
-
+static void prepare_process(void) {
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max;
@@ -162,6 +158,7 @@ static bool run_loop(struct daemon *daemon, struct problem *problem) {
         return problem_set(problem, PROBLEM_IO, "Cannot start the event loop: %s.",
                            uv_strerror(status));
     }
+    pool_start(&service->pool, &service->loop);
     service->http = http_start(&service->loop, &daemon->http, problem);
     if (service->http) {
         watch_signals(daemon);
@@ -181,7 +178,11 @@ static bool run_loop(struct daemon *daemon, struct problem *problem) {
 static bool serve(struct daemon *daemon, struct problem *problem) {
     struct service *service = &daemon->service;
     const struct settings *settings = service->settings;
-    service->workers = settings->workers ? settings->workers : cpus_available();
+    service->pool = (struct pool){
+        .handler = &job_handler,
+        .workers = settings->workers ? settings->workers : cpus_available(),
+        .queue_capacity = settings->queue,
+    };
     service->workspaces.total_limit = settings->max_total_memory;
     if (!choose_scratch(service, problem)) {
         return false;
@@ -199,7 +200,7 @@ static bool serve(struct daemon *daemon, struct problem *problem) {
         !address_parse(settings->listen, &daemon->address, problem)) {
         return false;
     }
-    prepare_process(service->workers);
+    prepare_process();
     daemon->http.listener = address_listen(&daemon->address, problem);
     return daemon->http.listener >= 0 && run_loop(daemon, problem);
 }

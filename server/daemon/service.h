@@ -1,9 +1,10 @@
 /* The state of a running daemon. It belongs to the loop's thread; workers read only the settings
- * and the compiler, and count themselves in `busy_workers`. */
+ * and the compiler. */
 #ifndef DEALIAS_SERVER_DAEMON_SERVICE_H
 #define DEALIAS_SERVER_DAEMON_SERVICE_H
 
 #include "server/daemon/metrics.h"
+#include "server/daemon/pool.h"
 #include "server/http/http.h"
 #include "server/settings.h"
 
@@ -19,13 +20,11 @@ struct service {
     const char *targets; /* JSON */
     uint64_t max_archive;
     struct span token; /* empty if none is required */
-    size_t workers;
     enum service_state state;
     uv_loop_t loop;
     struct http_server *http;
     struct workspace_pool workspaces;
-    size_t jobs; /* queued or running */
-    atomic_size_t busy_workers;
+    struct pool pool;
     struct metrics metrics;
 };
 

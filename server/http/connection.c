@@ -154,6 +154,12 @@ void connection_check(struct connection *connection, uint64_t now) {
     } else if (is_overdue(connection, now)) {
         if (connection->phase == PHASE_RECEIVING) {
             refuse_slow_upload(connection);
+        } else if (connection->phase == PHASE_SENDING && !connection->request.problem.code) {
+            problem_set(&connection->request.problem, PROBLEM_SLOW_DOWNLOAD,
+                        "The reply took more than %g s to download, and was cut off. Read it "
+                        "faster, or raise --transfer-timeout.",
+                        clock_seconds(connection->server->config.transfer_timeout));
+            connection->request.bytes_sent = 0;
         }
         connection->deadline = UINT64_MAX;
         (void)shutdown(connection->socket, SHUT_RDWR);

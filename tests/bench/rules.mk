@@ -10,7 +10,11 @@ bench: $(BUILD)/dealias $(BENCH_PROGRAMS) $(TRANSFORMERS) ## Measure speed, memo
 	@$(NEED) wrk:wrk
 	@PYTHONPATH=tests:$(TRANSFORMERS) PYTHONDONTWRITEBYTECODE=1 OMP_NUM_THREADS=1 \
 	    $(PYTORCH_ENV)/bin/python tests/bench/bench.py $(BUILD) $(ARGS)
-	$(if $(ARGS),,@$(MAKE) bench-lowering)
+	$(if $(ARGS),,@$(MAKE) -j1 bench-fairness bench-lowering)
+
+.PHONY: bench-fairness
+bench-fairness: $(BUILD)/dealias ## Measure small requests while long jobs hold every worker
+	@PYTHONPATH=tests PYTHONDONTWRITEBYTECODE=1 python3 tests/bench/fairness.py $<
 
 $(BENCH_PROGRAMS): %: %.o $(TEST_SUPPORT) $(BUILD)/libserver.a $(BUILD)/libdealias.a
 	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(TEST_LIBRARIES)

@@ -5,7 +5,7 @@ import select
 import socket
 import zipfile
 
-from harness import Reply, ServiceTest, post_head
+from harness import Reply, ServiceTest, post_head, wait_for
 from inputs import EXAMPLE, chain, example_with, pack
 
 HEALTH = b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n"
@@ -125,3 +125,4 @@ class Limits(ServiceTest):
         archive = example_with({"extra/zeros": bytes(30 << 20)}, zipfile.ZIP_DEFLATED)
         self.assertEqual(self.start_compile(daemon, archive).recv(12), b"HTTP/1.1 200")
         daemon.wait_for_gauges(connections=1, request_memory_bytes=0)
+        wait_for(lambda: "download_timeout" in daemon.log(), "the log names the cause")

@@ -35,10 +35,11 @@ class Draining(ServiceTest):
         daemon = self.serve("--workers=1", "--drain-delay=0.1", NO_BODY_LIMIT)
         running = self.start_compile(daemon, SLOW)
         daemon.wait_for_gauges(busy_workers=1)
-        queued = self.start_compile(daemon, EXAMPLE)
+        large = EXAMPLE + b" " * (9 << 20)  # too large for the express worker
+        queued = self.start_compile(daemon, large)
         uploading = self.send(daemon, post_head(len(EXAMPLE)) + EXAMPLE[:1])
         idle = self.send(daemon, b"")
-        daemon.wait_for_gauges(queue_depth=1, request_memory_bytes=len(SLOW) + len(EXAMPLE) + 1)
+        daemon.wait_for_gauges(queue_depth=1, request_memory_bytes=len(SLOW) + len(large) + 1)
         daemon.process.terminate()
         wait_for(lambda: refuses_connections(daemon), "the port is closed")
         self.assertEqual(idle.recv(1), b"")

@@ -1,11 +1,18 @@
 """Workers, the queue, deadlines, and clients that leave."""
 
+import gzip
 import socket
 
-from harness import Reply, ServiceTest
+from harness import Reply, ServiceTest, post_head
 from inputs import EXAMPLE, NO_BODY_LIMIT, SLOW, chain
 
 LEFT = 'requests_total{route="/v1/compile",status="499",target="opaque"}'
+
+# Too large for the express worker, and quick on another.
+LARGE = EXAMPLE + b" " * (9 << 20)
+# A small upload that takes seconds, and one that takes some tenths of a second and is a program.
+SMALL_AND_SLOW = SLOW[: len(SLOW) // 4]
+SMALL_AND_LONG = gzip.compress(EXAMPLE) + gzip.compress(b" " * (4 << 20)) * 32
 
 
 class Queue(ServiceTest):
@@ -14,15 +21,15 @@ class Queue(ServiceTest):
         self.blocker = self.start_compile(self.daemon, SLOW)
         self.daemon.wait_for_gauges(busy_workers=1)
 
-    def enqueue(self):
-        connection = self.start_compile(self.daemon, EXAMPLE)
+    def enqueue(self, body=LARGE):
+        connection = self.start_compile(self.daemon, body)
         self.daemon.wait_for_gauges(queue_depth=1)
         return connection
 
     def test_full_queue(self):
         self.serve_busy("--queue=1")
         waiting = self.enqueue()
-        self.assert_problem(self.daemon.compile(EXAMPLE), 429, "queue_full", "--queue")
+        self.assert_problem(self.daemon.compile(LARGE), 429, "queue_full", "--queue")
         self.blocker.close()
         self.assert_ok(Reply.read(waiting))
 
@@ -44,7 +51,7 @@ class Queue(ServiceTest):
 
     def test_time_in_the_queue(self):
         self.serve_busy("--queue-timeout=0.2")
-        self.assert_problem(self.daemon.compile(EXAMPLE), 503, "queue_timeout", "--queue-timeout")
+        self.assert_problem(self.daemon.compile(LARGE), 503, "queue_timeout", "--queue-timeout")
         self.assertEqual(self.daemon.metrics()["busy_workers"], 1)
 
     def test_time_on_a_worker(self):
@@ -64,4 +71,35 @@ class Queue(ServiceTest):
         for _ in range(4):
             self.start_compile(self.daemon, SLOW)
         self.daemon.wait_for_gauges(busy_workers=5)
+        self.assert_ok(self.daemon.compile(LARGE))
+
+    def test_a_small_graph_passes_long_jobs_and_a_full_queue(self):
+        self.serve_busy("--queue=1")
+        self.enqueue(SMALL_AND_SLOW)
+        self.daemon.wait_for_gauges(express_overruns_total=1)
         self.assert_ok(self.daemon.compile(EXAMPLE))
+        self.daemon.wait_for_gauges(
+            busy_workers=1, queue_depth=1, express_jobs_total=2, short_job_duration_seconds_count=1
+        )
+
+    def test_a_small_upload_that_is_a_long_job_keeps_its_place_and_its_options(self):
+        self.serve_busy()
+        query = "target=functional"
+        first = self.send(
+            self.daemon, post_head(len(SMALL_AND_LONG), query=f"?{query}") + SMALL_AND_LONG
+        )
+        self.daemon.wait_for_gauges(express_overruns_total=1, queue_depth=1)
+        self.start_compile(self.daemon, SLOW)
+        self.daemon.wait_for_gauges(queue_depth=2)
+        self.blocker.close()
+        self.assertEqual(Reply.read(first).body, self.daemon.compile(EXAMPLE, query).body)
+        self.daemon.wait_for_gauges(long_job_duration_seconds_count=2, busy_workers=1)
+
+    def test_the_limits_of_the_queue_hold_for_such_an_upload(self):
+        for flag, status, code in [
+            ("--queue=0", 429, "queue_full"),
+            ("--queue-timeout=0.001", 503, "queue_timeout"),
+        ]:
+            self.serve_busy(flag)
+            self.assert_problem(self.daemon.compile(SMALL_AND_SLOW), status, code)
+            self.blocker.close()
