@@ -266,10 +266,7 @@ static struct tensor_list sort_by_topk(struct builder *b, value_id x, int64_t di
     sym size = size_of(b, x, dim);
     struct tensor_list sorted = emit_tuple(b, "topk", x, size, dim, descending);
     value_id values = sorted.items[0];
-    value_id before = emit_cat(b,
-                               TENSORS(emit_narrow(b, values, dim, 0, 1),
-                                       emit_narrow(b, values, dim, 0, size_sub(b, size, 1))),
-                               dim);
+    value_id before = emit(b, "roll", values, SYMS(1), SYMS(dim));
     value_id both_nan = emit_and(b, emit_ne(b, values, values), emit_ne(b, before, before));
     value_id run_start = emit_mul(
         b, emit(b, "cumsum", emit_not(b, emit_or(b, emit_eq(b, values, before), both_nan)), dim),

@@ -39,6 +39,10 @@ void device_partition(struct pass_run *run) {
 }
 
 void device_schedule(struct pass_run *run) {
+    run->repeating = true;
+    repair_kernels(run);
+    eliminate_dead_code(run);
+    run->repeating = false;
     schedule_program(run);
     memory_find_lifetimes(run->schedule);
 }

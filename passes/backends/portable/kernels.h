@@ -6,6 +6,7 @@
 #include "passes/backends/portable/portable.h"
 #include "passes/ops/dispatch.h"
 
+struct builder;
 struct emitter;
 
 /* An out variant. */
@@ -42,6 +43,9 @@ struct rule_call {
     const struct node *node;
 };
 
+/* See repairs.h. */
+typedef struct tensor_list kernel_repair(struct builder *b, const struct node *node);
+
 struct rule {
     uint64_t dtypes; /* of the first tensor operand, or of a factory's result */
 
@@ -51,6 +55,9 @@ struct rule {
 
     /* Further limits; may be NULL. */
     const char *(*objection)(const struct rule_call *call);
+
+    /* For a kernel that is wrong on some values or sizes; else NULL. */
+    kernel_repair *repair;
 
     /* NULL for one call of the out variant. */
     void (*emit)(struct emitter *emitter, const struct node *node);
@@ -67,6 +74,10 @@ struct rule {
 
 /* NULL if the operator has none. */
 const struct rule *rule_of(const struct program *program, const struct node *node);
+
+/* Whether the step takes one run of bytes at a fixed place, and where that starts. */
+bool step_is_one_run(const struct program *program, const struct step *step,
+                     const struct tensor_type *from, uint64_t *offset);
 
 extern const struct kernel_entry portable_compute_rules[];
 extern const struct kernel_entry portable_move_rules[];

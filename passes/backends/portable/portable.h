@@ -16,6 +16,10 @@ const char *portable_objection(const struct lowering *lowering, const struct pro
 const struct opset *portable_opset(struct context *context, const struct lowering *lowering,
                                    const struct backend *delegate);
 
+/* Rewrites the calls whose kernels are wrong on some of the values that can reach them. It runs
+ * once, on what the delegate has left. */
+void repair_kernels(struct pass_run *run);
+
 /* The pass `schedule`: sets `run->schedule`. Refuses the program, naming every operator that the
  * runtime cannot run. */
 void schedule_program(struct pass_run *run);

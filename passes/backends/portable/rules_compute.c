@@ -1,7 +1,8 @@
 /* The kernels that compute, and the arguments on which each agrees with PyTorch. A call that is
- * turned down here goes to a decomposition. tests/pte/sweep.py looks for limits that are missing.
- */
-#include "passes/backends/portable/emitter.h"
+ * turned down here goes to a decomposition, and one that is wrong only for some values to a repair.
+ * tests/pte/sweep.py looks for limits that are missing. */
+#include "passes/backends/portable/empty_tensors.h"
+#include "passes/backends/portable/repairs.h"
 #include "passes/ops/promotion.h"
 
 /* Kernels that add up many terms do so in the tensor's own dtype, where PyTorch uses float32. */
@@ -59,6 +60,12 @@ RULE(unary_number, DTYPES_NUMBER, .in_place = 1);
 RULE(unary_float, DTYPES_FLOAT, .in_place = 1);
 RULE(binary, DTYPES_REAL, .in_place = 3);
 RULE(binary_float, DTYPES_REAL, .in_place = 3, .objection = needs_float_result);
+RULE(remainder, DTYPES_REAL, .in_place = 3, .objection = needs_float_result,
+     .repair = repair_remainder);
+RULE(comparison, DTYPES_REAL, .in_place = 3, .repair = repair_comparison);
+RULE(shift, DTYPES_REAL, .repair = repair_shift);
+RULE(sign, DTYPES_NUMBER, .in_place = 1, .repair = repair_sign);
+RULE(abs, DTYPES_NUMBER, .in_place = 1, .repair = repair_abs);
 RULE(selection, DTYPES_REAL, .in_place = 7);
 
 static const char *clamp_objection(const struct rule_call *call) {
@@ -97,20 +104,31 @@ static bool takes_number(const struct program *program, const struct node *node)
                arguments_result_type(program, node->arguments, 2);
 }
 
-#define ARITHMETIC(name, dtypes)                                                                   \
+static void emit_named(struct emitter *emitter, const struct node *node, const char *kernel) {
+    emit_kernel(emitter, kernel_table_named(emitter->lowering->kernels, kernel), node, 3);
+}
+
+#define ARITHMETIC(name, ...)                                                                      \
     static void name##_call(struct emitter *emitter, const struct node *node) {                    \
         bool by_number = takes_number(emitter->program, node);                                     \
-        emit_kernel(emitter,                                                                       \
-                    kernel_table_named(emitter->lowering->kernels,                                 \
-                                       by_number ? #name ".Scalar" : #name ".Tensor"),             \
-                    node, 3);                                                                      \
+        emit_named(emitter, node, by_number ? #name ".Scalar" : #name ".Tensor");                  \
     }                                                                                              \
-    RULE(name, dtypes, .objection = arithmetic_objection, .emit = name##_call)
+    RULE(name, __VA_ARGS__, .objection = arithmetic_objection, .emit = name##_call)
 
-ARITHMETIC(add, DTYPES_REAL | DTYPES_COMPLEX);
+ARITHMETIC(add, DTYPES_REAL | DTYPES_COMPLEX, .repair = repair_scaled_add);
 ARITHMETIC(sub, DTYPES_NUMBER);
 ARITHMETIC(mul, DTYPES_REAL); /* its optimized kernel fails on one complex number */
-ARITHMETIC(div, DTYPES_REAL | DTYPES_COMPLEX);
+
+/* The optimized kernels multiply by the reciprocal of a single divisor, so 41 / 41 is less than 1.
+ * The overloads with a rounding mode, here None, have only portable kernels, which divide. */
+static void emit_division(struct emitter *emitter, const struct node *node) {
+    bool is_single = may_be_one_element(emitter->program, &node->arguments[1]);
+    emit_named(emitter, node,
+               takes_number(emitter->program, node) ? "div.Scalar_mode"
+               : is_single                          ? "div.Tensor_mode"
+                                                    : "div.Tensor");
+}
+RULE(div, DTYPES_REAL | DTYPES_COMPLEX, .objection = arithmetic_objection, .emit = emit_division);
 
 /* It truncates through a double, and floors 0.0 / 0.0 to an infinity. */
 static const char *rounding_objection(const struct rule_call *call) {
@@ -119,7 +137,8 @@ static const char *rounding_objection(const struct rule_call *call) {
     return unless(floors && dtype_category(type_of_result(call)->dtype) == CATEGORY_INTEGER,
                   "its kernel is exact only in flooring integers");
 }
-RULE(rounding, DTYPES_REAL, .in_place = 3, .objection = rounding_objection);
+RULE(rounding, DTYPES_REAL, .in_place = 3, .objection = rounding_objection,
+     .repair = repair_floor_division);
 
 /* ---- Products ---- */
 
@@ -147,7 +166,7 @@ static const char *matmul_objection(const struct rule_call *call) {
     return unless(!layout_is_empty(type_at(call, 0)),
                   "its kernel leaves a sum of no terms unwritten");
 }
-RULE(matmul, DTYPES_NUMBER, .objection = matmul_objection);
+RULE(matmul, DTYPES_NUMBER, .objection = matmul_objection, .emit = emit_product);
 
 static const char *convolution_objection(const struct rule_call *call) {
     return type_at(call, 0)->rank > 4 ? "its kernel has only one or two spatial dimensions"
@@ -167,6 +186,7 @@ static const char *padding_objection(const struct rule_call *call) {
     return NULL;
 }
 RULE(padding, DTYPES_REAL, .objection = padding_objection);
+RULE(constant_padding, DTYPES_REAL, .objection = padding_objection, .emit = emit_padding);
 
 /* At a fractional scale it picks other neighbours than PyTorch. */
 static const char *nearest_objection(const struct rule_call *call) {
@@ -202,40 +222,57 @@ static const char *sum_objection(const struct rule_call *call) {
     bool has_dims = argument_at(call, 1)->kind == ARGUMENT_LIST && argument_at(call, 1)->count;
     return unless(type_at(call, 0)->rank || !has_dims, "its kernel wants a tensor with dimensions");
 }
-RULE(sum, DTYPES_REAL, .objection = sum_objection);
+RULE(sum, DTYPES_REAL, .objection = sum_objection, .repair = repair_sum);
 
 RULE(complex, .dtypes = DTYPES_COMPLEX);
 RULE(real, .dtypes = DTYPES_REAL);
 RULE(number, .dtypes = DTYPES_NUMBER);
 RULE(wide_float, .dtypes = DTYPES_WIDE_FLOAT);
+RULE(mean, DTYPES_WIDE_FLOAT, .repair = repair_mean);
+RULE(variance, DTYPES_WIDE_FLOAT, .repair = repair_variance);
+RULE(adaptive_average, DTYPES_WIDE_FLOAT, .repair = repair_adaptive_average);
+RULE(max_pool, DTYPES_NUMBER, .repair = repair_max_pool);
+RULE(amax, DTYPES_REAL, .objection = needs_dimension, .repair = repair_amax);
+RULE(extreme_of_all, DTYPES_REAL, .repair = repair_extreme_of_all);
+RULE(argmax, DTYPES_NUMBER, .objection = needs_dimension, .repair = repair_argmax);
 RULE(any, .dtypes = DTYPES_ANY);
 RULE(along_dimension, DTYPES_REAL, .objection = needs_dimension);
 RULE(ranking, DTYPES_NUMBER, .objection = needs_dimension);
 RULE(product, DTYPES_WIDE | DTYPE_BIT(DTYPE_BOOL), .objection = needs_dimension);
-RULE(running_sum, DTYPES_WIDE | DTYPE_BIT(DTYPE_BOOL), .in_place = 1, .objection = needs_dimension);
-RULE(softmax, DTYPES_FLOAT, .in_place = 1, .objection = needs_dimension);
-RULE(log_softmax, DTYPES_FLOAT & ~DTYPE_BIT(DTYPE_FLOAT64), .in_place = 1,
-     .objection = needs_dimension);
+RULE(running_sum, DTYPES_WIDE | DTYPE_BIT(DTYPE_BOOL), .in_place = 1, .objection = needs_dimension,
+     .repair = repair_cumsum);
+RULE(softmax, DTYPES_FLOAT, .in_place = 1, .objection = needs_dimension, .repair = repair_softmax);
+RULE(log_softmax, DTYPE_BIT(DTYPE_FLOAT32), .in_place = 1, .objection = needs_dimension,
+     .repair = repair_log_softmax, .emit = emit_log_softmax_kernel);
 RULE(norm, DTYPES_WIDE_FLOAT, .in_place = 1, .objection = needs_one_dtype);
-RULE(training_norm, DTYPES_WIDE_FLOAT, .objection = needs_one_dtype);
+RULE(layer_norm, DTYPES_WIDE_FLOAT, .objection = needs_one_dtype, .repair = repair_layer_norm);
+RULE(group_norm, DTYPES_WIDE_FLOAT, .repair = repair_group_norm);
+RULE(training_norm, DTYPES_WIDE_FLOAT, .objection = needs_one_dtype, .repair = repair_batch_norm);
 RULE(gather, DTYPES_REAL, .objection = needs_long_index);
 RULE(scatter, DTYPES_REAL, .in_place = 1, .objection = needs_long_index);
-RULE(update, DTYPES_REAL, .in_place = 1);
+RULE(scatter_add, DTYPES_WIDE | DTYPE_BIT(DTYPE_BOOL), .in_place = 1,
+     .objection = needs_long_index);
+RULE(update, DTYPES_REAL, .in_place = 1, .repair = repair_index_put);
 
 /* `le.Tensor` has no rule: its optimized kernel swaps the operands if the first is broadcast. */
 const struct kernel_entry portable_compute_rules[] = {
     {&unary_kernel,
      "acos acosh asin asinh atan atanh cos cosh erf exp expm1 log log10 log1p log2 reciprocal rsqrt sigmoid sin sinh sqrt tan tanh "
      "isinf isnan logical_not bitwise_not masked_fill.Scalar "
-     "eq.Scalar ne.Scalar lt.Scalar le.Scalar gt.Scalar ge.Scalar bitwise_and.Scalar bitwise_or.Scalar bitwise_xor.Scalar"},
+     "bitwise_and.Scalar bitwise_or.Scalar bitwise_xor.Scalar"},
+    {&comparison_kernel,
+     "eq.Scalar ne.Scalar lt.Scalar le.Scalar gt.Scalar ge.Scalar eq.Tensor ne.Tensor lt.Tensor gt.Tensor ge.Tensor"},
+    {&shift_kernel, "bitwise_left_shift.Tensor bitwise_right_shift.Tensor"},
+    {&sign_kernel, "sign"},
+    {&abs_kernel, "abs"},
+    {&remainder_kernel, "remainder.Tensor remainder.Scalar"},
     {&clamp_kernel, "clamp"},
-    {&unary_number_kernel, "abs neg relu hardtanh sign ceil floor round trunc"},
+    {&unary_number_kernel, "neg relu hardtanh ceil floor round trunc"},
     {&unary_float_kernel, "elu gelu leaky_relu"},
-    {&binary_kernel,
-     "atan2 maximum minimum logical_and logical_or logical_xor "
-     "eq.Tensor ne.Tensor lt.Tensor gt.Tensor ge.Tensor bitwise_and.Tensor bitwise_or.Tensor bitwise_xor.Tensor"},
+    {&binary_kernel, "atan2 maximum minimum logical_and logical_or logical_xor "
+                     "bitwise_and.Tensor bitwise_or.Tensor bitwise_xor.Tensor"},
     {&binary_float_kernel,
-     "pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar fmod.Tensor fmod.Scalar remainder.Tensor remainder.Scalar"},
+     "pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar fmod.Tensor fmod.Scalar"},
     {&selection_kernel, "where.self clamp.Tensor"},
     {&add_kernel, "add.Tensor add.Scalar"},
     {&sub_kernel, "sub.Tensor sub.Scalar"},
@@ -246,30 +283,39 @@ const struct kernel_entry portable_compute_rules[] = {
     {&matmul_kernel, "mm bmm"},
     {&addmm_kernel, "addmm"},
     {&convolution_kernel, "convolution"},
+    {&constant_padding_kernel, "constant_pad_nd"},
     {&padding_kernel,
-     "constant_pad_nd reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d replication_pad3d"},
+     "reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d replication_pad3d"},
     {&nearest_kernel, "upsample_nearest2d.vec"},
     {&real_kernel,
-     "full full_like scalar_tensor any any.dim any.dims max min embedding index.Tensor nonzero repeat tril masked_scatter "
-     "bitwise_left_shift.Tensor bitwise_right_shift.Tensor"},
-    {&number_kernel, "arange.start_step max_pool2d_with_indices rand randn"},
+     "full full_like scalar_tensor any any.dim any.dims embedding index.Tensor nonzero repeat tril masked_scatter"},
+    {&number_kernel, "arange.start_step rand randn"},
     {&wide_float_kernel,
-     "mean mean.dim var.correction avg_pool2d _adaptive_avg_pool2d native_group_norm upsample_bilinear2d.vec grid_sampler_2d "
-     "_cdist_forward _pdist_forward"},
+     "avg_pool2d upsample_bilinear2d.vec grid_sampler_2d _cdist_forward _pdist_forward"},
+    {&mean_kernel, "mean mean.dim"},
+    {&variance_kernel, "var.correction"},
+    {&adaptive_average_kernel, "_adaptive_avg_pool2d"},
+    {&max_pool_kernel, "max_pool2d_with_indices"},
+    {&amax_kernel, "amax amin"},
+    {&extreme_of_all_kernel, "max min"},
+    {&argmax_kernel, "argmax argmin"},
     {&any_kernel, "empty.memory_format"},
-    {&along_dimension_kernel, "amax amin max.dim min.dim flip index_select"},
+    {&along_dimension_kernel, "max.dim min.dim flip index_select"},
     {&sum_kernel, "sum.dim_IntList"},
-    {&ranking_kernel, "argmax argmin topk"},
+    {&ranking_kernel, "topk"},
     {&product_kernel, "prod prod.dim_int"},
     {&running_sum_kernel, "cumsum"},
     {&softmax_kernel, "_softmax"},
     {&log_softmax_kernel, "_log_softmax"},
-    {&norm_kernel, "native_layer_norm _native_batch_norm_legit_no_training"},
+    {&layer_norm_kernel, "native_layer_norm"},
+    {&group_norm_kernel, "native_group_norm"},
+    {&norm_kernel, "_native_batch_norm_legit_no_training"},
     {&training_norm_kernel, "_native_batch_norm_legit.no_stats"},
     {&real_fft_kernel, "_fft_r2c"},
     {&complex_kernel, "_fft_c2r _conj_physical"},
     {&gather_kernel, "gather"},
-    {&scatter_kernel, "scatter.src scatter.value scatter_add"},
+    {&scatter_kernel, "scatter.src scatter.value"},
+    {&scatter_add_kernel, "scatter_add"},
     {&update_kernel, "index_put"},
     {0},
 };

@@ -1,6 +1,7 @@
 /* The operators that only move elements. Each is emitted as a copy, with a note of how the memory
  * plan may do without it. */
-#include "passes/backends/portable/emitter.h"
+#include "passes/backends/portable/empty_tensors.h"
+#include "passes/backends/portable/repairs.h"
 #include "passes/ops/layout.h"
 
 static const struct tensor_type *operand_type(const struct program *program,
@@ -13,9 +14,8 @@ static const struct tensor_type *result_type(const struct program *program,
     return program_type(program, node->results->value);
 }
 
-/* Whether the step takes one run of bytes at a fixed place, and where that starts. */
-static bool is_one_run(const struct program *program, const struct step *step,
-                       const struct tensor_type *from, uint64_t *offset) {
+bool step_is_one_run(const struct program *program, const struct step *step,
+                     const struct tensor_type *from, uint64_t *offset) {
     const struct tensor_type *layout;
     if (!type_is_static(from) || !type_is_static(step->type) || layout_is_empty(step->type) ||
         step_layout(program, step, layout_contiguous(program, from, from->sizes, from->rank),
@@ -56,7 +56,8 @@ static const char *conversion_objection(const struct rule_call *call) {
                ? NULL
                : "its kernel does not give this dtype";
 }
-RULE(conversion, DTYPES_REAL, .objection = conversion_objection, .emit = emit_conversion);
+RULE(conversion, DTYPES_REAL, .objection = conversion_objection, .repair = repair_conversion,
+     .emit = emit_conversion);
 
 /* With dynamic sizes, `et_view` points the result at the operand and gives it its sizes. */
 static void emit_reshape_view(struct emitter *emitter, const struct node *node) {
@@ -76,8 +77,8 @@ RULE(reshape, DTYPES_ANY, .emit = emit_reshape_view);
 
 static void emit_part(struct emitter *emitter, const struct node *node) {
     struct instruction *copy = emit_own_kernel(emitter, node);
-    if (node->step && is_one_run(emitter->program, node->step,
-                                 operand_type(emitter->program, node, 0), &copy->offset)) {
+    if (node->step && step_is_one_run(emitter->program, node->step,
+                                      operand_type(emitter->program, node, 0), &copy->offset)) {
         copy->sharing = SHARE_VIEW;
     }
 }
@@ -168,8 +169,9 @@ RULE(reinterpretation, DTYPES_ANY, .emit = emit_reinterpretation);
 static void emit_concatenation(struct emitter *emitter, const struct node *node) {
     const struct tensor_type *type = result_type(emitter->program, node);
     int64_t dim = node->arguments[1].integer;
+    dim += dim < 0 ? type->rank : 0;
     bool is_in_order = type_is_static(type);
-    for (int64_t d = 0; d < (dim < 0 ? dim + type->rank : dim) && d < type->rank; d++) {
+    for (int64_t d = 0; d < dim && d < type->rank; d++) {
         is_in_order &= type->sizes[d] == 1;
     }
     FOR_EACH_OPERAND (piece, node) {
@@ -177,8 +179,9 @@ static void emit_concatenation(struct emitter *emitter, const struct node *node)
         is_in_order &= piece_type->dtype == type->dtype && type_is_static(piece_type);
     }
     emit_own_kernel(emitter, node)->sharing = is_in_order ? SHARE_JOIN : SHARE_NOTHING;
+    emit_joined_sizes(emitter, node, (uint32_t)dim);
 }
-RULE(concatenation, DTYPES_REAL, .emit = emit_concatenation);
+RULE(concatenation, DTYPES_REAL, .repair = repair_cat, .emit = emit_concatenation);
 
 /* ---- Updates. Their out variants first copy the whole operand to the result. In place, that is a
  * `memcpy` onto itself, which we avoid where another kernel writes just the new elements. ---- */
@@ -189,7 +192,7 @@ static void emit_scatter(struct emitter *emitter, const struct node *node) {
     struct instruction *update = emit_own_kernel(emitter, node);
     uint64_t offset;
     if (node->step && part->dtype == whole->dtype &&
-        is_one_run(emitter->program, node->step, whole, &offset)) {
+        step_is_one_run(emitter->program, node->step, whole, &offset)) {
         slot_id window = slot_new_tensor(emitter, part);
         buffer_merge(
             slot_tensor(emitter, window)->buffer,
@@ -197,7 +200,7 @@ static void emit_scatter(struct emitter *emitter, const struct node *node) {
         update->if_shared = call_of_copy(emitter, update->reads.items[1], window);
     }
 }
-RULE(slice_scatter, DTYPES_REAL, .in_place = 1, .emit = emit_scatter);
+RULE(slice_scatter, DTYPES_REAL, .in_place = 1, .repair = repair_scatter, .emit = emit_scatter);
 
 static const char *select_scatter_objection(const struct rule_call *call) {
     return sym_proves_at_most(call->program->syms, 0, unbox_sym(call->program, call->node, 3))
@@ -205,7 +208,7 @@ static const char *select_scatter_objection(const struct rule_call *call) {
                : "its kernel takes no negative index";
 }
 RULE(select_scatter, DTYPES_REAL, .in_place = 1, .objection = select_scatter_objection,
-     .emit = emit_scatter);
+     .repair = repair_scatter, .emit = emit_scatter);
 
 static const char *index_copy_objection(const struct rule_call *call) {
     bool is_plain = operand_type(call->program, call->node, 2)->rank == 1 &&
@@ -215,32 +218,32 @@ static const char *index_copy_objection(const struct rule_call *call) {
     return is_plain ? NULL : "its index or its source has no dimension";
 }
 
-/* `index_put_` writes whole rows at once. It refuses a negative index, as `index_copy` does. */
+/* A copy, which the plan may spare, and then `index_put_` on that. It writes whole rows at once,
+ * and refuses a negative index, as `index_copy` does. */
 static void emit_index_copy(struct emitter *emitter, const struct node *node) {
     const struct tensor_type *type = result_type(emitter->program, node);
     uint32_t dim = (uint32_t)(node->arguments[1].integer % type->rank + type->rank) % type->rank;
-    slot_list reads =
-        SLOTS(emitter, slot_of(emitter, node_operand(node, 0)),
-              slot_of(emitter, node_operand(node, 2)), slot_of(emitter, node_operand(node, 3)));
+    slot_id whole = slot_of(emitter, node_operand(node, 0));
+    slot_id index = slot_of(emitter, node_operand(node, 2));
+    slot_id rows = slot_of(emitter, node_operand(node, 3));
+    slot_id sizes[MAX_RUNTIME_RANK];
     slot_id indexes[MAX_RUNTIME_RANK];
-    for (uint32_t d = 0; d <= dim; d++) {
-        indexes[d] = d == dim ? reads.items[1] : NO_SLOT;
+    for (uint32_t d = 0; d < type->rank; d++) {
+        sizes[d] = slot_of_size(emitter, whole, type, d);
+        indexes[d] = d == dim ? index : NO_SLOT;
     }
-    slot_id list = slot_new_list(emitter, SLOT_OPTIONAL_TENSOR_LIST, indexes, dim + 1);
-    slot_id accumulates = schedule_bool(emitter->schedule, false);
     slot_id result = slot_define(emitter, node->results->value);
-    struct call copying = {
-        "aten::index_put.out",
-        SLOTS(emitter, reads.items[0], list, reads.items[2], accumulates, result, result)};
-    struct call in_place = {"aten::index_put_",
-                            SLOTS(emitter, result, list, reads.items[2], accumulates, result)};
-    emit_instruction(emitter,
-                     (struct instruction){.call = copying,
-                                          .reads = reads,
-                                          .writes = SLOTS(emitter, result),
-                                          .sharing = SHARE_OVERWRITE,
-                                          .overwritable = 1,
-                                          .if_shared = type_is_static(type) ? in_place : copying});
+    struct call resize =
+        type_is_static(type) ? (struct call){0} : call_of_resize(emitter, result, sizes);
+    struct instruction *copy = emit_copy(emitter, whole, result, SHARE_OVERWRITE);
+    copy->overwritable = 1;
+    copy->if_shared = resize;
+    slot_id list = slot_new_list(emitter, SLOT_OPTIONAL_TENSOR_LIST, indexes, dim + 1);
+    slot_list arguments =
+        SLOTS(emitter, result, list, rows, schedule_bool(emitter->schedule, false), result);
+    emit_instruction(emitter, (struct instruction){.call = {"aten::index_put_", arguments},
+                                                   .reads = SLOTS(emitter, result, index, rows),
+                                                   .writes = SLOTS(emitter, result)});
 }
 RULE(index_copy, DTYPES_REAL, .objection = index_copy_objection, .emit = emit_index_copy);
 

@@ -1,0 +1,113 @@
+#include "passes/backends/portable/empty_tensors.h"
+
+static const struct tensor_type *type_at(const struct emitter *emitter, const struct node *node,
+                                         uint32_t index) {
+    return program_type(emitter->program, node_operand(node, index));
+}
+
+static bool may_be_zero(const struct emitter *emitter, sym size) {
+    return sym_may_be_zero(emitter->program->syms, size);
+}
+
+static slot_id size_now(struct emitter *emitter, value_id tensor, uint32_t dim) {
+    return slot_of_size(emitter, slot_of(emitter, tensor), program_type(emitter->program, tensor),
+                        dim);
+}
+
+static slot_id sum_of(struct emitter *emitter, slot_id x, slot_id y) {
+    return emit_primitive(emitter, "executorch_prim::add.Scalar", SLOT_INT, SLOTS(emitter, x, y));
+}
+
+/* Jumps unless `size` compares so with 0. Returns the jump's index, for `end_skip`. */
+static uint32_t skip_unless(struct emitter *emitter, slot_id size, const char *comparison) {
+    slot_id holds = emit_primitive(emitter, comparison, SLOT_BOOL,
+                                   SLOTS(emitter, size, schedule_int(emitter->schedule, 0)));
+    emit_instruction(emitter, (struct instruction){INSTRUCTION_JUMP_IF_FALSE,
+                                                   .call.arguments = SLOTS(emitter, holds)});
+    return emitter->schedule->instructions.count - 1;
+}
+
+static void end_skip(struct emitter *emitter, uint32_t jump) {
+    emitter->schedule->instructions.items[jump].target = emitter->schedule->instructions.count;
+}
+
+static void resize_result(struct emitter *emitter, const struct node *node, const slot_id *sizes) {
+    slot_id result = slot_of(emitter, node->results->value);
+    emit_instruction(emitter, (struct instruction){.call = call_of_resize(emitter, result, sizes)});
+}
+
+void emit_product(struct emitter *emitter, const struct node *node) {
+    const struct tensor_type *left = type_at(emitter, node, 0);
+    emit_own_kernel(emitter, node);
+    if (!may_be_zero(emitter, left->sizes[left->rank - 1])) {
+        return;
+    }
+    uint32_t jump = skip_unless(emitter, size_now(emitter, node_operand(node, 0), left->rank - 1),
+                                "executorch_prim::eq.Scalar");
+    slot_id result = slot_of(emitter, node->results->value);
+    slot_list arguments = SLOTS(emitter, result, schedule_int(emitter->schedule, 0),
+                                schedule_none(emitter->schedule), result, result);
+    emit_instruction(emitter, (struct instruction){.call = {"aten::full_like.out", arguments},
+                                                   .writes = SLOTS(emitter, result)});
+    end_skip(emitter, jump);
+}
+
+/* The result has the sizes of the first operand plus `padding`, which is as in `F.pad`. */
+static void emit_unless_empty(struct emitter *emitter, const struct node *node,
+                              const struct argument *padding, uint32_t padding_count) {
+    const struct tensor_type *type = program_type(emitter->program, node->results->value);
+    if (type_is_static(type) ||
+        !may_be_zero(emitter, tensor_type_count(emitter->program->syms, type))) {
+        emit_own_kernel(emitter, node);
+        return;
+    }
+    slot_id sizes[MAX_RUNTIME_RANK];
+    slot_id count = NO_SLOT;
+    for (uint32_t d = 0; d < type->rank; d++) {
+        sizes[d] = size_now(emitter, node_operand(node, 0), d);
+        for (uint32_t i = 0; i < padding_count; i++) {
+            if (i / 2 == type->rank - 1 - d) {
+                sizes[d] = sum_of(emitter, sizes[d], slot_of_argument(emitter, &padding[i]));
+            }
+        }
+        count = d == 0 ? sizes[d]
+                       : emit_primitive(emitter, "executorch_prim::mul.Scalar", SLOT_INT,
+                                        SLOTS(emitter, count, sizes[d]));
+    }
+    uint32_t jump = skip_unless(emitter, count, "executorch_prim::gt.Scalar");
+    emit_own_kernel(emitter, node);
+    end_skip(emitter, jump);
+    resize_result(emitter, node, sizes);
+}
+
+void emit_log_softmax_kernel(struct emitter *emitter, const struct node *node) {
+    emit_unless_empty(emitter, node, NULL, 0);
+}
+
+void emit_padding(struct emitter *emitter, const struct node *node) {
+    emit_unless_empty(emitter, node, node->arguments[1].items, node->arguments[1].count);
+}
+
+void emit_joined_sizes(struct emitter *emitter, const struct node *node, uint32_t dim) {
+    const struct tensor_type *type = program_type(emitter->program, node->results->value);
+    bool may_skip = false;
+    for (uint32_t d = 0; d < type->rank; d++) {
+        may_skip |= d != dim && may_be_zero(emitter, type->sizes[d]);
+    }
+    if (!may_skip) {
+        return;
+    }
+    slot_id sizes[MAX_RUNTIME_RANK];
+    for (uint32_t d = 0; d < type->rank; d++) {
+        sizes[d] = d == dim && !sym_is_constant(type->sizes[d])
+                       ? schedule_int(emitter->schedule, 0)
+                       : size_now(emitter, node->results->value, d);
+    }
+    FOR_EACH_OPERAND (piece, node) {
+        if (!sym_is_constant(type->sizes[dim]) &&
+            program_type(emitter->program, piece->value)->rank == type->rank) {
+            sizes[dim] = sum_of(emitter, sizes[dim], size_now(emitter, piece->value, dim));
+        }
+    }
+    resize_result(emitter, node, sizes);
+}
