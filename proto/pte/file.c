@@ -34,7 +34,8 @@ struct file_writer {
     uint64_t state_bytes;
     uint64_t slack; /* after the state and the constants */
     struct kernel_set keys;
-    VECTOR(flat_ref) named_data; /* parallel to `keys` */
+    VECTOR(struct named_data) named_data; /* parallel to `keys` */
+    VECTOR(uint32_t) named_constants;     /* parts of `constants` that are segments too */
 };
 
 int pte_scalar_type(enum dtype dtype) {
@@ -184,12 +185,9 @@ static flat_ref write_chain(struct file_writer *writer, const struct schedule *m
     return flat_objects(flat, &chain, 1);
 }
 
-static void write_named_data(struct file_writer *writer, struct named_data data) {
+static void add_named_data(struct file_writer *writer, struct named_data data) {
     if (kernel_set_add(writer->context, &writer->keys, data.key) == writer->named_data.count) {
-        uint32_t segment = bundle_add(writer->segments, data.payload, SEGMENT_ALIGNMENT);
-        flat_ref key = flat_string(&writer->flat, span_of(data.key));
-        flat_ref entry = FLAT_TABLE(&writer->flat, flat_object(key), flat_int(4, segment));
-        VECTOR_PUSH(writer->context, &writer->named_data, entry);
+        VECTOR_PUSH(writer->context, &writer->named_data, data);
     }
 }
 
@@ -200,7 +198,7 @@ static flat_ref write_delegates(struct file_writer *writer, const struct schedul
         const struct delegate *delegate = &method->delegates.items[i];
         uint32_t segment = bundle_add(writer->segments, delegate->blob, SEGMENT_ALIGNMENT);
         for (uint32_t j = 0; j < delegate->named_data.count; j++) {
-            write_named_data(writer, delegate->named_data.items[j]);
+            add_named_data(writer, delegate->named_data.items[j]);
         }
         flat_ref option = 0;
         if (delegate->option_key.size) {
@@ -254,14 +252,49 @@ static flat_ref write_subsegments(struct file_writer *writer, const struct bundl
     return FLAT_TABLE(&writer->flat, flat_int(4, segment), flat_object(table));
 }
 
-static flat_ref write_segments(struct file_writer *writer) {
-    const struct bundle *bundle = writer->segments;
-    flat_ref *segments = NEW_ARRAY(writer->context, flat_ref, bundle->parts.count);
-    for (uint32_t i = 0; i < bundle->parts.count; i++) {
-        segments[i] = FLAT_TABLE(&writer->flat, flat_int(8, (int64_t)bundle->offsets.items[i]),
-                                 flat_int(8, (int64_t)bundle->parts.items[i]->size));
+/* Named data that a kernel reads too is not stored again: its segment lies within that of the
+ * constants. Such segments are listed last, so all others must have been added. */
+static flat_ref write_named_data(struct file_writer *writer) {
+    struct flat *flat = &writer->flat;
+    uint32_t count = writer->named_data.count;
+    uint32_t constant;
+    for (uint32_t i = 0; i < count; i++) {
+        if (!bundle_find(writer->constants, writer->named_data.items[i].payload, &constant)) {
+            bundle_add(writer->segments, writer->named_data.items[i].payload, SEGMENT_ALIGNMENT);
+        }
     }
-    return flat_objects(&writer->flat, segments, bundle->parts.count);
+    flat_ref *entries = NEW_ARRAY(writer->context, flat_ref, count);
+    for (uint32_t i = 0; i < count; i++) {
+        struct named_data data = writer->named_data.items[i];
+        uint32_t segment = writer->segments->parts.count + writer->named_constants.count;
+        if (bundle_find(writer->constants, data.payload, &constant)) {
+            VECTOR_PUSH(writer->context, &writer->named_constants, constant);
+        } else {
+            bundle_find(writer->segments, data.payload, &segment);
+        }
+        flat_ref key = flat_string(flat, span_of(data.key));
+        entries[i] = FLAT_TABLE(flat, flat_object(key), flat_int(4, segment));
+    }
+    return flat_objects(flat, entries, count);
+}
+
+static flat_ref write_segment(struct file_writer *writer, const struct bundle *bundle,
+                              uint32_t part, uint64_t base) {
+    return FLAT_TABLE(&writer->flat, flat_int(8, (int64_t)(base + bundle->offsets.items[part])),
+                      flat_int(8, (int64_t)bundle->parts.items[part]->size));
+}
+
+static flat_ref write_segments(struct file_writer *writer) {
+    uint64_t base = bundle_place(writer->segments, &writer->constants->payload, SEGMENT_ALIGNMENT);
+    uint32_t whole = writer->segments->parts.count;
+    uint32_t count = whole + writer->named_constants.count;
+    flat_ref *segments = NEW_ARRAY(writer->context, flat_ref, count);
+    for (uint32_t i = 0; i < count; i++) {
+        segments[i] = i < whole ? write_segment(writer, writer->segments, i, 0)
+                                : write_segment(writer, writer->constants,
+                                                writer->named_constants.items[i - whole], base);
+    }
+    return flat_objects(&writer->flat, segments, count);
 }
 
 const struct payload *pte_file(struct context *context, const schedule_list *methods,
@@ -291,9 +324,9 @@ const struct payload *pte_file(struct context *context, const schedule_list *met
     flat_ref state =
         writer.initial_state->parts.count ? write_subsegments(&writer, writer.initial_state) : 0;
     flat_ref states = flat_objects(flat, &state, state != 0);
+    flat_ref named_data = write_named_data(&writer);
     flat_ref segments = write_segments(&writer);
     flat_ref none = flat_objects(flat, NULL, 0);
-    flat_ref named_data = flat_objects(flat, writer.named_data.items, writer.named_data.count);
     flat_ref root = FLAT_TABLE(flat, FLAT_ABSENT, flat_object(plans), flat_object(none),
                                flat_object(none), flat_object(segments), flat_object(constants),
                                flat_object(states), flat_object(named_data));

@@ -46,14 +46,23 @@ struct bundle *bundle_create(struct context *context) {
     return bundle;
 }
 
-uint32_t bundle_add(struct bundle *bundle, const struct payload *part, uint64_t alignment) {
-    uint64_t hash = hash_mix(0, (uintptr_t)part);
-    struct table_probe probe = table_probe(&bundle->by_address, hash);
+bool bundle_find(const struct bundle *bundle, const struct payload *part, uint32_t *index) {
+    struct table_probe probe = table_probe(&bundle->by_address, hash_mix(0, (uintptr_t)part));
     for (uint32_t number; (number = table_next(&probe));) {
         if (bundle->parts.items[number - 1] == part) {
-            return number - 1;
+            *index = number - 1;
+            return true;
         }
     }
+    return false;
+}
+
+uint32_t bundle_add(struct bundle *bundle, const struct payload *part, uint64_t alignment) {
+    uint32_t index;
+    if (bundle_find(bundle, part, &index)) {
+        return index;
+    }
+    uint64_t hash = hash_mix(0, (uintptr_t)part);
     uint64_t offset = align_up(bundle->payload.size, alignment);
     VECTOR_PUSH(bundle->context, &bundle->parts, part);
     VECTOR_PUSH(bundle->context, &bundle->offsets, offset);

@@ -27,6 +27,9 @@ struct bundle {
 
 struct bundle *bundle_create(struct context *context);
 
+/* Whether the bundle has this part, and at which index. */
+bool bundle_find(const struct bundle *bundle, const struct payload *part, uint32_t *index);
+
 /* Appends a part, which must have its final size, unless the bundle has it. Returns its index. */
 uint32_t bundle_add(struct bundle *bundle, const struct payload *part, uint64_t alignment);
 
