@@ -35,6 +35,10 @@ struct backend {
     /* Sets `partition->delegate`. */
     void (*write)(struct pass_run *run, struct partition *partition);
 
+    /* Follows `write`, and wraps `partition_emit_call` in the nodes that the host must run before
+     * and after the delegate. May be NULL. */
+    void (*emit_call)(struct builder *host, struct lowering *lowering, struct partition *partition);
+
     /* The most operands and results that the nodes of a partition may have in all; 0 for any. */
     uint32_t capacity;
 
@@ -54,6 +58,7 @@ struct state {
 struct shared_memory {
     size_t method_count;
     struct constant_pool *constants;
+    struct bundle *named_weights; /* never written: it numbers the weights that delegates name */
     VECTOR(struct state) states;
     struct table states_by_name;
     uint64_t state_bytes;
@@ -110,6 +115,10 @@ bool type_is_static(const struct tensor_type *type);
 
 /* Replaces groups of supported nodes by calls of the delegate. */
 void partition_graph(struct pass_run *run);
+
+/* Appends the call of a partition that has been written. */
+void partition_emit_call(struct builder *builder, struct lowering *lowering,
+                         struct partition *partition);
 
 /* The partition that a node calls, or NULL. Such a node has the partition's outputs as results. */
 const struct partition *node_partition(const struct lowering *lowering, const struct node *node);

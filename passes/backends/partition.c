@@ -195,8 +195,8 @@ static struct partition *find_borders(struct partitioner *p, uint32_t number) {
 
 /* ---- The new graph ---- */
 
-static void emit_delegate_call(struct builder *builder, struct lowering *lowering,
-                               struct partition *partition) {
+void partition_emit_call(struct builder *builder, struct lowering *lowering,
+                         struct partition *partition) {
     struct program *program = builder->program;
     struct argument *arguments =
         NEW_ARRAY(program->scratch, struct argument, partition->inputs.count + 1);
@@ -204,7 +204,6 @@ static void emit_delegate_call(struct builder *builder, struct lowering *lowerin
     for (uint32_t i = 0; i < partition->inputs.count; i++) {
         arguments[i + 1] = argument_value(program, partition->inputs.items[i]);
     }
-    builder->origin = partition->nodes.items[0];
     struct node *call =
         builder_node(builder, &delegate_call, arguments, partition->inputs.count + 1);
     struct argument *results = builder_results(builder, call, partition->outputs.count);
@@ -255,7 +254,9 @@ static void emit_group(struct partitioner *p, struct builder *builder, uint32_t 
         backend->write(run, partition);
         partition->delegate.node_count = nodes->count;
         explain_break(p, &partition->delegate);
-        emit_delegate_call(builder, run->lowering, partition);
+        builder->origin = nodes->items[0];
+        (backend->emit_call ? backend->emit_call : partition_emit_call)(builder, run->lowering,
+                                                                        partition);
         pass_count(run, "partitions");
         return;
     }

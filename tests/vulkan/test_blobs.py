@@ -4,6 +4,7 @@ against the registry of operators that its own compiler uses."""
 import functools
 import json
 import math
+import struct
 import subprocess
 import tempfile
 from importlib import resources
@@ -12,12 +13,24 @@ from pathlib import Path
 import pytest
 import torch
 from device import Module, export, wave
+from dispatches import MOST_GROUPS, cache_update, most_groups
 from executorch.backends.vulkan import op_registry
 from executorch.backends.vulkan.serialization.vulkan_graph_schema import VkMemoryLayout
 from executorch.backends.vulkan.serialization.vulkan_graph_serialize import VulkanDelegateHeader
 from executorch.exir._serialize._program import deserialize_pte_binary
 from torch import nn
-from vulkan_cases import CASES, declined_between_partitions, decoder, lower_to_vulkan
+from torch.export import Dim
+from torch.nn import functional as f
+from vulkan_cases import (
+    CACHE_WRITES,
+    CASES,
+    cache_writer,
+    declined_between_partitions,
+    decoder,
+    full_hd,
+    layer,
+    lower_to_vulkan,
+)
 
 PACKAGE = resources.files("executorch")
 FEATURES = {
@@ -25,7 +38,7 @@ FEATURES = {
     for key, features in op_registry.vulkan_supported_ops.items()
 }
 ALIASES = {"update_cache.default": "update_cache", "llama.custom_sdpa.default": "custom_sdpa"}
-DTYPES = {"BOOL": torch.bool, "INT32": torch.int32, "FLOAT32": torch.float32}
+DTYPES = {"INT32": torch.int32, "FLOAT32": torch.float32}
 PREPACK, CONVERSION = "et_vk.prepack.default", "aten.clone.default"
 
 
@@ -48,7 +61,7 @@ class Graph:
             graph["constants"],
         )
         self.inputs, self.outputs = graph["input_ids"], graph["output_ids"]
-        self.weight_bytes = header.bytes_size
+        self.weights = blob[header.bytes_offset :]
 
     def tensors(self, *ids):
         """By id: the tensors on the device among these values, and in their lists."""
@@ -61,6 +74,9 @@ class Graph:
                 found[i] = value
         return found
 
+    def arguments(self, call):
+        return [self.values[i]["value"] for i in call["args"]]
+
     def names(self):
         return [call["name"] for call in self.calls]
 
@@ -68,7 +84,7 @@ class Graph:
 def graphs_of(lowered):
     program = deserialize_pte_binary(lowered.file).program
     delegates = program.execution_plan[0].delegates
-    assert {delegate.id for delegate in delegates} == {"VulkanBackend"}
+    assert {delegate.id for delegate in delegates} <= {"VulkanBackend"}
     return [Graph(program.backend_delegate_data[d.processed.index].data) for d in delegates]
 
 
@@ -134,7 +150,121 @@ def test_no_tensor_is_overwritten_while_it_is_needed(name):
         write(call["args"][-1])
         read(*call["args"])
     read(*graph.outputs)
-    assert all(c["offset"] + c["length"] <= graph.weight_bytes for c in graph.constants)
+    inline = [c for c in graph.constants if "named_key" not in c]
+    assert all(c["offset"] + c["length"] <= len(graph.weights) for c in inline)
+
+
+def assert_any_device_runs(graph):
+    assert {name: n for name, n in most_groups(graph).items() if n > MOST_GROUPS} == {}
+    tensors = [value["value"] for value in graph.values if value["value_type"] == "VkTensor"]
+    assert {tensor["datatype"] for tensor in tensors} <= {"FLOAT32", "INT32"}
+
+
+@pytest.mark.parametrize("name", [*CASES, "decoder"])
+def test_no_tensor_needs_8_bit_storage(name):
+    assert_any_device_runs(graph_of_case(name))
+
+
+def blank(*sizes):
+    return torch.empty(sizes)
+
+
+THREADS = 64 * MOST_GROUPS
+# A function, the sizes of its input, and whether all of it runs on the device.
+LARGE = {
+    "the longest buffer": (torch.exp, (THREADS,), True),
+    "a longer buffer": (torch.exp, (THREADS + 1,), False),
+    "a frame": (full_hd(), (1, 3, 1080, 1920), True),
+    "a frame to a small image": (nn.AvgPool2d(8), (1, 3, 1080, 1920), True),
+    "a frame and a constant one": (layer(torch.add, w=blank(3, 1080, 1920)), (3, 1080, 1920), True),
+    "a permuted frame": (lambda x: x.permute(2, 0, 1) * 2, (1080, 1920, 3), False),
+    "a compared frame": (lambda x: torch.where(x > 0, x, 1), (3, 1080, 1920), False),
+    "a batch of frames": (nn.Conv2d(3, 4, 3), (2, 3, 1080, 1920), False),
+    "a broadcast": (lambda x: x[:, None] * x, (3000,), False),
+    "cat": (lambda x: torch.cat([x, -x]).exp(), (3_000_000,), False),
+    "cat of frames": (lambda x: torch.cat([x, -x], 1).exp(), (1, 3, 1080, 1920), False),
+    "pointwise": (nn.Conv2d(1, 24, 1), (1, 1, 1100, 1200), True),
+    "depthwise": (nn.Conv2d(12, 12, 7, groups=12), (1, 12, 1080, 1920), False),
+    "unfolded windows": (nn.Conv2d(3, 4, 2), (1, 3, 1080, 1920), False),
+    "softmax of many rows": (lambda x: x.softmax(1), (MOST_GROUPS + 1, 2), False),
+    "softmax of many heads": (lambda x: x.softmax(3), (256, 256, 2, 2), False),
+    "softmax of channels": (lambda x: x.softmax(1), (1, 3, 512, 512), True),
+    "norm": (nn.LayerNorm(2), (MOST_GROUPS + 1, 2), False),
+    "argmax": (lambda x: x.argmax(1), (MOST_GROUPS + 1, 2), False),
+    "many matrices": (lambda x: torch.bmm(x, x), (MOST_GROUPS + 1, 2, 2), False),
+    "many logits": (nn.Linear(4, 50000), (128, 4), True),
+    "a large weight": (nn.Linear(2100, 2100), (1, 2100), True),
+    "long weights": (
+        layer(lambda w, x: x @ w, w=blank(2, 300000, 2)),
+        (2, 1, 300000),
+        False,
+    ),
+    "a large table": (layer(lambda m, x: m(x.argmax(1)), nn.Embedding(70000, 64)), (2, 9), False),
+    "a large constant": (layer(lambda w, x: w @ x, w=blank(2100, 2100)), (2100, 2), False),
+    "large state": (layer(lambda s, x: s.add_(x) * 2, s=torch.zeros(3, 1080, 1920)), (1,), True),
+}
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_no_dispatch_has_too_many_groups(name):
+    function, sizes, is_on_device = LARGE[name]
+    parts = {"layer": function} if isinstance(function, nn.Module) else {}
+    lowered = lower_to_vulkan(export(Module(lambda _, x: function(x), **parts), (blank(*sizes),)))
+    for graph in graphs_of(lowered):
+        assert_any_device_runs(graph)
+    outside = [r["message"] for r in lowered.remarks("partition") if r["code"] == "outside"]
+    assert (outside == []) == is_on_device, outside
+
+
+@pytest.mark.parametrize("sizes", CACHE_WRITES, ids=str)
+def test_a_cache_update_has_no_spare_thread_to_clear_a_row(sizes):
+    (graph,) = graphs_of(lower_to_vulkan(cache_writer(*sizes)))
+    (call,) = (call for call in graph.calls if call["name"] == "update_cache.default")
+    grid, group = cache_update(graph.arguments(call)[0])
+    assert grid[1] % group[1] == 0
+
+
+def test_softmax_never_reads_the_least_float():
+    """Its shader seeks the maximum from -3.402823e38 up. This replays the calls before it."""
+    (graph,) = graphs_of(lower_to_vulkan(export(lambda x: x.softmax(0), (wave(4),))))
+    given = torch.tensor([torch.finfo(torch.float32).min, -math.inf, -1e38, 0.1])
+    values = {graph.inputs[0]: given}
+    for call in graph.calls[:-1]:
+        ids, arguments = call["args"], graph.arguments(call)
+        numbers = [argument["double_val"] for argument in arguments if "double_val" in argument]
+        if call["name"] == PREPACK:
+            offset = graph.constants[arguments[0]["constant_id"]]["offset"]
+            values[ids[-1]] = torch.tensor(struct.unpack_from("f", graph.weights, offset))
+        elif call["name"] == "aten.clamp.default":
+            values[ids[-1]] = values[ids[0]].clamp(*numbers)
+        else:
+            assert call["name"] == "aten.add.Tensor"
+            values[ids[-1]] = values[ids[0]] + values[ids[1]] * numbers[0]
+    read = values[graph.calls[-1]["args"][0]]
+    assert -3.402823e38 < read[0] < -3.4e38
+    assert read[1:].equal(given[1:])
+
+
+@pytest.mark.parametrize("least", [0, 2])
+def test_a_size_that_may_be_zero_is_checked_on_the_host(least):
+    shapes = ({0: Dim("rows", min=least, max=8)},)
+    lowered = lower_to_vulkan(export(torch.exp, (wave(4, 6),), shapes))
+    assert ("takes no empty tensor" in json.dumps(lowered.plan)) == (least == 0)
+
+
+def test_a_weight_is_stored_once():
+    """For two methods, three partitions in each, and a kernel of the host."""
+
+    def function(m, x):
+        for _ in range(3):
+            x = f.linear(x, m.weight).cumsum(0)
+        return x, torch.atan2(m.weight, x[0])
+
+    model = Module(function, weight=wave(256, 256))
+    programs = {name: export(model, (wave(rows, 256),)) for name, rows in [("a", 2), ("b", 3)]}
+    lowered = lower_to_vulkan(programs)
+    assert len(graphs_of(lowered)) == 3
+    assert lowered.file.count(model.weight.numpy().tobytes()) == 1
 
 
 def test_a_convolutional_region_has_no_conversion_and_few_objects():

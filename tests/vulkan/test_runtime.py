@@ -1,4 +1,4 @@
-"""Our files on ExecuTorch's Vulkan runtime. `make test-vulkan` builds that, and names it."""
+"""Our files on ExecuTorch's Vulkan runtime. `make test-vulkan` names its library."""
 
 import ctypes
 import os
@@ -11,11 +11,14 @@ from torch import nn
 from torch.export import Dim
 from torch.nn import functional as f
 from vulkan_cases import (
+    CACHE_WRITES,
     CASES,
     MORE_CASES,
     Case,
+    cache_writer,
     declined_between_partitions,
     decoder,
+    full_hd,
     lower_to_vulkan,
 )
 
@@ -96,6 +99,62 @@ def test_decoding_keeps_its_cache_on_the_device():
     calls = [(torch.tensor([tokens]), torch.tensor([start])) for tokens, start in steps]
     lowered = assert_right(decoder(), calls)
     assert (lowered.kernels, lowered.plan["state_bytes"]) == ([], 0)
+
+
+@pytest.mark.parametrize("sizes", CACHE_WRITES, ids=str)
+def test_a_cache_update_leaves_other_rows_alone(sizes):
+    rows, *head = sizes
+    counts = [rows] * 3 if isinstance(rows, int) else [2, 66, 1, 64, 7, 1]
+    calls = [
+        (wave(1, count, *head) + i, torch.tensor([(0, 70 - count, 2)[i % 3]]))
+        for i, count in enumerate(counts)
+    ]
+    assert reasons(assert_right(cache_writer(*sizes), calls)) == []
+
+
+def test_a_full_hd_frame():
+    inputs = (wave(1, 3, 1080, 1920).abs() + 1,)
+    assert reasons(assert_right(export(full_hd(), inputs), [inputs])) == []
+
+
+def test_moves_of_large_images():
+    functions = {
+        "slice": lambda x: x[1:, 3:] * 2,
+        "cat": lambda x: torch.cat([x[2:], -x[:2]]) * x[:1],
+        "pad": lambda x: f.pad(x, (1, 2, 3, 0), value=2.0) + 1,
+        "small slice": lambda x: (x + 1)[:, :5, ::7].exp(),
+        "softmax": lambda x: x[:, :1000, :8].softmax(0),
+        "pool": lambda x: f.max_pool2d(x[:3, :500], 1),
+    }
+    assert reasons(assert_case_right(Case(functions, (wave(5, 1026, 1026),)))) == []
+
+
+def test_a_size_of_zero_is_an_error():
+    shapes = ({0: Dim("rows", max=8)},)
+    program = export(lambda x: f.pad(x * 2, (0, 0, 1, 1)), (wave(4, 6),), shapes)
+    with pytest.raises(AssertionError, match="failed with error"):
+        run(lower_to_vulkan(program), [("forward", (wave(0, 6),))])
+
+
+def test_a_large_output_of_dynamic_size():
+    model = Module(lambda m, x: m.head(x), head=nn.Linear(4, 50000))
+    program = export(model, (wave(3, 4),), ({0: Dim("rows", max=128)},))
+    assert reasons(assert_right(program, [(wave(3, 4),), (wave(128, 4),), (wave(1, 4),)])) == []
+
+
+def test_booleans_as_state_and_between_partitions():
+    def step(m, x):
+        m.seen.logical_or_(x > 1)
+        is_positive = x > 0
+        return torch.where(is_positive & m.seen, x.atan(), is_positive.cumsum(0))
+
+    calls = [(wave(6),), (-wave(6),), (wave(6),)]
+    assert_right(export(Module(step, seen=wave(6) < -2), calls[0]), calls)
+
+
+def test_a_weight_that_the_host_reads_too():
+    model = Module(lambda m, x: torch.atan2(m.w, f.linear(x, m.w)), w=wave(16, 16))
+    assert_right(export(model, (wave(1, 16),)), [(wave(1, 16),)])
 
 
 def test_state_on_the_device_is_assigned_all_at_once():

@@ -82,6 +82,57 @@ LOGIC = {
     "bounded int64": lambda x, n: x.argmax(1) * 2 + torch.arange(3),
 }
 
+FLOATS = torch.finfo(torch.float32)
+EXTREME_FLOATS = [0.0, 1.0, 1 + FLOATS.eps, FLOATS.tiny, FLOATS.tiny * (1 + FLOATS.eps), 1e33]
+EXTREME_FLOATS += [FLOATS.max / 2, FLOATS.max, math.inf]
+EXTREME_INTEGERS = [0, 1, -1, 2**24, 2**24 + 1, 2**31 - 2, 2**31 - 1, 1 - 2**31, -(2**31)]
+
+
+def comparisons():
+    """Of each extreme value with each other one, and with numbers."""
+    functions = {}
+    for name in ("eq", "ne", "lt", "le", "gt", "ge"):
+        compare = getattr(torch, name)
+        functions[f"{name} of floats"] = lambda x, n, c=compare: c(x[:, None], x)
+        functions[f"{name} of integers"] = lambda x, n, c=compare: c(n[:, None], n)
+        for number in (0, 1, FLOATS.min, -math.inf):
+            functions[f"{name} {number}"] = lambda x, n, c=compare, y=number: c(x, y)
+    return functions | {
+        "truth": lambda x, n: x.bool()[:, None] & n.bool(),
+        "NaN that is not chosen": lambda x, n: torch.where(x > 0, x.sqrt(), -x),
+        "infinity that is not chosen": lambda x, n: x.masked_fill(x.abs() == math.inf, 2),
+        "mask": lambda x, n: torch.where(n > 0, 0.0, -math.inf),
+        "elu": lambda x, n: f.elu(x),
+    }
+
+
+def extreme_values():
+    floats = torch.tensor(EXTREME_FLOATS)
+    return torch.cat([floats, -floats]), torch.tensor(EXTREME_INTEGERS, dtype=torch.int32)
+
+
+BOOLEANS = {
+    "input": lambda x, mask: x.masked_fill(mask, 3),
+    "output": lambda x, mask: ~mask | (x > 1),
+    "constant": layer(lambda known, x, mask: (mask & known) * x, known=wave(5) > 0),
+    "no dimension": lambda x, mask: mask.any(),
+}
+
+MASKED_ROWS = {
+    "softmax": lambda x, mask: (x + mask).softmax(-1),
+    "softmax of columns": lambda x, mask: (x + mask).t().softmax(0),
+    "max pool": lambda x, mask: f.max_pool2d(mask[None], 1),
+    "log_softmax": lambda x, mask: (x + mask).log_softmax(-1),
+    "attention": lambda x, mask: f.scaled_dot_product_attention(*[x[None]] * 3, mask),
+}
+
+
+def extreme_mask():
+    least, none = FLOATS.min, -math.inf
+    rows = [[least] * 4, [least, none, least, none], [least, 0, 0, none], [least / 2, least] * 2]
+    return torch.tensor(rows)
+
+
 MOVES = {
     "permute": lambda x: x.permute(2, 0, 3, 1) * 2,
     "high rank": lambda x: (
@@ -218,6 +269,9 @@ CASES = {
     "activations": lambda: Case(ACTIVATIONS, (wave(2, 3, 5),)),
     "activations on textures": lambda: Case(on_textures(), (wave(1, 8, 3, 5),)),
     "logic": lambda: Case(LOGIC, (wave(3, 5).round(), wave(5, 3, dtype=torch.int32).view(3, 5))),
+    "comparisons": lambda: Case(comparisons(), extreme_values()),
+    "booleans": lambda: Case(BOOLEANS, (wave(3, 5), wave(5, 3).t().contiguous() > 0)),
+    "masked rows": lambda: Case(MASKED_ROWS, (wave(4, 4), extreme_mask())),
     "moves": lambda: Case(MOVES | STATIC_MOVES, (wave(2, 3, 4, 5),)),
     "reductions": lambda: Case(REDUCTIONS, (wave(2, 3, 4, 70),)),
     "sequences": lambda: Case(sequence_layers(8), (wave(2, 4, 8),)),
@@ -254,6 +308,44 @@ MORE_CASES = {
         convolutions(), (2, 8, 9, 10), {0: (1, 4), 2: (6, 12)}, (4, 8, 12, 10), (1, 8, 6, 10)
     ),
 }
+
+
+def full_hd():
+    """Normalizes a frame, filters it, and gives one back. Three channels leave a spare lane, in
+    which the inverse root is infinite."""
+
+    def enhance(first, depthwise, last, mean, x):
+        return last(depthwise(first(x.abs().rsqrt().clamp(min=0.5) - mean).relu())) + x
+
+    layers = nn.Conv2d(3, 4, 3, padding=1), nn.Conv2d(4, 4, 3, 1, 1, groups=4), nn.Conv2d(4, 3, 1)
+    return layer(enhance, *layers, mean=wave(3, 1, 1))
+
+
+def cache_writer(rows, heads, features, length=70):
+    """Gives the whole cache back. `rows` is a number or a Dim."""
+
+    def step(m, new, position):
+        start = position[0].item()
+        torch._check(start >= 0)
+        torch._check(start + new.size(1) <= length)
+        torch.ops.llama.update_cache(new, m.cache, start)
+        return m.cache * 2
+
+    is_static = isinstance(rows, int)
+    inputs = (wave(1, rows if is_static else 3, heads, features), torch.tensor([0]))
+    model = Module(step, cache=wave(1, length, heads, features) + 5)
+    return export(model, inputs, None if is_static else ({1: rows}, None))
+
+
+# Rows, heads and features. The backend shapes its work groups by the order of the three.
+CACHE_WRITES = [
+    (1, 2, 8),
+    (1, 8, 8),
+    (3, 4, 64),
+    (5, 1, 4),
+    (64, 2, 8),
+    (Dim("n", max=66), 4, 8),
+]
 
 
 def declined_between_partitions():

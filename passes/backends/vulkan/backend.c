@@ -39,10 +39,8 @@ static void count_uses(struct vk_builder *b) {
     }
     for (uint32_t i = 0; i < graph->nodes.count; i++) {
         const struct node *node = graph->nodes.items[i];
-        bool attends = span_equal(node->op->name, SPAN("torch.ops.llama.custom_sdpa.default"));
         FOR_EACH_OPERAND (operand, node) {
             b->facts[operand->value].uses++;
-            b->facts[operand->value].attention_uses += attends;
         }
     }
     for (uint32_t i = 0; i < graph->outputs.count; i++) {
@@ -54,7 +52,6 @@ static void count_uses(struct vk_builder *b) {
         }
         FOR_EACH_LEAF (output, &graph->outputs.items[i], 1) {
             b->facts[output->value].uses++;
-            b->facts[output->value].attention_uses += is_state;
             b->facts[output->value].is_needed_outside = true;
         }
     }
@@ -120,16 +117,6 @@ static bool pays(struct pass_run *run, const struct partition *partition) {
 
 /* ---- Writing ---- */
 
-/* Outputs are read after state is written back, so none may be state; nor may one be a constant. */
-static vk_id output_of(struct vk_builder *b, value_id value) {
-    vk_id id = vk_indexes(b, value);
-    const struct vk_tensor *tensor = vk_tensor(b, id);
-    if (tensor && !vk_type(b, value)->rank) {
-        return vk_view_into(b, id, vk_new_tensor(b, tensor->dtype, vk_ones(0)));
-    }
-    return tensor && tensor->weight ? vk_copy(b, id) : id;
-}
-
 static void write_partition(struct pass_run *run, struct partition *partition) {
     struct vk_builder *b = run->lowering->delegate_state;
     struct vk_graph *graph = &b->graph;
@@ -142,8 +129,7 @@ static void write_partition(struct pass_run *run, struct partition *partition) {
         }
     }
     for (uint32_t i = 0; i < partition->outputs.count; i++) {
-        vk_id output = output_of(b, partition->outputs.items[i]);
-        VECTOR_PUSH(graph->context, &graph->outputs, output);
+        vk_output(b, partition->outputs.items[i]);
     }
     vk_write_back(b, states);
 
@@ -157,9 +143,8 @@ static void write_partition(struct pass_run *run, struct partition *partition) {
     }
     report_count(run->report, "conversions", vk_choose_layouts(graph));
     vk_share_objects(graph);
-    partition->delegate =
-        (struct delegate){"VulkanBackend", .blob = vk_write_blob(run->program->context, graph,
-                                                                 run->lowering->shared->constants)};
+    partition->delegate = (struct delegate){.backend = "VulkanBackend"};
+    vk_write_blob(run->program->context, graph, run->lowering->shared, &partition->delegate);
     if (graph->is_dynamic) { /* or the runtime would replay its commands with the old sizes */
         partition->delegate.option_key = SPAN("require_dynamic_shapes");
         partition->delegate.option_value = SPAN("\1");
@@ -173,4 +158,6 @@ const struct backend vulkan_backend = {.name = "vulkan",
                                        .objection = objection,
                                        .pays = pays,
                                        .write = write_partition,
+                                       .emit_call = vk_emit_call,
+                                       .trusts_indexes = true,
                                        .capacity = 16000};

@@ -1,11 +1,15 @@
-/* The blob of the Vulkan delegate: a header, the graph as a FlatBuffer, and then the weights. */
+/* The blob of the Vulkan delegate: a header, the graph as a FlatBuffer, and then its numbers. All
+ * other weights are named data of the file, which partitions and methods share. */
 #include "passes/backends/vulkan/graph.h"
 #include "proto/pte/flatbuffer.h"
 
 enum {
     HEADER_BYTES = 30,
     BLOB_ALIGNMENT = 16,
+    MOST_INLINE_BYTES = 64, /* a name would take more room */
 
+    FORMAT_INT32 = 3,
+    FORMAT_FLOAT = 5,
     STORAGE_BUFFER = 0,
     STORAGE_TEXTURE_3D = 1,
     WIDTH_PACKED = 0,
@@ -15,7 +19,8 @@ enum {
 struct writer {
     struct context *context; /* of the blob */
     const struct vk_graph *graph;
-    struct constant_pool *pool;
+    struct shared_memory *shared;
+    struct delegate *delegate;
     struct flat flat;
     struct bundle *weights;
     int32_t *numbers; /* by value: one more than its index in the file, which has only those used */
@@ -23,55 +28,19 @@ struct writer {
     VECTOR(flat_ref) constants;
 };
 
-/* ---- 64-bit weights, which are known to fit in 32 bits ---- */
-
-struct narrowed {
-    struct payload payload;
-    const struct constant *constant;
-};
-
-struct narrowing {
-    uint64_t count;
-    struct sink sink;
-};
-
-static void narrow_elements(void *data, const char *elements) {
-    const struct narrowing *narrowing = data;
-    int32_t chunk[1024];
-    size_t filled = 0;
-    for (uint64_t i = 0; i < narrowing->count; i++) {
-        int64_t wide;
-        memcpy(&wide, elements + i * sizeof wide, sizeof wide);
-        chunk[filled++] = (int32_t)wide;
-        if (filled == sizeof chunk / sizeof *chunk || i + 1 == narrowing->count) {
-            narrowing->sink.write(narrowing->sink.data,
-                                  (struct span){(const char *)chunk, filled * sizeof *chunk});
-            filled = 0;
-        }
-    }
-}
-
-static void write_narrowed(const struct payload *payload, struct sink sink) {
-    constant_visit(((const struct narrowed *)payload)->constant, narrow_elements,
-                   &(struct narrowing){payload->size / sizeof(int32_t), sink});
-}
-
-static const struct payload *payload_of(struct writer *writer, const struct constant *constant) {
-    if (constant->layout->dtype != DTYPE_INT64) {
-        return constant_payload(writer->pool, constant);
-    }
-    struct narrowed *narrowed = NEW(writer->context, struct narrowed);
-    *narrowed = (struct narrowed){{constant_bytes(constant) / 2, write_narrowed}, constant};
-    return &narrowed->payload;
-}
-
-/* ---- The graph ---- */
-
 static int32_t write_weight(struct writer *writer, const struct constant *constant) {
-    const struct payload *payload = payload_of(writer, constant);
-    uint64_t offset = bundle_place(writer->weights, payload, BLOB_ALIGNMENT);
-    flat_ref bytes = FLAT_TABLE(&writer->flat, flat_int(8, (int64_t)offset),
-                                flat_int(8, (int64_t)payload->size));
+    struct flat *flat = &writer->flat;
+    struct named_data weight = vk_stored_weight(writer->context, writer->shared, constant);
+    uint64_t offset = UINT64_MAX;
+    flat_ref key = 0;
+    if (weight.payload->size <= MOST_INLINE_BYTES) {
+        offset = bundle_place(writer->weights, weight.payload, BLOB_ALIGNMENT);
+    } else {
+        key = flat_string(flat, span_of(weight.key));
+        VECTOR_PUSH(writer->context, &writer->delegate->named_data, weight);
+    }
+    flat_ref bytes = FLAT_TABLE(flat, flat_int(8, (int64_t)offset),
+                                flat_int(8, (int64_t)weight.payload->size), flat_object(key));
     VECTOR_PUSH(writer->graph->context, &writer->constants, bytes);
     return (int32_t)writer->constants.count - 1;
 }
@@ -82,10 +51,11 @@ static flat_ref write_tensor(struct writer *writer, const struct vk_tensor *tens
     int32_t constant = tensor->contents ? write_weight(writer, tensor->contents) : -1;
     flat_ref sizes =
         flat_vector(&writer->flat, tensor->bounds, tensor->shape.rank, sizeof *tensor->bounds);
-    return FLAT_TABLE(&writer->flat, flat_int(1, tensor->dtype), flat_object(sizes),
-                      flat_int(4, constant), flat_int(4, (int64_t)tensor->object - 1),
-                      flat_int(1, is_texture ? STORAGE_TEXTURE_3D : STORAGE_BUFFER),
-                      flat_int(1, is_texture ? CHANNELS_PACKED : WIDTH_PACKED));
+    return FLAT_TABLE(
+        &writer->flat, flat_int(1, tensor->dtype == VK_INT32 ? FORMAT_INT32 : FORMAT_FLOAT),
+        flat_object(sizes), flat_int(4, constant), flat_int(4, (int64_t)tensor->object - 1),
+        flat_int(1, is_texture ? STORAGE_TEXTURE_3D : STORAGE_BUFFER),
+        flat_int(1, is_texture ? CHANNELS_PACKED : WIDTH_PACKED));
 }
 
 static flat_ref write_ids(struct writer *writer, const vk_id *ids, uint32_t count);
@@ -159,11 +129,12 @@ static char *put_number(char *at, uint64_t number, size_t width) {
     return at;
 }
 
-const struct payload *vk_write_blob(struct context *context, const struct vk_graph *graph,
-                                    struct constant_pool *constants) {
+void vk_write_blob(struct context *context, const struct vk_graph *graph,
+                   struct shared_memory *shared, struct delegate *delegate) {
     struct writer writer = {context,
                             graph,
-                            constants,
+                            shared,
+                            delegate,
                             {.context = graph->context},
                             bundle_create(context),
                             .numbers = NEW_ARRAY(graph->context, int32_t, graph->values.count)};
@@ -183,5 +154,5 @@ const struct payload *vk_write_blob(struct context *context, const struct vk_gra
     at = put_number(at, table.size, 4);
     at = put_number(at, weights_offset, 4);
     put_number(at, writer.weights->payload.size, 8);
-    return &blob->payload;
+    delegate->blob = &blob->payload;
 }

@@ -30,17 +30,35 @@ vk_id vk_list(struct vk_builder *b, const vk_id *items, uint32_t count) {
     return vk_add_value(&b->graph, (struct vk_value){VK_KIND_LIST, count, .items = copy});
 }
 
+static void assume_nonzero(struct vk_builder *b, sym size) {
+    struct vk_graph *graph = &b->graph;
+    for (uint32_t i = 0; i < graph->nonzero_sizes.count; i++) {
+        if (graph->nonzero_sizes.items[i] == size) {
+            return;
+        }
+    }
+    VECTOR_PUSH(graph->context, &graph->nonzero_sizes, size);
+}
+
 vk_id vk_new_tensor(struct vk_builder *b, enum vk_dtype dtype, struct vk_shape shape) {
     struct vk_tensor *tensor = NEW(b->graph.context, struct vk_tensor);
     *tensor = (struct vk_tensor){dtype, shape, .magnitude = dtype == VK_BOOL};
     uint64_t count = 1;
     for (uint32_t d = 0; d < shape.rank; d++) {
         tensor->bounds[d] = vk_bound(b, shape.sizes[d]);
+        if (!sym_is_constant(shape.sizes[d])) {
+            assume_nonzero(b, shape.sizes[d]);
+        }
         count *= tensor->bounds[d];
         vk_require(b, count <= VK_MAX_BUFFER_ELEMENTS,
                    "a tensor may exceed 128 MiB, which is all that a buffer is sure to hold");
     }
     return vk_add_value(&b->graph, (struct vk_value){VK_KIND_TENSOR, .tensor = tensor});
+}
+
+void vk_require_upload(struct vk_builder *b, vk_id id) {
+    vk_require(b, !vk_is_large(vk_tensor(b, id)) || vk_fits_texture(vk_tensor(b, id)),
+               "an operand that is no image has more elements than one dispatch is sure to cover");
 }
 
 vk_id vk_new_weight(struct vk_builder *b, const struct constant *contents, struct vk_shape shape) {
@@ -61,6 +79,7 @@ vk_id vk_new_constant(struct vk_builder *b, const struct constant *contents,
     vk_id weight = vk_new_weight(b, contents, stored);
     vk_id constant = vk_new_tensor(b, vk_tensor(b, weight)->dtype, stored);
     vk_tensor(b, constant)->weight = weight;
+    vk_require_upload(b, constant);
     return shape.rank > VK_PLAIN_RANK
                ? vk_view_into(b, constant, vk_new_tensor(b, vk_tensor(b, weight)->dtype, shape))
                : constant;
@@ -95,9 +114,15 @@ vk_id vk_filled_weight(struct vk_builder *b, float number, sym count) {
     return vk_new_weight(b, constant_view(one, &step), VK_SHAPE(count));
 }
 
-vk_id vk_append(struct vk_builder *b, const char *name, enum vk_layout layouts,
-                const vk_id *arguments, uint32_t count) {
+void vk_require_groups(struct vk_builder *b, uint64_t groups) {
+    vk_require(b, groups <= VK_MAX_WORK_GROUPS,
+               "it needs more than the 65,535 work groups that one dispatch is sure to have");
+}
+
+vk_id vk_dispatch(struct vk_builder *b, uint64_t groups, const char *name, enum vk_layout layouts,
+                  const vk_id *arguments, uint32_t count) {
     struct vk_graph *graph = &b->graph;
+    vk_require_groups(b, groups);
     struct vk_call call = {name, COPY_ARRAY(graph->context, vk_id, arguments, count), count,
                            arguments[count - 1], layouts};
     double magnitude = 0;
@@ -115,4 +140,15 @@ vk_id vk_append(struct vk_builder *b, const char *name, enum vk_layout layouts,
     }
     VECTOR_PUSH(graph->context, &graph->calls, call);
     return call.result;
+}
+
+/* No texture has more texels along an axis than a dispatch has groups. */
+vk_id vk_append(struct vk_builder *b, const char *name, enum vk_layout layouts,
+                const vk_id *arguments, uint32_t count) {
+    vk_id result = arguments[count - 1];
+    struct vk_call call = {name, (vk_id *)arguments, count, result, layouts};
+    bool has_texture =
+        layouts == VK_TEXTURE || (layouts == VK_EITHER && vk_may_use_textures(&b->graph, &call));
+    uint64_t groups = layouts && !has_texture ? vk_element_groups(b, result) : 0;
+    return vk_dispatch(b, groups, name, layouts, arguments, count);
 }

@@ -14,15 +14,14 @@
 
 /* What is known of a value of the program. */
 struct vk_facts {
-    uint32_t uses;           /* an output of the graph counts as one */
-    uint32_t attention_uses; /* by `custom_sdpa`, or to be written back to state */
-    uint32_t inner_uses;     /* in the partition that is being written */
-    uint32_t output_of;      /* the generation of the partition that gives it */
-    uint32_t input;          /* one more than its index among the inputs of the graph, or 0 */
-    uint32_t write_back;     /* of state: one more than the index of the output that it becomes */
-    bool is_read_on_host;    /* for a symbolic integer */
-    bool is_needed_outside;  /* of the delegate */
-    bool is_bounded;         /* by `magnitude`; if not, a 64-bit integer may be anything */
+    uint32_t uses;          /* an output of the graph counts as one */
+    uint32_t inner_uses;    /* in the partition that is being written */
+    uint32_t output_of;     /* the generation of the partition that gives it */
+    uint32_t input;         /* one more than its index among the inputs of the graph, or 0 */
+    uint32_t write_back;    /* of state: one more than the index of the output that it becomes */
+    bool is_read_on_host;   /* for a symbolic integer */
+    bool is_needed_outside; /* of the delegate */
+    bool is_bounded;        /* by `magnitude`; if not, a 64-bit integer may be anything */
     double magnitude;
     const char *objection; /* to the node whose first result this is */
     uint32_t generation;   /* of the builder, in which `id` was set */
@@ -161,6 +160,9 @@ vk_id vk_list(struct vk_builder *b, const vk_id *items, uint32_t count);
 /* A tensor that no call defines yet. */
 vk_id vk_new_tensor(struct vk_builder *b, enum vk_dtype dtype, struct vk_shape shape);
 
+/* Declines a tensor that the host cannot fill. A large one must arrive as a texture. */
+void vk_require_upload(struct vk_builder *b, vk_id id);
+
 /* The dense elements of `contents` in any shape: in the file, or on the device. */
 vk_id vk_new_weight(struct vk_builder *b, const struct constant *contents, struct vk_shape shape);
 vk_id vk_new_constant(struct vk_builder *b, const struct constant *contents, struct vk_shape shape);
@@ -178,17 +180,39 @@ static inline struct vk_shape vk_shape(struct vk_builder *b, vk_id id) {
 }
 
 /* Appends a call and returns its last argument, which is its result. `layouts` is 0 for a call that
- * reads no element. An integer result gets the largest magnitude among the operands. */
+ * reads no element. An integer result gets the largest magnitude among the operands.
+ *
+ * The shader must run one thread for each element of a buffer, or each texel of a texture. */
 vk_id vk_append(struct vk_builder *b, const char *name, enum vk_layout layouts,
                 const vk_id *arguments, uint32_t count);
 #define VK_CALL(b, name, layouts, ...) vk_append(b, name, layouts, VK_ARRAY(vk_id, __VA_ARGS__))
+
+/* The same for any other shader. `groups` bounds its work groups along the longest axis, over all
+ * dispatches of the call, on any device, and with those that pack its weights. */
+vk_id vk_dispatch(struct vk_builder *b, uint64_t groups, const char *name, enum vk_layout layouts,
+                  const vk_id *arguments, uint32_t count);
+#define VK_DISPATCH(b, groups, name, layout, ...)                                                  \
+    vk_dispatch(b, groups, name, layout, VK_ARRAY(vk_id, __VA_ARGS__))
+
+void vk_require_groups(struct vk_builder *b, uint64_t groups);
+
+static inline uint64_t vk_larger(uint64_t x, uint64_t y) {
+    return x > y ? x : y;
+}
+
+/* Of a shader that runs one thread for each element of this tensor or weight. */
+static inline uint64_t vk_element_groups(struct vk_builder *b, vk_id id) {
+    return vk_groups(vk_tensor_elements(vk_tensor(b, id)), VK_GROUP_THREADS);
+}
 
 /* ---- Elementwise arithmetic (rules_pointwise.c). Operands have the same dtype. ---- */
 
 /* `name` takes one float tensor, or two of any one dtype. */
 vk_id vk_unary(struct vk_builder *b, const char *name, vk_id x);
 vk_id vk_binary(struct vk_builder *b, const char *name, vk_id x, vk_id y);
-vk_id vk_compare(struct vk_builder *b, const char *name, vk_id x, vk_id y);
+
+/* Of floats. The result may be called a boolean if it is only ever 0 or 1. */
+vk_id vk_clamp(struct vk_builder *b, vk_id x, double least, double most, enum vk_dtype dtype);
 
 /* x + alpha * y */
 vk_id vk_add_scaled(struct vk_builder *b, vk_id x, vk_id y, double alpha);
@@ -198,11 +222,25 @@ vk_id vk_mul(struct vk_builder *b, vk_id x, vk_id y);
 vk_id vk_div(struct vk_builder *b, vk_id x, vk_id y);
 vk_id vk_scale(struct vk_builder *b, vk_id x, double factor);
 vk_id vk_shift(struct vk_builder *b, vk_id x, double term);
-vk_id vk_equal(struct vk_builder *b, vk_id x, vk_id y);
-vk_id vk_not(struct vk_builder *b, vk_id x);
 vk_id vk_log(struct vk_builder *b, vk_id x);
-vk_id vk_where(struct vk_builder *b, vk_id condition, vk_id x, vk_id y);
 vk_id vk_cast(struct vk_builder *b, vk_id x, enum vk_dtype dtype);
+
+/* ---- Booleans (logic.c) ---- */
+
+enum vk_relation {
+    VK_LESS,
+    VK_AT_MOST,
+    VK_EQUAL,
+    VK_AT_LEAST,
+    VK_GREATER,
+};
+
+/* Of two floats or two integers. */
+vk_id vk_compare(struct vk_builder *b, enum vk_relation relation, vk_id x, vk_id y);
+vk_id vk_not(struct vk_builder *b, vk_id x);
+vk_id vk_and(struct vk_builder *b, vk_id x, vk_id y);
+vk_id vk_or(struct vk_builder *b, vk_id x, vk_id y);
+vk_id vk_where(struct vk_builder *b, vk_id condition, vk_id x, vk_id y);
 
 /* ---- Moving elements (moves.c). Each returns its operand if there is nothing to do. ---- */
 
@@ -262,6 +300,25 @@ vk_state_list vk_adopt_states(struct vk_builder *b, struct pass_run *run,
 
 /* After the nodes and the outputs. */
 void vk_write_back(struct vk_builder *b, vk_state_list states);
+
+/* ---- Between the host and the device (border.c) ---- */
+
+/* A large output leaves the device in pieces, cut along a dimension of static size. */
+struct vk_split {
+    uint32_t count; /* if it is 1, the rest is not set */
+    uint32_t dim;
+    sym length; /* of all pieces but the last */
+    sym size;
+};
+
+/* Declines if there is no such dimension. */
+struct vk_split vk_split(struct vk_builder *b, struct vk_shape shape);
+
+/* Makes a value an output of the graph, or several. */
+void vk_output(struct vk_builder *b, value_id value);
+
+/* Appends the call of the partition that was written last, and the host's nodes around it. */
+void vk_emit_call(struct builder *host, struct lowering *lowering, struct partition *partition);
 
 /* ---- The rules ---- */
 

@@ -4,7 +4,7 @@
 #ifndef DEALIAS_PASSES_BACKENDS_VULKAN_GRAPH_H
 #define DEALIAS_PASSES_BACKENDS_VULKAN_GRAPH_H
 
-#include "passes/constants/constant.h"
+#include "passes/backends/backend.h"
 
 typedef uint32_t vk_id; /* an index in the table of values; 0 is None */
 typedef VECTOR(vk_id) vk_id_list;
@@ -19,7 +19,12 @@ enum {
     VK_MAX_BUFFER_ELEMENTS = (1 << 27) / 4,
     VK_MAX_EXTENT_3D = 2048,
     VK_MAX_EXTENT_2D = 16384,
-    VK_MAX_WORK_GROUPS = 65535,
+    VK_MAX_WORK_GROUPS = 65535, /* along each axis of a dispatch */
+
+    /* Most shaders for buffers run one thread for each element of their result, all along one axis.
+     * So do the copies to and from the host. A tensor with more elements is called large. */
+    VK_GROUP_THREADS = 64,
+    VK_MAX_THREADS = VK_MAX_WORK_GROUPS * VK_GROUP_THREADS,
 };
 
 /* A layout, or a set of them. */
@@ -29,11 +34,10 @@ enum vk_layout {
     VK_EITHER = VK_BUFFER | VK_TEXTURE,
 };
 
-/* The numbers are the format's. A 64-bit integer is held in 32 bits. */
 enum vk_dtype {
-    VK_BOOL = 0,
-    VK_INT32 = 3,
-    VK_FLOAT = 5,
+    VK_BOOL,  /* held as a float, 0 or 1 */
+    VK_INT32, /* a 64-bit integer too */
+    VK_FLOAT,
 };
 
 struct vk_shape {
@@ -96,6 +100,7 @@ struct vk_graph {
     vk_id_list inputs;
     vk_id_list outputs;
     bool is_dynamic;
+    VECTOR(sym) nonzero_sizes; /* those that the host must check before each call */
 };
 
 static inline vk_id vk_add_value(struct vk_graph *graph, struct vk_value value) {
@@ -115,6 +120,14 @@ static inline uint64_t vk_tensor_elements(const struct vk_tensor *tensor) {
         count *= tensor->bounds[d];
     }
     return count;
+}
+
+static inline bool vk_is_large(const struct vk_tensor *tensor) {
+    return vk_tensor_elements(tensor) > VK_MAX_THREADS;
+}
+
+static inline uint64_t vk_groups(uint64_t count, uint64_t per_group) {
+    return (count + per_group - 1) / per_group;
 }
 
 /* Declares `vk_id *leaf` for each of `length` values, or for its items if it is a list. */
@@ -146,11 +159,19 @@ uint32_t vk_choose_layouts(struct vk_graph *graph);
 
 bool vk_fits_texture(const struct vk_tensor *tensor);
 
+/* For a call that takes either layout. */
+bool vk_may_use_textures(const struct vk_graph *graph, const struct vk_call *call);
+
 /* Lets tensors that are never live together use one allocation (liveness.c). */
 void vk_share_objects(struct vk_graph *graph);
 
-/* The blob lasts as long as `context`, and refers to nothing in the graph's own (blob.c). */
-const struct payload *vk_write_blob(struct context *context, const struct vk_graph *graph,
-                                    struct constant_pool *constants);
+/* Gives the delegate its blob and its named weights. They last as long as `context`, and refer to
+ * nothing in the graph's own (blob.c). */
+void vk_write_blob(struct context *context, const struct vk_graph *graph,
+                   struct shared_memory *shared, struct delegate *delegate);
+
+/* The bytes of a weight, under a key that equal weights share throughout the file (weights.c). */
+struct named_data vk_stored_weight(struct context *context, struct shared_memory *shared,
+                                   const struct constant *constant);
 
 #endif

@@ -104,9 +104,15 @@ vk_id vk_slice(struct vk_builder *b, vk_id x, uint32_t dim, sym start, sym lengt
                    result);
 }
 
+/* On textures, `cat` lays all its threads along one axis, with a texel to spare for each pixel. */
+static uint64_t texture_cat_groups(const struct vk_tensor *result) {
+    uint64_t channels = result->bounds[result->shape.rank - 3];
+    uint64_t pixels = vk_tensor_elements(result) / channels;
+    return vk_groups(pixels * (vk_groups(channels, VK_TEXEL) + 1), VK_GROUP_THREADS);
+}
+
 vk_id vk_cat(struct vk_builder *b, const vk_id *pieces, uint32_t count, uint32_t dim) {
     struct vk_shape shape = vk_shape(b, pieces[0]);
-    enum vk_dtype dtype = vk_tensor(b, pieces[0])->dtype;
     if (count == 1) {
         return pieces[0];
     }
@@ -119,15 +125,17 @@ vk_id vk_cat(struct vk_builder *b, const vk_id *pieces, uint32_t count, uint32_t
         vk_require(b, vk_same_shape(own, shape),
                    "the sizes of its operands are not known to agree");
         total = sym_add(b->program->syms, total, own.sizes[dim]);
-        parts[i] = vk_cast(b, pieces[i], dtype == VK_BOOL ? VK_INT32 : dtype);
-        parts[i] = is_folded ? vk_view(b, parts[i], vk_around(b, own, dim)) : parts[i];
+        parts[i] = is_folded ? vk_view(b, pieces[i], vk_around(b, own, dim)) : pieces[i];
     }
     shape.sizes[dim] = total;
     vk_id list = vk_list(b, parts, count);
     vk_id along = vk_int(b, is_folded ? 1 : dim);
     vk_id joined = VK_CALL(b, "aten.cat.default", VK_EITHER, list, along,
                            new_like(b, parts[0], is_folded ? vk_around(b, shape, dim) : shape));
-    return vk_cast(b, vk_view(b, joined, shape), dtype);
+    if (vk_is_large(vk_tensor(b, joined))) {
+        vk_require_groups(b, texture_cat_groups(vk_tensor(b, joined)));
+    }
+    return vk_view(b, joined, shape);
 }
 
 vk_id vk_pad(struct vk_builder *b, vk_id x, const int64_t *amounts, uint32_t count, double fill) {

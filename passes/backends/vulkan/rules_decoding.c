@@ -85,7 +85,15 @@ static vk_id heads_operand(struct vk_builder *b, const struct argument *argument
                    shape.sizes[HEADS] > 0 && shape.sizes[FEATURES] > 0 &&
                    shape.sizes[FEATURES] % VK_TEXEL == 0,
                "its shaders need one sequence of float32 heads, whose size is a multiple of four");
+    vk_require(b, !vk_is_large(vk_tensor(b, x)),
+               "a tensor has more elements than one dispatch is sure to cover");
     return x;
+}
+
+/* No axis of these shaders has more groups than a tensor has positions, heads or features. */
+static uint64_t heads_groups(struct vk_builder *b, vk_id x) {
+    const uint32_t *sizes = vk_tensor(b, x)->bounds;
+    return vk_larger(sizes[POSITIONS], vk_larger(sizes[HEADS], sizes[FEATURES]));
 }
 
 static const struct argument *named_argument(const struct node *node, const char *name) {
@@ -103,8 +111,30 @@ static bool is_update(const struct node *node) {
            span_equal(argument_text(node->arguments), SPAN("torch.ops.llama.update_cache.default"));
 }
 
-/* When the shader writes several rows, it may also clear a few after them. Causal attention does
- * not read those before a later step has written them, so only it may see the result. */
+/* The shader writes zeros from the threads that its last group has beyond the new rows. A group may
+ * span up to 64 rows. It spans one only for a single row with no more heads than texels in a head.
+ */
+static bool fills_its_groups(struct vk_shape rows) {
+    sym count = rows.sizes[POSITIONS];
+    return count == 1 ? rows.sizes[HEADS] <= rows.sizes[FEATURES] / VK_TEXEL
+                      : sym_is_constant(count) && count % VK_GROUP_THREADS == 0;
+}
+
+/* Appends the rows that follow in the cache, up to a whole number of groups. The last row stands in
+ * for any past the end, which the shader does not write. */
+static vk_id with_following_rows(struct vk_builder *b, vk_id rows, vk_id cache, sym start) {
+    struct sym_table *syms = b->program->syms;
+    sym count = vk_shape(b, rows).sizes[POSITIONS];
+    sym capacity = vk_shape(b, cache).sizes[POSITIONS];
+    vk_id positions = vk_arange(b, capacity + vk_bound(b, count) + VK_GROUP_THREADS, VK_INT32);
+    positions = vk_slice(b, positions, 0, sym_add(syms, start, count), VK_GROUP_THREADS, 1);
+    positions = vk_binary(b, "aten.minimum.default", positions,
+                          vk_number(b, (double)capacity - 1, VK_INT32));
+    rows = vk_cat(b, (vk_id[]){rows, vk_take(b, cache, POSITIONS, positions)}, 2, POSITIONS);
+    sym groups = sym_floor_div(syms, sym_add(syms, count, VK_GROUP_THREADS - 1), VK_GROUP_THREADS);
+    return vk_slice(b, rows, POSITIONS, 0, sym_mul(syms, groups, VK_GROUP_THREADS), 1);
+}
+
 static void update_cache_rule(struct vk_builder *b, const struct node *node) {
     vk_require(b, is_update(node), "the Vulkan runtime has no operator for it");
     const struct argument *old = named_argument(node, "cache");
@@ -113,19 +143,23 @@ static void update_cache_rule(struct vk_builder *b, const struct node *node) {
     vk_id cache = heads_operand(b, old);
     struct vk_shape shape = vk_shape(b, rows);
     vk_require(b, position && node->results[1].kind == ARGUMENT_TENSOR, "a tensor is missing");
-    const struct vk_facts *updated = &b->facts[node->results[1].value];
-    vk_require(b, shape.sizes[POSITIONS] == 1 || updated->attention_uses == updated->uses,
-               "its shader may clear rows after those that it writes");
     vk_require(b, !argument_is_value(node->results) || !b->facts[node->results->value].uses,
                "its own result is used");
     shape.sizes[POSITIONS] = vk_static(b, vk_shape(b, cache).sizes[POSITIONS]);
     vk_require(b, vk_same_shape(shape, vk_shape(b, cache)), "its sizes do not agree");
 
+    vk_id start = scalar_operand(b, position);
+    if (!fills_its_groups(vk_shape(b, rows))) {
+        rows = with_following_rows(b, rows, cache,
+                                   position->kind == ARGUMENT_INT
+                                       ? position->integer
+                                       : program_value(b->program, position->value)->scalar);
+    }
     bool may_overwrite = b->facts[old->value].uses == 1 && b->facts[old->value].input &&
                          !vk_is_constant(b, old->value);
     cache = may_overwrite ? cache : vk_copy(b, cache);
-    VK_CALL(b, "update_cache.default", VK_BUFFER, rows, cache, scalar_operand(b, position),
-            VK_NONE);
+    VK_DISPATCH(b, heads_groups(b, rows), "update_cache.default", VK_BUFFER, rows, cache, start,
+                VK_NONE);
     b->graph.calls.items[b->graph.calls.count - 1].result = cache;
     vk_bind(b, node->results[1].value, cache);
 }
@@ -152,8 +186,10 @@ static void attention_rule(struct vk_builder *b, const struct argument *query,
                   VK_SHAPE(queries.sizes[HEADS], vk_bound(b, queries.sizes[POSITIONS]) + VK_TEXEL,
                            vk_static(b, keys.sizes[POSITIONS]) + VK_TEXEL));
     vk_id start = scalar_operand(b, position);
-    vk_return(b, VK_CALL(b, "llama.custom_sdpa.default", VK_BUFFER, q, k, v, start, VK_NONE,
-                         VK_NONE, VK_NONE, VK_NONE, vk_new_tensor(b, VK_FLOAT, queries)));
+    uint64_t groups = vk_larger(heads_groups(b, q), heads_groups(b, k));
+    vk_return(b,
+              VK_DISPATCH(b, groups, "llama.custom_sdpa.default", VK_BUFFER, q, k, v, start,
+                          VK_NONE, VK_NONE, VK_NONE, VK_NONE, vk_new_tensor(b, VK_FLOAT, queries)));
 }
 VK_RULE(attention_rule, ANY, ANY, ANY, ANY, OPTIONAL_TENSOR, FLOAT, BOOL, ANY);
 

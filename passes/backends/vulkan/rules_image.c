@@ -46,14 +46,17 @@ struct convolution {
     int64_t groups;
 };
 
+static bool has_tiled_kernel(const struct convolution *c) {
+    return c->kernel.height == c->kernel.width && (c->kernel.width == 3 || c->kernel.width == 5);
+}
+
 /* There are three depthwise shaders. The general one needs a stride equal to the dilation, and
  * takes the wrong weights where a window passes the right edge. The one for 3x3 and 5x5 with
  * another stride reads past a dynamic size. So these two get their padding as data. */
 static vk_id pad_for_depthwise(struct vk_builder *b, struct convolution *c, vk_id x) {
     struct vk_shape shape = vk_shape(b, x);
     struct pair padding = c->padding;
-    bool is_tiled =
-        c->kernel.height == c->kernel.width && (c->kernel.width == 3 || c->kernel.width == 5);
+    bool is_tiled = has_tiled_kernel(c);
     bool is_dense = c->stride.height == c->dilation.height && c->stride.width == c->dilation.width;
     bool is_static = sym_is_constant(shape.sizes[HEIGHT]) && sym_is_constant(shape.sizes[WIDTH]);
     vk_require(b, is_tiled || is_dense,
@@ -64,6 +67,28 @@ static vk_id pad_for_depthwise(struct vk_builder *b, struct convolution *c, vk_i
     c->padding = (struct pair){0, 0};
     return vk_pad(
         b, x, VK_ARRAY(int64_t, padding.width, padding.width, padding.height, padding.height), 0);
+}
+
+/* Several shaders lay all pixels of the result along one axis. */
+static uint64_t convolution_groups(struct vk_builder *b, const struct convolution *c,
+                                   vk_id result) {
+    enum {
+        UNFOLDED_ELEMENTS = 4 << 20
+    };
+    const uint32_t *sizes = vk_tensor(b, result)->bounds;
+    uint64_t pixels = (uint64_t)sizes[HEIGHT] * sizes[WIDTH];
+    uint64_t texels = vk_groups(sizes[CHANNELS], VK_TEXEL);
+    uint64_t area = (uint64_t)(c->kernel.height * c->kernel.width);
+    if (c->is_depthwise) {
+        return vk_groups(has_tiled_kernel(c) ? pixels : pixels * texels, VK_GROUP_THREADS);
+    }
+    if (area == 1) { /* a thread takes four pixels, and a group at least eight threads */
+        return vk_groups(pixels, (uint64_t)8 * VK_TEXEL);
+    }
+    /* Some devices unfold the windows, up to 16 MiB of them at a time, with four to a group. */
+    uint64_t inputs = vk_groups(vk_tensor(b, c->weight)->bounds[1], VK_TEXEL) * VK_TEXEL;
+    uint64_t windows = UNFOLDED_ELEMENTS / (area * inputs);
+    return c->is_transposed ? 0 : vk_groups(windows < pixels ? windows : pixels, 4);
 }
 
 static vk_id convolve_image(struct vk_builder *b, struct convolution *c, vk_id x,
@@ -77,7 +102,8 @@ static vk_id convolve_image(struct vk_builder *b, struct convolution *c, vk_id x
     arguments[7] = pair_list(b, c->output_padding);
     arguments[8] = vk_int(b, c->groups);
     arguments[9] = vk_new_tensor(b, VK_FLOAT, result);
-    return vk_append(b, "aten.convolution.default", VK_TEXTURE, arguments, 10);
+    return vk_dispatch(b, convolution_groups(b, c, arguments[9]), "aten.convolution.default",
+                       VK_TEXTURE, arguments, 10);
 }
 
 /* A batch becomes one tall image. Rows of zeros after each image serve as its padding and that of
@@ -190,16 +216,21 @@ static vk_id new_planes(struct vk_builder *b) {
     return vk_new_tensor(b, VK_FLOAT, as_planes(b, vk_result_shape(b)));
 }
 
+/* The shader starts from the least float, and so gives that for a window of minus infinity. Between
+ * a halving and a doubling nothing else gives it, and it overflows to the right result. */
 static void max_pool_rule(struct vk_builder *b, value_id self, struct sym_list kernel,
                           struct sym_list stride, struct sym_list padding, struct sym_list dilation,
                           bool ceil_mode) {
     struct pair window = pair_of(b, kernel, (struct pair){1, 1});
-    vk_id x = planes_of(b, self);
-    vk_return(b, VK_CALL(b, "aten.max_pool2d.default", VK_TEXTURE, x, pair_list(b, window),
-                         pair_list(b, pair_of(b, stride, window)),
-                         pair_list(b, pair_of(b, padding, (struct pair){0, 0})),
-                         pair_list(b, pair_of(b, dilation, (struct pair){1, 1})),
-                         vk_bool(b, ceil_mode), new_planes(b)));
+    const struct node *producer = program_value(b->program, self)->producer;
+    double scale = producer && span_equal(producer->op->name, SPAN("relu")) ? 1 : 2;
+    vk_id x = vk_scale(b, planes_of(b, self), 1 / scale);
+    x = VK_CALL(b, "aten.max_pool2d.default", VK_TEXTURE, x, pair_list(b, window),
+                pair_list(b, pair_of(b, stride, window)),
+                pair_list(b, pair_of(b, padding, (struct pair){0, 0})),
+                pair_list(b, pair_of(b, dilation, (struct pair){1, 1})), vk_bool(b, ceil_mode),
+                new_planes(b));
+    vk_return(b, vk_scale(b, x, scale));
 }
 VK_RULE(max_pool_rule, TENSOR, SYMS, SYMS, SYMS, SYMS, BOOL);
 

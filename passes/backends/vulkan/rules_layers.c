@@ -11,14 +11,31 @@ static vk_id float_operand(struct vk_builder *b, value_id value) {
 
 /* ---- Products ---- */
 
+/* A thread computes a tile of 4 by 4, or packs one of a weight. A group spans at least eight tiles
+ * along a long side, but may span only one while it packs a batch. Each matrix has its own groups.
+ */
+static uint64_t product_groups(struct vk_builder *b, vk_id x, vk_id y) {
+    uint64_t groups = 0;
+    for (uint32_t i = 0; i < 2; i++) {
+        const struct vk_tensor *tensor = vk_tensor(b, i ? y : x);
+        uint32_t rank = tensor->shape.rank;
+        uint64_t side = vk_larger(tensor->bounds[rank - 2], tensor->bounds[rank - 1]);
+        uint64_t span = tensor->contents && rank == 3 ? VK_TEXEL : 8 * VK_TEXEL;
+        groups =
+            vk_larger(groups, vk_larger(vk_groups(side, span), rank == 3 ? *tensor->bounds : 1));
+    }
+    return groups;
+}
+
 vk_id vk_matrix_product(struct vk_builder *b, vk_id x, vk_id y) {
     struct vk_shape shape = vk_shape(b, x);
     struct vk_shape other = vk_shape(b, y);
     vk_require(b, shape.rank == other.rank && (shape.rank == 2 || shape.rank == 3),
                "its ranks do not agree");
     shape.sizes[shape.rank - 1] = other.sizes[other.rank - 1];
-    return VK_CALL(b, shape.rank == 2 ? "aten.mm.default" : "aten.bmm.default", VK_BUFFER, x, y,
-                   vk_new_tensor(b, VK_FLOAT, shape));
+    return VK_DISPATCH(b, product_groups(b, x, y),
+                       shape.rank == 2 ? "aten.mm.default" : "aten.bmm.default", VK_BUFFER, x, y,
+                       vk_new_tensor(b, VK_FLOAT, shape));
 }
 
 static vk_id product_of(struct vk_builder *b, value_id self, value_id other) {
@@ -60,8 +77,8 @@ static void linear_rule(struct vk_builder *b, value_id self, value_id weight, va
         vk_id result =
             vk_new_tensor(b, VK_FLOAT, vk_splice(b, vk_shape(b, x), rank - 1, rank, row));
         vk_id packed = vk_weight(b, weight, matrix);
-        x = VK_CALL(b, "aten.linear.default", VK_BUFFER, x, packed,
-                    vk_weight(b, packs_bias ? bias : NO_VALUE, row), result);
+        x = VK_DISPATCH(b, product_groups(b, x, packed), "aten.linear.default", VK_BUFFER, x,
+                        packed, vk_weight(b, packs_bias ? bias : NO_VALUE, row), result);
     } else {
         x = vk_matrix_product(b, x,
                               vk_transpose(b, vk_view(b, float_operand(b, weight), matrix), 0, 1));
@@ -87,13 +104,18 @@ static vk_id as_rows(struct vk_builder *b, vk_id x, uint32_t count) {
     uint32_t first = shape.rank - count;
     sym length = vk_product(b, shape, first, shape.rank);
     sym rows = vk_product(b, shape, 0, first);
-    vk_require(b, vk_bound(b, rows) <= VK_MAX_WORK_GROUPS,
-               "it has more rows than one dispatch is sure to cover");
     return count == 1 && shape.rank <= VK_PLAIN_RANK ? x : vk_view(b, x, VK_SHAPE(rows, length));
 }
 
 static struct vk_shape row_of(struct vk_builder *b, vk_id x) {
     return VK_SHAPE(vk_shape(b, x).sizes[vk_shape(b, x).rank - 1]);
+}
+
+/* A norm takes a group for each row, and uploads its weights as buffers. */
+static uint64_t norm_groups(struct vk_builder *b, vk_id x) {
+    uint32_t length = vk_bound(b, row_of(b, x).sizes[0]);
+    return vk_larger(vk_tensor_elements(vk_tensor(b, x)) / length,
+                     vk_groups(length, VK_GROUP_THREADS));
 }
 
 static bool is_constant_or_none(struct vk_builder *b, value_id value) {
@@ -119,9 +141,9 @@ static vk_id normalize_rows(struct vk_builder *b, vk_id x, value_id weight, valu
     shape.sizes[shape.rank - 1] = 1;
     results[1] = vk_new_tensor(b, VK_FLOAT, shape);
     results[2] = vk_new_tensor(b, VK_FLOAT, shape);
-    VK_CALL(b, "aten.native_layer_norm.default", VK_BUFFER, x, vk_sizes(b, row),
-            weight_or(b, weight, row, 1), weight_or(b, bias, row, 0), vk_double(b, epsilon),
-            vk_list(b, results, 3));
+    VK_DISPATCH(b, norm_groups(b, x), "aten.native_layer_norm.default", VK_BUFFER, x,
+                vk_sizes(b, row), weight_or(b, weight, row, 1), weight_or(b, bias, row, 0),
+                vk_double(b, epsilon), vk_list(b, results, 3));
     return results[0];
 }
 
@@ -138,9 +160,9 @@ static void rms_norm_rule(struct vk_builder *b, value_id self, struct sym_list s
     struct vk_shape row = row_of(b, x);
     double epsilon = given->kind == ARGUMENT_NONE ? FLT_EPSILON : vk_number_of(b, given);
     bool is_packed = is_constant_or_none(b, weight);
-    x = VK_CALL(b, "et_vk.rms_norm.default", VK_BUFFER, x,
-                weight_or(b, is_packed ? weight : NO_VALUE, row, 1), vk_double(b, epsilon),
-                vk_new_tensor(b, VK_FLOAT, vk_shape(b, x)));
+    x = VK_DISPATCH(b, norm_groups(b, x), "et_vk.rms_norm.default", VK_BUFFER, x,
+                    weight_or(b, is_packed ? weight : NO_VALUE, row, 1), vk_double(b, epsilon),
+                    vk_new_tensor(b, VK_FLOAT, vk_shape(b, x)));
     vk_return(b, affine(b, x, is_packed ? NO_VALUE : weight, NO_VALUE, row));
 }
 VK_RULE(rms_norm_rule, TENSOR, SYMS, OPTIONAL_TENSOR, ANY);

@@ -1,5 +1,5 @@
 /* Views, joins, indexing and new tensors. The runtime has no scatter of any kind, so an update is
- * a `cat` or a `where` over the whole tensor. */
+ * a `cat` or a `gather` over the whole tensor. */
 #include <math.h>
 
 #include "passes/backends/vulkan/builder.h"
@@ -195,8 +195,9 @@ static void embedding_rule(struct vk_builder *b, value_id table, value_id index)
     vk_id weight = vk_weight(b, table, shape);
     vk_id indexes = integer_indexes(b, index);
     vk_id rows = vk_new_tensor(b, VK_FLOAT, vk_splice(b, shape, 0, 1, vk_shape(b, indexes)));
-    vk_return(b, VK_CALL(b, "aten.embedding.default", VK_BUFFER, weight, indexes, VK_NONE, VK_NONE,
-                         VK_NONE, rows));
+    uint64_t groups = vk_larger(vk_element_groups(b, weight), vk_element_groups(b, rows));
+    vk_return(b, VK_DISPATCH(b, groups, "aten.embedding.default", VK_BUFFER, weight, indexes,
+                             VK_NONE, VK_NONE, VK_NONE, rows));
 }
 VK_RULE(embedding_rule, TENSOR, TENSOR);
 
@@ -214,7 +215,7 @@ static void index_rule(struct vk_builder *b, value_id self, const struct argumen
         vk_require(b, !flat || end == d, "its indexed dimensions are not adjacent");
         vk_id index = integer_indexes(b, list->items[d].value);
         vk_id size = vk_size_as_tensor(b, shape.sizes[d], VK_INT32);
-        vk_id is_negative = vk_compare(b, "aten.lt.Tensor", index, vk_number(b, 0, VK_INT32));
+        vk_id is_negative = vk_compare(b, VK_LESS, index, vk_number(b, 0, VK_INT32));
         index = vk_add(b, index, vk_mul(b, vk_cast(b, is_negative, VK_INT32), size));
         first = flat ? first : d;
         flat = flat ? vk_add(b, vk_mul(b, flat, size), index) : index;
@@ -226,7 +227,8 @@ static void index_rule(struct vk_builder *b, value_id self, const struct argumen
 }
 VK_RULE(index_rule, TENSOR, ANY);
 
-/* Each position of the result looks for itself among the indexes. */
+/* The new rows are appended to the old ones. Each position of the result looks for itself among the
+ * indexes, and takes the new row that it finds, or else its old one. */
 static void index_copy_rule(struct vk_builder *b, value_id self, int64_t along, value_id index,
                             value_id source) {
     vk_id whole = vk_operand(b, self);
@@ -236,20 +238,20 @@ static void index_copy_rule(struct vk_builder *b, value_id self, int64_t along, 
     uint32_t dim = vk_dim(b, along, shape.rank);
     vk_require(b, vk_shape(b, rows).rank == shape.rank && vk_shape(b, indexes).rank == 1,
                "its ranks do not agree");
-    struct vk_shape column =
-        vk_splice(b, vk_ones(shape.rank), dim, dim + 1, VK_SHAPE(shape.sizes[dim]));
     vk_id positions = vk_arange(b, shape.sizes[dim], VK_INT32);
+    vk_id row = vk_size_as_tensor(b, shape.sizes[dim], VK_INT32);
     vk_id is_named;
     if (vk_shape(b, indexes).sizes[0] == 1) {
-        is_named = vk_equal(b, positions, indexes);
+        is_named = vk_compare(b, VK_EQUAL, positions, indexes);
     } else {
-        positions = vk_view(b, positions, VK_SHAPE(shape.sizes[dim], 1));
-        vk_id matches = vk_cast(b, vk_equal(b, positions, indexes), VK_FLOAT);
-        vk_id which = vk_row_argmax(b, matches);
-        is_named = vk_cast(b, vk_gather(b, matches, 1, which), VK_BOOL);
-        rows = vk_take(b, rows, dim, vk_view(b, which, VK_SHAPE(shape.sizes[dim])));
+        vk_id column = vk_view(b, positions, VK_SHAPE(shape.sizes[dim], 1));
+        vk_id matches = vk_compare(b, VK_EQUAL, column, indexes);
+        vk_id which = vk_row_argmax(b, vk_cast(b, matches, VK_FLOAT));
+        is_named = vk_view(b, vk_gather(b, matches, 1, which), VK_SHAPE(shape.sizes[dim]));
+        row = vk_add(b, row, vk_view(b, which, VK_SHAPE(shape.sizes[dim])));
     }
-    vk_return(b, vk_where(b, vk_view(b, is_named, column), rows, whole));
+    vk_id joined = vk_cat(b, (vk_id[]){whole, rows}, 2, dim);
+    vk_return(b, vk_take(b, joined, dim, vk_where(b, is_named, row, positions)));
 }
 VK_RULE(index_copy_rule, TENSOR, INT, TENSOR, TENSOR);
 
@@ -288,7 +290,7 @@ static void tril_rule(struct vk_builder *b, value_id self, sym diagonal) {
                "the device has only 32-bit integers");
     rows = vk_view(b, rows, VK_SHAPE(height, 1));
     vk_id is_kept =
-        vk_compare(b, "aten.ge.Tensor", rows, vk_arange(b, shape.sizes[shape.rank - 1], VK_INT32));
+        vk_compare(b, VK_AT_LEAST, rows, vk_arange(b, shape.sizes[shape.rank - 1], VK_INT32));
     vk_return(b, vk_where(b, is_kept, x, vk_number(b, 0, vk_result_dtype(b))));
 }
 VK_RULE(tril_rule, TENSOR, SYM);

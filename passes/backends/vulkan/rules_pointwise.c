@@ -11,8 +11,8 @@ static bool is_float(struct vk_builder *b, vk_id x) {
 }
 
 /* A shader with one operand, and up to two more arguments. These fail on a high rank. */
-static vk_id map(struct vk_builder *b, const char *name, vk_id x, const vk_id *others,
-                 uint32_t count) {
+static vk_id map_to(struct vk_builder *b, enum vk_dtype dtype, const char *name, vk_id x,
+                    const vk_id *others, uint32_t count) {
     struct vk_shape shape = vk_shape(b, x);
     if (shape.rank > VK_PLAIN_RANK) {
         x = vk_view(b, x, VK_SHAPE(vk_product(b, shape, 0, shape.rank)));
@@ -21,8 +21,18 @@ static vk_id map(struct vk_builder *b, const char *name, vk_id x, const vk_id *o
     for (uint32_t i = 0; i < count; i++) {
         arguments[i + 1] = others[i];
     }
-    arguments[count + 1] = vk_new_tensor(b, vk_tensor(b, x)->dtype, vk_shape(b, x));
+    arguments[count + 1] = vk_new_tensor(b, dtype, vk_shape(b, x));
     return vk_view(b, vk_append(b, name, VK_EITHER, arguments, count + 2), shape);
+}
+
+static vk_id map(struct vk_builder *b, const char *name, vk_id x, const vk_id *others,
+                 uint32_t count) {
+    return map_to(b, VK_FLOAT, name, x, others, count);
+}
+
+vk_id vk_clamp(struct vk_builder *b, vk_id x, double least, double most, enum vk_dtype dtype) {
+    vk_id limits[] = {vk_double(b, least), vk_double(b, most)};
+    return map_to(b, dtype, "aten.clamp.default", x, limits, 2);
 }
 
 vk_id vk_unary(struct vk_builder *b, const char *name, vk_id x) {
@@ -30,23 +40,15 @@ vk_id vk_unary(struct vk_builder *b, const char *name, vk_id x) {
     return map(b, name, x, NULL, 0);
 }
 
-static vk_id new_broadcast(struct vk_builder *b, enum vk_dtype dtype, vk_id x, vk_id y) {
-    return vk_new_tensor(b, dtype, vk_broadcast(b, vk_shape(b, x), vk_shape(b, y)));
-}
-
 static vk_id new_arithmetic(struct vk_builder *b, vk_id x, vk_id y) {
     enum vk_dtype dtype = vk_tensor(b, x)->dtype;
     vk_require(b, dtype != VK_BOOL && dtype == vk_tensor(b, y)->dtype,
                "the runtime has no such arithmetic for these dtypes");
-    return new_broadcast(b, dtype, x, y);
+    return vk_new_tensor(b, dtype, vk_broadcast(b, vk_shape(b, x), vk_shape(b, y)));
 }
 
 vk_id vk_binary(struct vk_builder *b, const char *name, vk_id x, vk_id y) {
     return VK_CALL(b, name, VK_EITHER, x, y, new_arithmetic(b, x, y));
-}
-
-vk_id vk_compare(struct vk_builder *b, const char *name, vk_id x, vk_id y) {
-    return VK_CALL(b, name, VK_BUFFER, x, y, new_broadcast(b, VK_BOOL, x, y));
 }
 
 /* The runtime holds `alpha` as a float. */
@@ -89,45 +91,20 @@ vk_id vk_shift(struct vk_builder *b, vk_id x, double term) {
     return term == 0 ? x : vk_add(b, x, number_like(b, x, term));
 }
 
-/* The runtime's own `eq.Tensor` takes floats within 1e-5 of each other as equal. */
-vk_id vk_equal(struct vk_builder *b, vk_id x, vk_id y) {
-    vk_id at_most = vk_compare(b, "aten.le.Tensor", x, y);
-    return vk_compare(b, "aten.logical_and.default", at_most,
-                      vk_compare(b, "aten.ge.Tensor", x, y));
-}
-
-vk_id vk_not(struct vk_builder *b, vk_id x) {
-    return map(b, "aten.bitwise_not.default", x, NULL, 0);
-}
-
 vk_id vk_log(struct vk_builder *b, vk_id x) {
     return vk_scale(b, vk_unary(b, "aten.log10.default", x), M_LN10);
-}
-
-vk_id vk_where(struct vk_builder *b, vk_id condition, vk_id x, vk_id y) {
-    if (!is_float(b, x)) { /* the shader takes only floats */
-        enum vk_dtype dtype = vk_tensor(b, x)->dtype;
-        vk_id chosen = vk_cast(b, condition, VK_INT32);
-        vk_id rest = vk_cast(b, vk_not(b, condition), VK_INT32);
-        chosen = vk_mul(b, chosen, vk_cast(b, x, VK_INT32));
-        return vk_cast(b, vk_add(b, chosen, vk_mul(b, rest, vk_cast(b, y, VK_INT32))), dtype);
-    }
-    struct vk_shape shape = vk_broadcast(b, vk_shape(b, x), vk_shape(b, y));
-    shape = vk_broadcast(b, shape, vk_shape(b, condition));
-    /* The runtime aligns the sizes wrongly if a later operand has the higher rank. */
-    struct vk_shape given = vk_shape(b, condition);
-    condition = vk_view(b, condition, vk_splice(b, given, 0, 0, vk_ones(shape.rank - given.rank)));
-    return VK_CALL(b, "aten.where.self", VK_BUFFER, condition, x, y,
-                   vk_new_tensor(b, VK_FLOAT, shape));
 }
 
 vk_id vk_cast(struct vk_builder *b, vk_id x, enum vk_dtype dtype) {
     if (vk_tensor(b, x)->dtype == dtype) {
         return x;
     }
-    vk_id result = vk_new_tensor(b, dtype, vk_shape(b, x));
     if (dtype == VK_BOOL) {
-        return VK_CALL(b, "aten.ne.Scalar", VK_BUFFER, x, vk_int(b, 0), result);
+        return vk_not(b, vk_compare(b, VK_EQUAL, x, number_like(b, x, 0)));
+    }
+    vk_id result = vk_new_tensor(b, dtype, vk_shape(b, x));
+    if (dtype == VK_FLOAT && vk_tensor(b, x)->dtype == VK_BOOL) {
+        return VK_CALL(b, "aten.clone.default", VK_BUFFER, x, VK_NONE, result);
     }
     VK_CALL(b, "aten._to_copy.default", VK_BUFFER, x, VK_NONE, VK_NONE, VK_NONE, VK_NONE, VK_NONE,
             VK_NONE, result);
@@ -153,7 +130,7 @@ static vk_id negate(struct vk_builder *b, vk_id x) {
 
 static vk_id maximum(struct vk_builder *b, vk_id x, vk_id y) {
     if (!is_float(b, x)) { /* the least integer has no negation */
-        return vk_where(b, vk_compare(b, "aten.gt.Tensor", x, y), x, y);
+        return vk_where(b, vk_compare(b, VK_GREATER, x, y), x, y);
     }
     x = negate(b, x);
     return negate(b, minimum(b, x, negate(b, y)));
@@ -314,10 +291,12 @@ static void elu_rule(struct vk_builder *b, const struct argument *self,
                      const struct argument *alpha, const struct argument *scale,
                      const struct argument *input_scale) {
     vk_id x = operand(b, self);
-    vk_id below = vk_unary(b, "aten.exp.default", vk_scale(b, x, vk_number_of(b, input_scale)));
+    vk_require(b, is_float(b, x), "the runtime has it only for floats");
+    vk_id below = vk_scale(b, vk_clamp(b, x, -INFINITY, 0, VK_FLOAT), vk_number_of(b, input_scale));
+    below = vk_unary(b, "aten.exp.default", below);
     below = vk_scale(b, vk_shift(b, below, -1), vk_number_of(b, alpha));
-    vk_id is_positive = vk_compare(b, "aten.gt.Tensor", x, vk_number(b, 0, VK_FLOAT));
-    vk_return(b, vk_scale(b, vk_where(b, is_positive, x, below), vk_number_of(b, scale)));
+    vk_id above = vk_clamp(b, x, 0, INFINITY, VK_FLOAT);
+    vk_return(b, vk_scale(b, vk_add(b, above, below), vk_number_of(b, scale)));
 }
 VK_RULE(elu_rule, ANY, ANY, ANY, ANY);
 
@@ -341,9 +320,10 @@ static double alpha_of(struct vk_builder *b) {
     return vk_number_of(b, &b->node->arguments[2]);
 }
 
-static vk_id logical(struct vk_builder *b, const char *name, vk_id x, vk_id y) {
+static vk_id logical(struct vk_builder *b, vk_id (*function)(struct vk_builder *, vk_id, vk_id),
+                     vk_id x, vk_id y) {
     vk_require(b, vk_result_dtype(b) == VK_BOOL, "the runtime has it only for booleans");
-    return vk_compare(b, name, x, y);
+    return function(b, x, y);
 }
 
 BINARY(add, vk_add_scaled(b, x, y, alpha_of(b)));
@@ -352,14 +332,14 @@ BINARY(mul, vk_mul(b, x, y));
 BINARY(div, vk_div(b, x, y));
 BINARY(minimum, minimum(b, x, y));
 BINARY(maximum, maximum(b, x, y));
-BINARY(both, logical(b, "aten.logical_and.default", x, y));
-BINARY(either, logical(b, "aten.logical_or.default", x, y));
-COMPARISON(eq, vk_equal(b, x, y));
-COMPARISON(ne, vk_not(b, vk_equal(b, x, y)));
-COMPARISON(lt, vk_compare(b, "aten.lt.Tensor", x, y));
-COMPARISON(le, vk_compare(b, "aten.le.Tensor", x, y));
-COMPARISON(gt, vk_compare(b, "aten.gt.Tensor", x, y));
-COMPARISON(ge, vk_compare(b, "aten.ge.Tensor", x, y));
+BINARY(both, logical(b, vk_and, x, y));
+BINARY(either, logical(b, vk_or, x, y));
+COMPARISON(eq, vk_compare(b, VK_EQUAL, x, y));
+COMPARISON(ne, vk_not(b, vk_compare(b, VK_EQUAL, x, y)));
+COMPARISON(lt, vk_compare(b, VK_LESS, x, y));
+COMPARISON(le, vk_compare(b, VK_AT_MOST, x, y));
+COMPARISON(gt, vk_compare(b, VK_GREATER, x, y));
+COMPARISON(ge, vk_compare(b, VK_AT_LEAST, x, y));
 
 static void where_rule(struct vk_builder *b, const struct argument *condition,
                        const struct argument *self, const struct argument *other) {

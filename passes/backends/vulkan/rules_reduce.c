@@ -1,6 +1,8 @@
 /* Reductions and softmax. On a buffer the runtime reduces only rows of floats, and clamps the
  * result to the range of float16, even in float32. So only its `argmax` and `argmin` are used: an
  * extreme is gathered at its index, and a sum is a product with ones. */
+#include <float.h>
+
 #include "passes/backends/vulkan/builder.h"
 
 enum {
@@ -15,10 +17,9 @@ static vk_id row_index(struct vk_builder *b, const char *name, vk_id x) {
     sym length = shape.sizes[shape.rank - 1];
     shape.sizes[shape.rank - 1] = 1;
     vk_id result = vk_new_tensor(b, VK_INT32, shape);
-    vk_require(b, vk_tensor_elements(vk_tensor(b, result)) <= VK_MAX_WORK_GROUPS,
-               "it has more rows than one dispatch is sure to cover");
+    uint64_t rows = vk_tensor_elements(vk_tensor(b, result));
     vk_id dim = vk_int(b, -1);
-    VK_CALL(b, name, VK_BUFFER, x, dim, vk_bool(b, true), result);
+    VK_DISPATCH(b, rows, name, VK_BUFFER, x, dim, vk_bool(b, true), result);
     vk_tensor(b, result)->magnitude = vk_bound(b, length);
     return result;
 }
@@ -182,20 +183,38 @@ static void variance_rule(struct vk_builder *b, const struct argument *self,
 }
 VK_RULE(variance_rule, ANY, ANY, ANY);
 
-/* The shader writes zero for whatever is not finite, as `_safe_softmax` does for a masked row. */
+/* The shader's search for the maximum starts just above the least float, so a row that is masked by
+ * that would give zeros. This raises the lowest floats by a few units in the last place. Minus
+ * infinity stays, and so does whatever is above -2^127. */
+static vk_id lift_least_floats(struct vk_builder *b, vk_id x) {
+    vk_id depth = vk_shift(b, vk_clamp(b, x, -FLT_MAX, -0x1p127, VK_FLOAT), 0x1p127);
+    return vk_add_scaled(b, x, depth, -0x1p-20);
+}
+
+/* A group for each row. The axes are the last dimension, the one before it, and all others. */
+static uint64_t softmax_groups(struct vk_builder *b, struct vk_shape shape, uint32_t dim) {
+    shape.sizes[dim] = 1;
+    shape = vk_splice(b, shape, 0, 0, vk_ones(VK_PLAIN_RANK - shape.rank));
+    return vk_larger((uint64_t)vk_bound(b, shape.sizes[0]) * vk_bound(b, shape.sizes[1]),
+                     vk_larger(vk_bound(b, shape.sizes[2]), vk_bound(b, shape.sizes[3])));
+}
+
+/* The shader writes zero for whatever is not finite, as `_safe_softmax` does for a masked row. It
+ * reduces one of the last two dimensions, or the channels of a single image. */
 static void softmax_rule(struct vk_builder *b, const struct argument *self, int64_t along) {
-    vk_id x = float_operand(b, self);
+    vk_id x = lift_least_floats(b, float_operand(b, self));
     struct vk_shape shape = vk_shape(b, x);
     uint32_t dim = vk_dim(b, along, shape.rank);
-    if (shape.rank > VK_PLAIN_RANK || dim + 2 < shape.rank) {
+    bool is_channels = dim + 3 == shape.rank && vk_product(b, shape, 0, dim) == 1;
+    if (shape.rank > VK_PLAIN_RANK || (dim + 2 < shape.rank && !is_channels)) {
         shape = vk_around(b, shape, dim);
         x = vk_view(b, x, shape);
         dim = 1;
     }
     vk_id result = vk_new_tensor(b, VK_FLOAT, shape);
     vk_id reduced = vk_int(b, dim);
-    vk_return(
-        b, VK_CALL(b, "aten._softmax.default", VK_BUFFER, x, reduced, vk_bool(b, false), result));
+    vk_return(b, VK_DISPATCH(b, softmax_groups(b, shape, dim), "aten._softmax.default", VK_BUFFER,
+                             x, reduced, vk_bool(b, false), result));
 }
 VK_RULE(softmax_rule, ANY, INT);
 

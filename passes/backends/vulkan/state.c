@@ -14,6 +14,9 @@ static const char *obstacle(struct vk_builder *b, const struct lowering *lowerin
         b->facts[next].output_of != b->generation) {
         return "it is also read or written outside this partition";
     }
+    if (vk_split(b, vk_shape_of_value(b, old)).count > 1) {
+        return "it has more elements than one dispatch is sure to cover";
+    }
     return vk_type(b, old)->dtype == DTYPE_INT64 ? "it holds 64-bit integers" : NULL;
 }
 

@@ -7,6 +7,7 @@
 void vk_builder_restart(struct vk_builder *b) {
     struct vk_graph *graph = &b->graph;
     graph->values.count = graph->calls.count = graph->inputs.count = graph->outputs.count = 0;
+    graph->nonzero_sizes.count = 0;
     graph->is_dynamic = false;
     b->sources.count = 0;
     b->generation++;
@@ -142,6 +143,7 @@ static vk_id import_tensor(struct vk_builder *b, value_id value) {
     struct vk_shape given = vk_type(b, value)->rank ? shape : vk_ones(0);
     vk_id id = constant ? vk_new_constant(b, constant, shape)
                         : vk_view(b, vk_input(b, value, vk_new_tensor(b, dtype, given)), shape);
+    vk_require_upload(b, id);
     vk_tensor(b, id)->magnitude = magnitude_of(b, value);
     return id;
 }
@@ -202,6 +204,7 @@ void vk_return(struct vk_builder *b, vk_id id) {
         vk_require(b, !b->facts[other->value].uses, "only its first result is computed there");
     }
     struct vk_shape shape = vk_result_shape(b);
+    vk_split(b, shape); /* any result may turn out to be an output */
     if (op_has(b->node->op, OP_IS_POINTWISE) && is_new_result(b, id)) {
         respell(b, vk_tensor(b, id), shape);
     }
