@@ -87,6 +87,7 @@ static struct tensor_list new_pieces(struct vk_builder *b, struct builder *host,
     return (struct tensor_list){pieces, split.count};
 }
 
+/* The last of its nodes defines the output itself. */
 static void assemble(struct vk_builder *b, struct builder *host, value_id output,
                      struct tensor_list pieces) {
     value_id whole = pieces.items[0];
@@ -95,12 +96,10 @@ static void assemble(struct vk_builder *b, struct builder *host, value_id output
                           device_type(b->program, output, NULL));
     }
     whole = emit_convert(host, whole, vk_type(b, output), 0);
-    if (whole != output) { /* the last node defines the output in its place */
-        struct node *last = program_value(b->program, whole)->producer;
-        builder_rewind(host, host->nodes.count - 1);
-        last->results->value = output;
-        builder_append(host, last);
-    }
+    struct node *last = program_value(b->program, whole)->producer;
+    builder_rewind(host, host->nodes.count - 1);
+    last->results->value = output;
+    builder_append(host, last);
 }
 
 void vk_emit_call(struct builder *host, struct lowering *lowering, struct partition *partition) {
@@ -129,6 +128,8 @@ void vk_emit_call(struct builder *host, struct lowering *lowering, struct partit
     }
     partition_emit_call(host, lowering, partition);
     for (uint32_t i = 0; i < count; i++) {
-        assemble(b, host, outputs[i], pieces[i]);
+        if (pieces[i].items[0] != outputs[i]) {
+            assemble(b, host, outputs[i], pieces[i]);
+        }
     }
 }
