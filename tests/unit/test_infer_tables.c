@@ -47,6 +47,14 @@ static void each_core_operator_has_a_rule(struct context *context) {
 }
 
 /* The overloads of one operator are named once. */
+/* Without its overload, and without the "torch.ops.library." of an operator outside ATen. */
+static struct span stem_of(struct span name) {
+    const char *dot = memrchr(name.data, '.', name.size);
+    name.size = dot ? (size_t)(dot - name.data) : name.size;
+    dot = memrchr(name.data, '.', name.size);
+    return dot ? (struct span){dot + 1, name.size - (size_t)(dot + 1 - name.data)} : name;
+}
+
 static struct span coverage_table(struct context *context) {
     struct rope table = {0};
     for (const struct decomposition_family *family = decomposition_families; family->name;
@@ -55,9 +63,7 @@ static struct span coverage_table(struct context *context) {
         struct operator_names names = decomposition_family_operators(context, family);
         struct span previous = {0};
         for (uint32_t i = 0; i < names.count; i++) {
-            const char *dot = memchr(names.items[i].data, '.', names.items[i].size);
-            struct span stem = {names.items[i].data,
-                                dot ? (size_t)(dot - names.items[i].data) : names.items[i].size};
+            struct span stem = stem_of(names.items[i]);
             if (!span_equal(stem, previous)) {
                 rope_append(context, &table, context_format(context, " `%.*s`", SPAN_ARGS(stem)));
             }

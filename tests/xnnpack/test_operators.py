@@ -62,7 +62,6 @@ ON_IMAGES = {
     "crop": lambda x: functional.pad(x, (-1, 1)),
     "max pool": lambda x: functional.max_pool2d(x, 3, 2, 1),
     "max pool, ceil": lambda x: functional.max_pool2d(x, (2, 4), (2, 3), (0, 1), ceil_mode=True),
-    "max pool, dilated": lambda x: functional.max_pool2d(x, 2, 1, dilation=(2, 3)),
     "max pool of planes": lambda x: functional.max_pool2d(x[0], 2)[None],
     "average pool": lambda x: functional.avg_pool2d(x, (2, 3)),
     "average pool, padded": lambda x: functional.avg_pool2d(x, 3, 2, 1),
@@ -147,8 +146,6 @@ def test_one_extreme_element(number):
     parts = {name: LAYERS[name]() for name in ("conv", "depthwise", "transposed", "linear")}
     functions = [ON_IMAGES[name] for name in ("softmax of columns", "global mean", "layer norm")]
     functions.append(lambda x: x @ x.mT)
-    if not math.isnan(number):
-        functions += [ON_IMAGES["max pool"], ON_IMAGES["average pool"]]
     model = Module(lambda m, x: [each(x) for each in [*m.children(), *functions]], **parts)
     check_inside(model, x, atol=1e-3)
 

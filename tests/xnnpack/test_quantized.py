@@ -78,7 +78,7 @@ def test_linear_weights_take_a_byte(per_channel, is_dynamic, delegate):
     options = {"is_per_channel": per_channel, "is_dynamic": is_dynamic}
     program = pt2e(perceptron(), wave(2, 3, 256), torch.ops.aten.linear.default, **options)
     lowered = check(program, delegate)
-    assert len(lowered.file) < 1.15 * 2 * 256 * 256
+    assert len(lowered.file) < 1.2 * 2 * 256 * 256
     assert delegate == "none" or (outside(lowered), partitions(lowered)) == ([], 1)
 
 

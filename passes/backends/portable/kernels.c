@@ -31,6 +31,7 @@ void portable_register_kernels(struct context *context, struct registry *registr
     dispatch_register(context, registry, KEY_PORTABLE, portable_scalar_rules);
     dispatch_register(context, registry, KEY_PORTABLE, portable_control_rules);
     dispatch_register(context, registry, KEY_PORTABLE, portable_custom_rules);
+    dispatch_register_lazily(context, registry, KEY_PORTABLE, portable_quantized_rules);
 }
 
 /* ---- Signatures ---- */

@@ -84,6 +84,7 @@ extern const struct kernel_entry portable_move_rules[];
 extern const struct kernel_entry portable_scalar_rules[];
 extern const struct kernel_entry portable_control_rules[];
 extern const struct kernel_entry portable_custom_rules[];
+extern const struct kernel_entry portable_quantized_rules[];
 
 /* For a custom operator that has no rule of its own. */
 extern const struct rule portable_custom_rule;

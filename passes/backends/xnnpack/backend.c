@@ -1,5 +1,5 @@
 #include "passes/backends/xnnpack/prepare.h"
-#include "passes/backends/xnnpack/translate.h"
+#include "passes/backends/xnnpack/quantized.h"
 #include "passes/backends/xnnpack/xnnpack.h"
 
 /* A call of the delegate costs about as much as the runtime's kernels take for this many. */
@@ -16,14 +16,22 @@ void xnnpack_register_kernels(struct context *context, struct registry *registry
     dispatch_register_lazily(context, registry, KEY_XNNPACK, xnnpack_quantization_rules);
 }
 
-/* Until `prepare`, nobody knows which operands are constants, so we keep whatever might do. */
+static bool gives_int8(const struct program *program, const struct node *node) {
+    const struct tensor_type *type = program_type(program, node_only_result(node));
+    return type && type->dtype == DTYPE_INT8;
+}
+
+/* Until `prepare`, nobody knows which operands are constants, so we keep whatever might do. After
+ * it, a call that quantizes stays until the partitions are written, since they may read its result
+ * and must know what that stands for. */
 static bool keeps(const struct lowering *lowering, const struct program *program,
                   const struct node *node) {
     if (!node->op->kernels[KEY_XNNPACK]) {
         return false;
     }
     if (lowering->delegate_state) {
-        return !translate_objection(lowering->delegate_state, node);
+        return !translate_objection(lowering->delegate_state, node) ||
+               (is_quantizer_call(node) && gives_int8(program, node));
     }
     FOR_EACH_RESULT (result, node) {
         const struct tensor_type *type = program_type(program, result->value);

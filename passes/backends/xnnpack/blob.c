@@ -49,6 +49,7 @@ struct blob_writer {
     struct partition *partition;
     struct flat flat;
     struct bundle *data;
+    bool names_filters;
     VECTOR(flat_ref) values;
     VECTOR(flat_ref) nodes;
     VECTOR(flat_ref) entries; /* of the data */
@@ -57,8 +58,7 @@ struct blob_writer {
 /* ---- What is left to write ---- */
 
 static bool takes_clamp(const struct xnn_node *node) {
-    return !node->clamps && (xnn_packs_weights(node) || node->kind == XNN_MAX_POOL ||
-                             node->kind == XNN_AVERAGE_POOL);
+    return !node->clamps && (xnn_packs_weights(node) || node->kind == XNN_MAX_POOL);
 }
 
 /* Counts uses from the outputs back, and moves each clamp that it can into the node before it. */
@@ -83,6 +83,18 @@ static void find_live_nodes(struct subgraph *g) {
             between->uses = 0;
         }
     }
+}
+
+/* A shared filter must be named. The runtime then packs the whole blob into its weight cache, which
+ * frees only what has a name. So a blob names all of its filters, or none. */
+static bool has_shared_filter(const struct subgraph *g) {
+    for (uint32_t i = 0; i < g->nodes.count; i++) {
+        const struct xnn_node *node = g->nodes.items[i];
+        if (node->output->uses && xnn_packs_weights(node) && node->inputs[1]->is_shared) {
+            return true;
+        }
+    }
+    return false;
 }
 
 static value_id value_of_constant(struct subgraph *g, const struct xnn_tensor *tensor) {
@@ -213,7 +225,7 @@ static uint32_t id_of(struct blob_writer *writer, struct xnn_tensor *tensor) {
 
 static void write_weights(struct blob_writer *writer, const struct xnn_node *node, uint32_t *ids) {
     struct stored_weights stored = xnn_store_weights(writer->g, writer->pool, node);
-    const char *key = node->inputs[1]->is_shared ? xnn_weights_key(writer->g, node, &stored) : NULL;
+    const char *key = writer->names_filters ? xnn_weights_key(writer->g, node, &stored) : NULL;
     ids[1] =
         write_value(writer, node->inputs[1], write_data(writer, stored.filter, key), stored.scales);
     ids[2] = stored.bias ? write_value(writer, node->inputs[2],
@@ -323,6 +335,7 @@ void xnn_write_blob(struct subgraph *g, struct lowering *lowering, struct partit
         outputs[i]->uses++;
     }
     find_live_nodes(g);
+    writer.names_filters = has_shared_filter(g);
     place_arguments(&writer, outputs);
     struct span graph = write_graph(&writer);
 

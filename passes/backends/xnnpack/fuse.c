@@ -168,6 +168,16 @@ static bool fuse_into_quantize(struct rewriter *rewriter, struct node *node) {
 
 /* ---- From floats to floats, with quantized weights ---- */
 
+static struct node *with_quantized_weights(struct rewriter *rewriter, const struct node *node,
+                                           value_id input, enum fusion fusion) {
+    struct node *fused = fused_copy(rewriter, node, fusion);
+    fused->arguments->value = input;
+    return take_weights(rewriter, &fused->arguments[1]) &&
+                   give_result(rewriter, fused, node->results->value)
+               ? fused
+               : NULL;
+}
+
 static bool fuse_weights(struct rewriter *rewriter, struct node *node) {
     if (!is_in_top_graph(rewriter) || !has_filter(&rewriter->builder, node) ||
         !node_only_result(node) ||
@@ -176,10 +186,12 @@ static bool fuse_weights(struct rewriter *rewriter, struct node *node) {
     }
     value_id input = dynamically_quantized(rewriter->program,
                                            rewriter_producer(rewriter, node_operand(node, 0)));
-    struct node *fused = fused_copy(rewriter, node, input ? FUSION_DYNAMIC : FUSION_STORED);
-    fused->arguments->value = input ? input : node_operand(node, 0);
-    if (!take_weights(rewriter, &fused->arguments[1]) ||
-        !give_result(rewriter, fused, node->results->value)) {
+    struct node *fused =
+        input ? with_quantized_weights(rewriter, node, input, FUSION_DYNAMIC) : NULL;
+    if (!fused) {
+        fused = with_quantized_weights(rewriter, node, node_operand(node, 0), FUSION_STORED);
+    }
+    if (!fused) {
         return false;
     }
     rewriter_forward(rewriter, node->results->value, emit_built(&rewriter->builder, fused));

@@ -25,10 +25,6 @@ UNARY(round_down, XNN_FLOOR);
 UNARY(hyperbolic_tangent, XNN_TANH);
 UNARY(hardswish, XNN_HARDSWISH);
 
-static struct xnn_tensor *times(struct subgraph *g, struct xnn_tensor *x, double factor) {
-    return factor == 1 ? x : xnn_binary(g, XNN_MULTIPLY, x, xnn_number(g, factor));
-}
-
 /* XNNPACK's gives NaN for some huge operands. */
 static struct xnn_tensor *logistic(struct subgraph *g, struct xnn_tensor *x) {
     return xnn_unary(g, XNN_SIGMOID, xnn_clamp(g, x, -128, 128));
@@ -49,7 +45,7 @@ XNN_RULE(reciprocal_root, TENSOR);
 /* (1 + tanh(u)) / 2 is sigmoid(2u). */
 static struct xnn_tensor *approximate_gelu(struct subgraph *g, struct xnn_tensor *x) {
     const double slope = 2 * sqrt(M_2_PI);
-    struct xnn_tensor *factor = times(g, xnn_unary(g, XNN_SQUARE, x), 0.044715 * slope);
+    struct xnn_tensor *factor = xnn_times(g, xnn_unary(g, XNN_SQUARE, x), 0.044715 * slope);
     factor = xnn_binary(g, XNN_ADD, factor, xnn_number(g, slope));
     factor = logistic(g, xnn_binary(g, XNN_MULTIPLY, factor, x));
     return xnn_binary(g, XNN_MULTIPLY, factor, x);
@@ -78,7 +74,7 @@ XNN_RULE(leaky_relu, TENSOR, FLOAT);
 
 static void elu(struct subgraph *g, value_id x, double alpha, double scale, double input_scale) {
     require(g, alpha > 0 && input_scale == 1, "an argument is out of XNNPACK's range");
-    set_result(g, times(g, with_parameter(g, XNN_ELU, widened(g, x), alpha), scale),
+    set_result(g, xnn_times(g, with_parameter(g, XNN_ELU, widened(g, x), alpha), scale),
                order_of(g, x));
 }
 XNN_RULE(elu, TENSOR, FLOAT, FLOAT, FLOAT);
@@ -97,11 +93,10 @@ static void power(struct subgraph *g, value_id x, double exponent) {
 }
 XNN_RULE(power, TENSOR, FLOAT);
 
-/* ---- Clamps. Rounding keeps the order of numbers, so these need no wider dtype. ---- */
+/* ---- Clamps. The one for float16 loses NaN. ---- */
 
 static void hardtanh(struct subgraph *g, value_id x, double least, double most) {
-    struct order order = order_of(g, x);
-    set_result(g, xnn_clamp(g, operand_in(g, x, order), least, most), order);
+    set_result(g, xnn_clamp(g, widened(g, x), least, most), order_of(g, x));
 }
 XNN_RULE(hardtanh, TENSOR, FLOAT, FLOAT);
 
@@ -156,7 +151,7 @@ static void binary(struct subgraph *g, enum xnn_operator kind, const struct argu
     }
     if (first->dtype != second->dtype || alpha != 1 || kind == XNN_DIVIDE) {
         first = xnn_widen(g, first);
-        second = times(g, xnn_widen(g, second), alpha);
+        second = xnn_times(g, xnn_widen(g, second), alpha);
     }
     set_result(g, xnn_binary(g, kind, first, second), order);
 }

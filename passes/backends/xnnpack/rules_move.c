@@ -33,21 +33,10 @@ static void permute(struct subgraph *g, value_id x) {
 }
 XNN_RULE(permute, TENSOR);
 
-/* A length of 0 takes the whole of a dimension, however long it is at run time. */
 static struct xnn_tensor *sliced(struct subgraph *g, value_id x, struct order order, sym length) {
     const struct step *step = step_of(g);
-    struct xnn_tensor *whole = operand_in(g, x, order);
-    struct xnn_tensor *part = xnn_new_like(g, whole, xnn_sizes(whole));
-    struct xnn_node node = {XNN_SLICE, .inputs = {whole}};
-    uint32_t axis = order_position(order, step->dim);
     sym first = step_first(g->program, step, program_type(g->program, x));
-    part->sizes[axis] = xnn_fixed(g, length, 1);
-    node.parameters[axis] = xnn_fixed(g, first, 0);
-    for (uint32_t d = 0; d < part->rank; d++) {
-        node.parameters[part->rank + d] =
-            sym_is_constant(part->sizes[d]) ? xnn_fixed(g, part->sizes[d], 1) : 0;
-    }
-    return xnn_append(g, node, part);
+    return xnn_narrow(g, operand_in(g, x, order), order_position(order, step->dim), first, length);
 }
 
 static void slice(struct subgraph *g, value_id x) {

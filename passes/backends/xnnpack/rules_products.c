@@ -1,4 +1,5 @@
-/* Matrix products and convolutions, on floats and on quantized tensors. */
+/* Matrix products and convolutions, on floats and on quantized tensors. Their float16 kernels sum
+ * in float16 on Arm, so we use those for float32, which take float16 filters too. */
 #include "passes/backends/xnnpack/translate.h"
 
 enum {
@@ -18,6 +19,12 @@ static struct xnn_tensor *packed(struct subgraph *g, const struct xnn_tensor *we
     return copy;
 }
 
+/* The most that an integer kernel can sum up for one element of its result. */
+static double most_sum(struct subgraph *g, const struct xnn_tensor *filter) {
+    sym terms = sym_product(g->program->syms, filter->sizes + 1, filter->rank - 1);
+    return (double)terms * UINT8_MAX * -INT8_MIN;
+}
+
 /* The integer kernels rescale their sums by a factor below 256, after adding an int32 bias. */
 static void require_rescalable(struct subgraph *g, const struct xnn_node *node,
                                const struct xnn_tensor *output) {
@@ -33,10 +40,10 @@ static void require_rescalable(struct subgraph *g, const struct xnn_node *node,
                 unit * scales.least / output->quantization->scale > 0x1p-31 &&
                 isnormal((float)(unit * scales.least)),
             "its scales are too far apart");
-    if (node->inputs[2]) {
-        struct number_range bias = constant_range(node->inputs[2]->constant);
-        require(g, isfinite(bias.least) && isfinite(bias.most), "its bias is not finite");
-    }
+    struct number_range bias =
+        node->inputs[2] ? constant_range(node->inputs[2]->constant) : (struct number_range){0, 0};
+    double room = (INT32_MAX - most_sum(g, node->inputs[1])) * unit * scales.least;
+    require(g, -bias.least < room && bias.most < room, "its sums or its bias may exceed int32");
 }
 
 /* Completes a node that has its input, its filter with the output channels first, and perhaps a
@@ -50,9 +57,7 @@ static struct xnn_tensor *apply_filter(struct subgraph *g, struct xnn_node node,
     bool is_static = node.inputs[0]->quantization;
     bool is_dynamic = node_fusion(g->node) == FUSION_DYNAMIC;
     enum dtype dtype = quantization ? DTYPE_FLOAT32 : node.inputs[0]->dtype; /* of float weights */
-    if (quantization || node.kind == XNN_DECONVOLUTION) { /* these have no float16 kernels */
-        node.inputs[0] = xnn_widen(g, node.inputs[0]);
-    }
+    node.inputs[0] = xnn_widen(g, node.inputs[0]);
     struct xnn_tensor *output = xnn_new_like(g, node.inputs[0], sizes);
     /* The kernels for floats with quantized weights would scale the bias too. */
     bool scales_bias = quantization && is_matrix && !is_static && !is_dynamic;
@@ -64,6 +69,8 @@ static struct xnn_tensor *apply_filter(struct subgraph *g, struct xnn_node node,
         require(g, packs_bias || !bias, "its bias is no constant");
         require_rescalable(g, &node, output);
     } else if (is_dynamic) {
+        require(g, quantization->kind == QUANTIZED_PER_GROUP || most_sum(g, filter) < INT32_MAX,
+                "its sums may exceed int32");
         node.inputs[0] =
             xnn_convert(g, node.inputs[0], DTYPE_INT8, is_matrix ? &per_token : &per_image);
     } else if (quantization && !is_matrix) {
@@ -87,7 +94,7 @@ static struct xnn_tensor *apply_filter(struct subgraph *g, struct xnn_node node,
     if (!bias || packs_bias) {
         return output;
     }
-    return xnn_binary(g, XNN_ADD, output, output->dtype == bias->dtype ? bias : xnn_widen(g, bias));
+    return xnn_binary(g, XNN_ADD, output, xnn_widen(g, bias));
 }
 
 static void require_channels_at(struct subgraph *g, const struct xnn_tensor *filter, int64_t axis) {
@@ -136,10 +143,13 @@ static void product(struct subgraph *g, value_id x, value_id y, bool transposes,
             "its operands have different dtypes");
     struct xnn_tensor *addend = node.inputs[2];
     node.kind = XNN_BATCH_MATMUL;
+    node.inputs[0] = xnn_widen(g, node.inputs[0]);
+    node.inputs[1] = xnn_widen(g, node.inputs[1]);
     node.inputs[2] = NULL;
     node.flags = swaps != transposes ? XNN_TRANSPOSE_B : 0;
-    xnn_append(g, node, result);
-    set_result(g, addend ? xnn_binary(g, XNN_ADD, result, addend) : result, ORDER_PLAIN);
+    result = xnn_append(g, node, xnn_new_like(g, node.inputs[0], xnn_sizes(result)));
+    set_result(g, addend ? xnn_binary(g, XNN_ADD, result, xnn_widen(g, addend)) : result,
+               ORDER_PLAIN);
 }
 
 static void linear(struct subgraph *g, value_id x, value_id weight, value_id bias) {

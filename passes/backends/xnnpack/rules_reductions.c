@@ -13,6 +13,13 @@ XNN_RULE(softmax, TENSOR, INT);
 
 /* ---- Means ---- */
 
+/* XNNPACK adds one term after another, so its error grows with their number. These are the most
+ * that we let it add: floats stay within 1e-4 of the mean, and sums of int8 within int32. */
+enum {
+    MOST_FLOAT_TERMS = 4096,
+    MOST_INTEGER_TERMS = 1 << 23,
+};
+
 static sym count_between(struct subgraph *g, const struct xnn_tensor *x, uint32_t first,
                          uint32_t end) {
     return sym_product(g->program->syms, x->sizes + first, end - first);
@@ -29,11 +36,53 @@ static struct xnn_tensor *as_image(struct subgraph *g, struct xnn_tensor *x, uin
                             count_between(g, x, end, x->rank)));
 }
 
-static struct xnn_tensor *image_mean(struct subgraph *g, struct xnn_tensor *image) {
+static sym pixel_count(struct subgraph *g, const struct xnn_tensor *image) {
+    return count_between(g, image, image->rank - 3, image->rank - 1);
+}
+
+static bool is_short_sum(struct subgraph *g, const struct xnn_tensor *image) {
+    return sym_range(g->program->syms, pixel_count(g, image)).most <=
+           (image->quantization ? MOST_INTEGER_TERMS : MOST_FLOAT_TERMS);
+}
+
+static struct xnn_tensor *short_mean(struct subgraph *g, struct xnn_tensor *image) {
+    require(g, is_short_sum(g, image), "XNNPACK would lose precision in so long a sum");
     struct xnn_tensor *mean = xnn_unary(g, XNN_GLOBAL_AVERAGE_POOL, image);
     mean->producer->flags = XNN_KEEP_DIMS;
     mean->sizes[mean->rank - 3] = mean->sizes[mean->rank - 2] = 1;
     return mean;
+}
+
+/* The pixels as [batch, rows, 1, columns, channels]. A fixed number of them is laid out as nearly
+ * square as it can be. With dynamic sizes, only broadcasting can add a dimension. */
+static struct xnn_tensor *as_rows(struct subgraph *g, struct xnn_tensor *image) {
+    sym count = pixel_count(g, image);
+    if (sym_is_constant(count)) {
+        sym rows = (sym)fmin(sqrt((double)count), MOST_FLOAT_TERMS);
+        while (count % rows) {
+            rows--;
+        }
+        return xnn_reshape(g, image,
+                           SYMS(count_between(g, image, 0, image->rank - 3), rows, 1, count / rows,
+                                image->sizes[image->rank - 1]));
+    }
+    require(g, image->rank == 4, "XNNPACK would lose precision in so long a sum");
+    struct xnn_tensor *one = xnn_reshape(g, xnn_number(g, 1), SYMS(1, 1, 1, 1, 1));
+    return xnn_transpose(g, xnn_binary(g, XNN_MULTIPLY, image, one),
+                         (struct order){{1, 2, 0, 3, 4}});
+}
+
+/* A long mean is the mean of the means of rows. */
+static struct xnn_tensor *image_mean(struct subgraph *g, struct xnn_tensor *image) {
+    if (is_short_sum(g, image) || image->quantization) {
+        return short_mean(g, image);
+    }
+    struct xnn_tensor *rows = short_mean(g, as_rows(g, image));
+    struct xnn_tensor *mean =
+        short_mean(g, xnn_transpose(g, rows, (struct order){{0, 2, 1, 3, 4}}));
+    struct xnn_tensor *like = xnn_new_like(g, image, xnn_sizes(image));
+    like->sizes[like->rank - 3] = like->sizes[like->rank - 2] = 1;
+    return xnn_reshape(g, mean, xnn_sizes(like));
 }
 
 /* The order with the reduced dimensions after all others but the innermost one of `x`, so that a
@@ -81,13 +130,20 @@ XNN_RULE(mean, TENSOR, OPTIONAL_SYMS, BOOL);
 
 /* ---- Layer norm. XNNPACK takes the mean of a square in one pass. ---- */
 
+/* Each row first loses its first element, so that a flat one becomes exactly 0. Otherwise the
+ * rounding error of its mean would be all that is left, and be scaled up to a variance of 1. */
+static struct xnn_tensor *centered(struct subgraph *g, struct xnn_tensor *rows) {
+    rows = xnn_binary(g, XNN_SUBTRACT, rows, xnn_narrow(g, rows, rows->rank - 2, 0, 1));
+    return xnn_binary(g, XNN_SUBTRACT, rows, image_mean(g, rows));
+}
+
 static void layer_norm(struct subgraph *g, value_id x, struct sym_list shape, value_id weight,
                        value_id bias, double epsilon) {
     struct xnn_tensor *operand = xnn_widen(g, operand_in(g, x, ORDER_PLAIN));
     require(g, shape.count && shape.count <= operand->rank, "a dimension is out of range");
     require(g, epsilon >= FLT_MIN, "its variance may be 0, for which XNNPACK gives NaN");
     struct xnn_tensor *rows = as_image(g, operand, operand->rank - shape.count, operand->rank);
-    rows = xnn_binary(g, XNN_SUBTRACT, rows, image_mean(g, rows));
+    rows = centered(g, rows);
     struct xnn_tensor *variance = image_mean(g, xnn_unary(g, XNN_SQUARE, rows));
     variance = xnn_binary(g, XNN_ADD, variance, xnn_number(g, epsilon));
     rows = xnn_binary(g, XNN_MULTIPLY, rows, xnn_unary(g, XNN_RSQRT, variance));

@@ -41,14 +41,23 @@ static void set_image(struct subgraph *g, struct xnn_tensor *image) {
     set_result(g, xnn_reshape(g, image, xnn_sizes(new_result(g, order))), order);
 }
 
-static void finish_image(struct subgraph *g, struct xnn_node node) {
+/* Appends a node that gives an image of the result's height and width. */
+static struct xnn_tensor *append_image(struct subgraph *g, struct xnn_node node) {
     const struct xnn_tensor *x = node.inputs[0];
     struct sym_list sizes =
         SYMS(x->sizes[0], result_extent(g, 0), result_extent(g, 1), x->sizes[3]);
-    set_image(g, xnn_append(g, node, xnn_new_like(g, x, sizes)));
+    return xnn_append(g, node, xnn_new_like(g, x, sizes));
 }
 
-/* ---- Pooling ---- */
+/* ---- Pooling. On x86, the maximum skips a NaN, and an average that is NaN becomes -inf. ---- */
+
+/* The averages of another image over the windows of `pool`. */
+static struct xnn_tensor *averages(struct subgraph *g, struct xnn_node pool,
+                                   struct xnn_tensor *image) {
+    pool.kind = XNN_AVERAGE_POOL;
+    pool.inputs[0] = image;
+    return append_image(g, pool);
+}
 
 /* Windows that `ceil_mode` adds become padding on the far side. */
 static struct xnn_node pooling(struct subgraph *g, enum xnn_operator kind, struct xnn_tensor *image,
@@ -69,7 +78,8 @@ static struct xnn_node pooling(struct subgraph *g, enum xnn_operator kind, struc
             int64_t needed = last - near - xnn_fixed(g, image->sizes[d + 1], 1) + reach;
             far = needed > far ? needed : far;
         }
-        require(g, at[POOL_DILATION + d] == 1 || far == 0, "XNNPACK does not pad a dilated window");
+        require(g, at[POOL_DILATION + d] == 1 || (far == 0 && image->quantization),
+                "XNNPACK dilates a window correctly only on int8, and with no padding");
         require(g, at[POOL_STRIDE + d] <= at[POOL_KERNEL + d], "its stride exceeds its window");
         at[d ? POOL_LEFT : POOL_TOP] = (uint32_t)near;
         at[d ? POOL_RIGHT : POOL_BOTTOM] = xnn_fixed(g, far, 0);
@@ -78,10 +88,19 @@ static struct xnn_node pooling(struct subgraph *g, enum xnn_operator kind, struc
     return node;
 }
 
+/* An average of clamped elements is finite unless one of them is NaN. So that average times 0 is
+ * NaN for just the windows whose maximum must be, and 0 for the others. */
 static void max_pool(struct subgraph *g, value_id x, struct sym_list kernel, struct sym_list stride,
                      struct sym_list padding, struct sym_list dilation, bool ceil_mode) {
-    finish_image(g, pooling(g, XNN_MAX_POOL, image_operand(g, x), kernel, stride, padding, dilation,
-                            ceil_mode));
+    struct xnn_tensor *image = xnn_widen(g, image_operand(g, x));
+    struct xnn_node pool =
+        pooling(g, XNN_MAX_POOL, image, kernel, stride, padding, dilation, ceil_mode);
+    struct xnn_tensor *result = append_image(g, pool);
+    if (!image->quantization) {
+        struct xnn_tensor *finite = averages(g, pool, xnn_clamp(g, image, 0, 1));
+        result = xnn_binary(g, XNN_SUBTRACT, result, xnn_times(g, finite, 0));
+    }
+    set_image(g, result);
 }
 XNN_RULE(max_pool, TENSOR, SYMS, SYMS, SYMS, SYMS, BOOL);
 
@@ -102,6 +121,7 @@ static void pad_ahead(struct subgraph *g, struct xnn_node *pool) {
     at[POOL_TOP] = at[POOL_LEFT] = 0;
 }
 
+/* Half the average, less the average of the negated halves. Where both are -inf, that is NaN. */
 static void average_pool(struct subgraph *g, value_id x, struct sym_list kernel,
                          struct sym_list stride, struct sym_list padding, bool ceil_mode,
                          bool counts_padding, sym divisor) {
@@ -112,7 +132,9 @@ static void average_pool(struct subgraph *g, value_id x, struct sym_list kernel,
     if (counts_padding && (node.parameters[POOL_TOP] || node.parameters[POOL_LEFT])) {
         pad_ahead(g, &node);
     }
-    finish_image(g, node);
+    struct xnn_tensor *half = xnn_times(g, append_image(g, node), 0.5);
+    struct xnn_tensor *negated = averages(g, node, xnn_times(g, node.inputs[0], -0.5));
+    set_image(g, xnn_binary(g, XNN_SUBTRACT, half, negated));
 }
 XNN_RULE(average_pool, TENSOR, SYMS, SYMS, SYMS, BOOL, BOOL, OPTIONAL_SYM);
 
@@ -151,7 +173,7 @@ static void bilinear(struct subgraph *g, value_id x, bool aligns, const struct a
         .parameters = {xnn_fixed(g, result_extent(g, 0), 1), xnn_fixed(g, result_extent(g, 1), 1)},
         .flags = aligns ? XNN_ALIGN_CORNERS : 0};
     require_exact_factors(g, node.inputs[0], factors);
-    finish_image(g, node);
+    set_image(g, append_image(g, node));
 }
 XNN_RULE(bilinear, TENSOR, SKIP, BOOL, ANY);
 

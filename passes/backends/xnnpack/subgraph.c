@@ -61,6 +61,10 @@ struct xnn_tensor *xnn_binary(struct subgraph *g, enum xnn_operator kind, struct
     return xnn_append(g, (struct xnn_node){kind, .inputs = {x, y}}, result);
 }
 
+struct xnn_tensor *xnn_times(struct subgraph *g, struct xnn_tensor *x, double factor) {
+    return factor == 1 ? x : xnn_binary(g, XNN_MULTIPLY, x, xnn_number(g, factor));
+}
+
 struct xnn_tensor *xnn_clamp(struct subgraph *g, struct xnn_tensor *x, double least, double most) {
     struct xnn_tensor *result = xnn_unary(g, XNN_CLAMP, x);
     result->producer->clamps = true;
@@ -68,6 +72,20 @@ struct xnn_tensor *xnn_clamp(struct subgraph *g, struct xnn_tensor *x, double le
     result->producer->most = (float)most;
     require(g, result->producer->least < result->producer->most, "its range is empty");
     return result;
+}
+
+/* A length of 0 takes the whole of a dimension, however long it is at run time. */
+struct xnn_tensor *xnn_narrow(struct subgraph *g, struct xnn_tensor *x, uint32_t axis, sym first,
+                              sym length) {
+    struct xnn_tensor *part = xnn_new_like(g, x, xnn_sizes(x));
+    struct xnn_node node = {XNN_SLICE, .inputs = {x}};
+    part->sizes[axis] = xnn_fixed(g, length, 1);
+    node.parameters[axis] = xnn_fixed(g, first, 0);
+    for (uint32_t d = 0; d < part->rank; d++) {
+        node.parameters[part->rank + d] =
+            sym_is_constant(part->sizes[d]) ? xnn_fixed(g, part->sizes[d], 1) : 0;
+    }
+    return xnn_append(g, node, part);
 }
 
 /* ---- The same elements in another form ---- */

@@ -154,7 +154,10 @@ struct xnn_tensor *xnn_append(struct subgraph *g, struct xnn_node node, struct x
 struct xnn_tensor *xnn_unary(struct subgraph *g, enum xnn_operator kind, struct xnn_tensor *x);
 struct xnn_tensor *xnn_binary(struct subgraph *g, enum xnn_operator kind, struct xnn_tensor *x,
                               struct xnn_tensor *y);
+struct xnn_tensor *xnn_times(struct subgraph *g, struct xnn_tensor *x, double factor);
 struct xnn_tensor *xnn_clamp(struct subgraph *g, struct xnn_tensor *x, double least, double most);
+struct xnn_tensor *xnn_narrow(struct subgraph *g, struct xnn_tensor *x, uint32_t axis, sym first,
+                              sym length);
 
 /* Each returns `x` if there is nothing to do. A reshape may have only one dynamic size. */
 struct xnn_tensor *xnn_reshape(struct subgraph *g, struct xnn_tensor *x, struct sym_list sizes);
