@@ -148,3 +148,31 @@ def test_shows_progress_on_a_terminal_and_stops_at_ctrl_c(installed, source, whe
     with open(screen, "rb", buffering=0) as shown:
         text = shown.read(1 << 16)
     assert b" of 67 MB (" in text and text.endswith(b"\r\033[K")
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o666])
+def test_an_output_keeps_its_permissions(source, output, where, mode):
+    output.touch()
+    output.chmod(mode)
+    dealias.compile_file(source, output, url=where)
+    assert (output.stat().st_mode & 0o777, zipfile.is_zipfile(output)) == (mode, True)
+
+
+@pytest.mark.parametrize(
+    ("number", "setup"),
+    [(signal.SIGTERM, ""), (signal.SIGKILL, ""), (signal.SIGTERM, "_files.DESCRIPTORS = ''")],
+)
+def test_a_signal_leaves_no_partial_file(installed, output, number, setup):
+    script = f"""from dealias import _files; import signal, sys; {setup}
+with _files.replacing(sys.argv[1]) as file:
+    file.write(bytes(1 << 20))
+    signal.raise_signal({int(number)})"""
+    output.write_text("old")
+    assert subprocess.run([installed / "python", "-c", script, output]).returncode == -number
+    assert [path.read_text() for path in output.parent.iterdir()] == ["old"]
+
+
+def test_options_that_are_too_long_for_a_url_are_named(source, url, tmp_path):
+    methods = {"get_vocabulary": list(range(50_000))}
+    with pytest.raises(dealias.Error, match=r"extra/constant_methods\.json"):
+        dealias.compile_file(source, tmp_path / "a.pte", url=url, constant_methods=methods)

@@ -6,25 +6,19 @@ import pytest
 
 import dealias
 
-# The default address is replaced with one that belongs to the test.
-CLIENT = """
-import sys, dealias._daemon, dealias.__main__
-dealias._daemon.DEFAULT_URL = sys.argv.pop()
-sys.exit(dealias.__main__.main())
-"""
-
 
 def run(*command, path=""):
     return subprocess.run(command, capture_output=True, text=True, env={"PATH": str(path)})
 
 
-def test_uses_the_daemon_at_the_default_address(installed, source, output, url):
-    client = run(installed / "python", "-c", CLIENT, source, "-o", output, url)
+def test_uses_the_daemon_that_it_is_given(installed, source, output, url):
+    client = run(installed / "dealias-client", source, "-o", output, "--url", url)
     assert (client.returncode, output.exists()) == (0, True), client.stderr
 
 
-def test_says_why_there_is_no_engine(installed, source, output, nobody):
-    client = run(installed / "python", "-c", CLIENT, source, "-o", output, nobody)
+def test_says_why_there_is_no_engine_and_opens_no_socket(installed, source, output):
+    script = "import socket; del socket.socket; from dealias.__main__ import main; exit(main())"
+    client = run(installed / "python", "-c", script, source, "-o", output)
     for failed in (client, run(installed / "dealias", "serve", "--help", path=installed)):
         assert failed.returncode == 2
         assert "`no-such-compiler` was not found" in failed.stderr

@@ -141,10 +141,8 @@ def compile_file(
 def _compiler(
     url: str | None, token: str | None, timeout: float
 ) -> _engine.Engine | _daemon.Daemon:
-    if url or os.environ.get("DEALIAS_URL"):
+    if url := url or os.environ.get("DEALIAS_URL"):
         return _daemon.Daemon(url, token, timeout)
-    if absence := _engine.absence():
-        return _daemon.Daemon(_daemon.DEFAULT_URL, token, timeout, advice=absence)
     return _engine.Engine()
 
 

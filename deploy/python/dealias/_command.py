@@ -13,7 +13,7 @@ def _is_binary(path: Path) -> bool:
     if not (os.path.isfile(path) and os.access(path, os.R_OK | os.X_OK)):
         return False
     with path.open("rb") as file:
-        return file.read(4) == b"\x7fELF"
+        return file.read(4) in (b"\x7fELF", b"\xcf\xfa\xed\xfe")  # or Mach-O
 
 
 def main() -> NoReturn:

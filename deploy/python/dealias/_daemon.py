@@ -19,9 +19,8 @@ from ._files import documents_in
 from ._job import Json, Method, Options
 from ._progress import Progress
 
-# Where a package that was installed without its engine looks for a daemon.
-DEFAULT_URL = "http://127.0.0.1:8080"
 BUSY = (429, 503)
+HEAD_TOO_LONG = (414, 431)
 JSON_HEADERS = {"Content-Type": "application/json"}
 ARCHIVE_HEADERS = {"Content-Type": "application/zip", "Accept": "multipart/mixed"}
 
@@ -62,17 +61,10 @@ class UnixConnection(http.client.HTTPConnection):
 
 
 class Daemon:
-    def __init__(
-        self,
-        url: str | None,
-        token: str | None,
-        timeout: float,
-        advice: str = "start `dealias serve` or set DEALIAS_URL",
-    ) -> None:
-        self.url = url or os.environ["DEALIAS_URL"]
+    def __init__(self, url: str, token: str | None, timeout: float) -> None:
+        self.url = url
         self.token = (token or os.environ.get("DEALIAS_TOKEN", "")).strip()
         self.timeout = timeout
-        self.advice = advice
 
     # ---- What `Engine` does too ----
 
@@ -108,9 +100,13 @@ class Daemon:
     ) -> Json:
         if len(methods) == 1 and methods[0].name != "forward":
             options = options | {"method": methods[0].name}
+        # These two may be too long for a URL.
+        options, extra = dict(options), {"op_schemas.json": json.dumps(op_schemas)}
+        if text := options.pop("constant_methods", None):
+            extra["constant_methods.json"] = text
         with self.accepted(
-            _route(op_schemas, options),
-            lambda: _upload.archive_chunks(methods, progress),
+            _route([], options),
+            lambda: _upload.archive_chunks(methods, extra, progress),
             ARCHIVE_HEADERS,
         ) as response:
             return self.download(response, output, progress)
@@ -175,6 +171,12 @@ class Daemon:
     def error_of(self, reply: Reply) -> Error:
         if reply.status >= 400 and "code" in reply.json():
             return CompileError(reply.status, reply.json())
+        if reply.status in HEAD_TOO_LONG:
+            return Error(
+                f"the options are too long for a URL at {self.url}; save `constant_methods` and "
+                "`op_schemas` in the archive, as extra/constant_methods.json and "
+                "extra/op_schemas.json, or compile without a daemon"
+            )
         kind = Unavailable if reply.status >= 500 else Error
         return kind(
             f"{self.url} did not answer as dealias does: {reply.status} {reply.body[:200]!r}"
@@ -229,7 +231,9 @@ class Daemon:
         try:
             yield
         except (OSError, http.client.HTTPException) as error:
-            raise Unavailable(f"no answer from {self.url} ({error}); {self.advice}") from None
+            raise Unavailable(
+                f"no answer from {self.url} ({error}); start `dealias serve` or set DEALIAS_URL"
+            ) from None
 
     def connection(self) -> tuple[http.client.HTTPConnection, str]:
         """A connection that is not open yet, and the path under which the API lies."""

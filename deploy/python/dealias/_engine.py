@@ -39,15 +39,11 @@ def library_path() -> str:
     return os.environ.get("DEALIAS_LIBRARY") or str(NATIVE / "libdealias.so")
 
 
-def absence() -> str | None:
-    """Why there is no engine, if there is none."""
-    is_present = os.environ.get("DEALIAS_LIBRARY") or os.path.exists(library_path())
-    return None if is_present else why_missing("engine")
-
-
 @functools.cache
 def _open(path: str) -> tuple[ctypes.CDLL, int]:
     """The library, and a compiler that all threads share until the process ends."""
+    if not os.environ.get("DEALIAS_LIBRARY") and not os.path.exists(path):
+        raise Unavailable(why_missing("engine"))
     try:
         library = _library.load(path)
     except OSError as error:

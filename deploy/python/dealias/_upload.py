@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
+from ._errors import Error
 from ._job import Json, Method, Weight
 from ._progress import Progress
 
@@ -15,17 +16,22 @@ STRIDED_LAYOUT = 7
 
 
 def file_chunks(file: BinaryIO, progress: Progress) -> Iterator[bytes]:
-    size = os.fstat(file.fileno()).st_size
+    before = os.fstat(file.fileno())
     file.seek(0)
-    while chunk := file.read(CHUNK):
-        progress.show("sending", file.tell(), size)
+    for _ in range(0, before.st_size, CHUNK):
+        chunk, now = file.read(CHUNK), os.fstat(file.fileno())
+        if (now.st_size, now.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
+            raise Error("the input changed while it was read; try again once nothing writes to it")
+        progress.show("sending", file.tell(), before.st_size)
         yield chunk
     progress.announce("compiling")
 
 
-def archive_chunks(methods: list[Method], progress: Progress) -> Iterator[bytes]:
+def archive_chunks(
+    methods: list[Method], extra: dict[str, str], progress: Progress
+) -> Iterator[bytes]:
     """Of a .pt2 archive it has just what the daemon reads."""
-    entries = _entries(methods)
+    entries = _entries(methods) | {f"extra/{name}": text.encode() for name, text in extra.items()}
     total, done = sum(len(data) for data in entries.values()), 0
     pipe = _Pipe()
     with zipfile.ZipFile(pipe, "w") as archive:
