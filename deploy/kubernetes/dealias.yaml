@@ -42,7 +42,7 @@ spec:
             sizeLimit: 40Gi
       containers:
         - name: dealias
-          image: dealias:0.1.0 # Name the registry that you pushed it to.
+          image: dealias:VERSION # Name the image that you pushed.
           ports:
             - name: http
               containerPort: 8080

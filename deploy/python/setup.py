@@ -7,6 +7,7 @@ Where they cannot be built, the package is a client of a daemon, and keeps a not
 # mypy: disable-error-code="import-untyped, misc"
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -16,14 +17,20 @@ from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_py import build_py
 
 ROOT = Path(__file__).resolve().parent.parent.parent
+HEADER = ROOT / "passes/driver/dealias.h"
 BUILD = os.environ.get("DEALIAS_BUILD", "build")
 PARTS = ("libdealias.so", "dealias")
 LINES_OF_A_NOTE = 6
 
 
+def version() -> str:
+    found = HEADER.exists() and re.search(r'DEALIAS_VERSION "(.*)"', HEADER.read_text("utf-8"))
+    return found[1] if found else "0+unknown"
+
+
 def build_part(name: str) -> str | None:
     """Returns why it failed."""
-    if not (ROOT / "passes/driver/dealias.h").exists():
+    if not HEADER.exists():
         return "it was built apart from the repository, which has the C sources"
     for tool in ("make", *os.environ.get("CC", "cc").split()[:1]):
         if not shutil.which(tool):
@@ -64,6 +71,7 @@ class WheelForAnyPython(bdist_wheel):
 
 
 setup(
+    version=version(),
     distclass=NativeDistribution,
     cmdclass={"build_py": BuildWithEngine, "bdist_wheel": WheelForAnyPython},
 )

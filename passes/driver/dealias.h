@@ -20,7 +20,7 @@ extern "C" {
 #endif
 #pragma GCC visibility push(default)
 
-#define DEALIAS_VERSION "0.1.0"
+#define DEALIAS_VERSION "0.2.0"
 
 /* That of the library, which may be newer than this header. */
 const char *dealias_version(void);

@@ -32,9 +32,8 @@ def test_kubernetes_schemas(run):
     assert report.count("passed for resource") == 4, report
 
 
-def test_kubernetes_settings_and_probes(pod, serve_with, binary, run):
+def test_kubernetes_settings_and_probes(pod, serve_with):
     (container,) = pod["containers"]
-    assert container["image"].split(":")[-1] == run(binary, "--version").split()[1]
     with serve_with({entry["name"]: entry["value"] for entry in container["env"]}) as server:
         for probe in ("readinessProbe", "livenessProbe"):
             assert b'"ok"' in loopback.fetch(server.address, container[probe]["httpGet"]["path"])
