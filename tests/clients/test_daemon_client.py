@@ -55,14 +55,6 @@ def test_sends_the_archive_and_options(source, output):
     assert (diagnostics, output.read_bytes()) == ({"passes": []}, FILE.encode())
 
 
-def test_takes_a_bare_archive_as_release_0_1_sends(source, output, tmp_path):
-    expected = dealias.compile_file(source, tmp_path / "local.pt2")
-    archive = (tmp_path / "local.pt2").read_bytes()
-    with scripted_server((200, {"Content-Type": "application/zip"}, archive)) as (url, _):
-        assert dealias.compile_file(source, output, url=url) == expected
-    assert output.read_bytes() == archive
-
-
 def test_waits_as_long_as_retry_after_says(source, output, pauses):
     date = email.utils.formatdate(time.time() + 30, usegmt=True)
     busy = [(429, {"Retry-After": "7"}, BUSY), (503, {"Retry-After": date}, BUSY), (503, {}, "")]

@@ -24,11 +24,15 @@ def saved_graph(program):
         return archive.read(name)
 
 
+def ask(url, query, body):
+    daemon = Daemon(url, None, 60)
+    with daemon.exchange(f"/v1/compile?{query}", body, {}) as response:
+        return daemon.read(response)
+
+
 def post(url, text, op_schemas, target, output="program"):
     body = b'{"op_schemas": %s, "program": %s}' % (json.dumps(op_schemas).encode(), text)
-    reply = Daemon(url, None, 60).post(
-        f"/v1/compile?verify=true&output={output}&target={target}", body
-    )
+    reply = ask(url, f"verify=true&output={output}&target={target}", body)
     assert reply.status == 200, f"{target}: {reply.body.decode()}"
     return reply.body
 

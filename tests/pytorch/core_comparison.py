@@ -5,10 +5,9 @@ import subprocess
 from dataclasses import dataclass
 
 import torch
-from comparison import saved_graph
+from comparison import ask, saved_graph
 from execution import Strided, Textures, trace
 
-from dealias._daemon import Daemon
 from dealias._program import Request
 
 ASSERTIONS = ("_assert", "sym_constrain")
@@ -36,7 +35,7 @@ class Decomposed:
 
 
 def decompose(url, program, query="target=opaque"):
-    reply = Daemon(url, None, 60).post(f"/v1/compile?opset=core&{query}", saved_graph(program))
+    reply = ask(url, f"opset=core&{query}", saved_graph(program))
     assert reply.status == 200, reply.body.decode()
     output = json.loads(reply.body)
     remarks = (r for report in output["diagnostics"]["passes"] for r in report.get("remarks", ()))

@@ -5,13 +5,11 @@ import json
 import pytest
 import torch
 from catalog import Function
-from comparison import post, saved_graph
-
-from dealias._daemon import Daemon
+from comparison import ask, post, saved_graph
 
 
 def problem_with(url, text):
-    reply = Daemon(url, None, 60).post("/v1/compile", text)
+    reply = ask(url, "", text)
     assert reply.status >= 400
     return json.loads(reply.body)
 

@@ -6,17 +6,16 @@ import pytest
 import torch
 import torch.nn.functional as F
 from catalog import SIZES, program, programs_in
-from comparison import TARGETS, assert_keeps_promise, restore_scalar_reads, saved_graph
+from comparison import TARGETS, ask, assert_keeps_promise, restore_scalar_reads, saved_graph
 from programs import batched
 
-from dealias._daemon import Daemon
 from dealias._program import Request
 
 PROGRAMS = programs_in(batched)
 
 
 def compile_with(url, exported, query):
-    reply = Daemon(url, None, 60).post(f"/v1/compile?verify=true&{query}", saved_graph(exported))
+    reply = ask(url, f"verify=true&{query}", saved_graph(exported))
     return reply.status, json.loads(reply.body)
 
 

@@ -15,7 +15,6 @@ from typing import BinaryIO
 
 from . import _upload
 from ._errors import CompileError, Error, Unavailable
-from ._files import documents_in
 from ._job import Json, Method, Options
 from ._progress import Progress
 
@@ -117,16 +116,12 @@ class Daemon:
         self, response: http.client.HTTPResponse, output: BinaryIO, progress: Progress
     ) -> Json:
         """The reply has two parts: the diagnostics, which are returned, and the file."""
-        if boundary := response.headers.get_boundary():
-            delimiter = b"--" + boundary.encode()
-            diagnostics = self.read_first_part(response, delimiter)
-            self.copy(response, b"\r\n" + delimiter + b"--\r\n", output, progress)
-            return diagnostics
-        if response.headers.get_content_type() != "application/zip":
+        if not (boundary := response.headers.get_boundary()):
             raise self.error_of(self.read(response))
-        # A daemon of release 0.1.0 sends the archive alone.
-        self.copy(response, b"", output, progress)
-        return dict(json.loads(next(documents_in(output, "*/extra/dealias.json"))))
+        delimiter = b"--" + boundary.encode()
+        diagnostics = self.read_first_part(response, delimiter)
+        self.copy(response, b"\r\n" + delimiter + b"--\r\n", output, progress)
+        return diagnostics
 
     def read_first_part(self, response: http.client.HTTPResponse, delimiter: bytes) -> Json:
         """Stops where the contents of the second begin."""
@@ -204,10 +199,6 @@ class Daemon:
                 reason = reply.json().get("detail", f"status {reply.status}")
                 raise Unavailable(f"{self.url} stayed busy for {self.timeout:g} s: {reason}")
             time.sleep(pause)
-
-    def post(self, route: str, body: bytes) -> Reply:
-        with self.exchange(route, body, JSON_HEADERS) as response:
-            return self.read(response)
 
     @contextlib.contextmanager
     def exchange(

@@ -71,10 +71,6 @@ def _removed_afterwards(partial: Path) -> Iterator[None]:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
-def documents_in(archive: BinaryIO, pattern: str) -> Iterator[bytes]:
-    with zipfile.ZipFile(archive) as entries:
-        yield from map(entries.read, fnmatch.filter(entries.namelist(), pattern))
-
-
 def programs_in(archive: BinaryIO) -> Iterator[bytes]:
-    return documents_in(archive, "*/models/*.json")
+    with zipfile.ZipFile(archive) as entries:
+        yield from map(entries.read, fnmatch.filter(entries.namelist(), "*/models/*.json"))
