@@ -55,6 +55,7 @@ struct settings {
     const char *input;
     const char *output;
     const char *diagnostics;
+    const char *kernels;
     struct text_list op_schemas;
     struct text_list op_schema_files;
     struct text_list option_names; /* the library's options, in the order given */

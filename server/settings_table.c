@@ -58,6 +58,8 @@ const struct setting setting_table[] = {
      "Where the result goes. A file is replaced in one step; - is standard output."},
     {"--diagnostics", "FILE", COMPILE, FIELD(TEXT, diagnostics), NULL, 0, 0,
      "Write the diagnostics, or the reason for a refusal, as JSON."},
+    {"--kernels", "FILE", COMPILE, FIELD(TEXT, kernels), NULL, 0, 0,
+     "List the kernels of a .pte, for a selective build of the runtime."},
     {"--op-schema", "SCHEMA", COMPILE, FIELD(LIST, op_schemas), NULL, 0, 0,
      "A custom operator, such as 'mylib::bump(Tensor(a!) x) -> ()'. May be repeated."},
     {"--op-schemas", "FILE", COMPILE, FIELD(LIST, op_schema_files), NULL, 0, 0,

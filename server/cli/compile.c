@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "proto/base/descriptor.h"
+#include "server/cli/kernels.h"
 #include "server/cli/output.h"
 #include "server/cli/report.h"
 #include "server/clock.h"
@@ -95,7 +96,7 @@ static bool write_result(struct invocation *invocation) {
     return output_close(&invocation->output, problem->code ? OUTPUT_DISCARD : commit, problem);
 }
 
-static bool write_diagnostics(const char *path, const char *text, struct problem *problem) {
+static bool write_report(const char *path, const char *text, struct problem *problem) {
     struct output output;
     if (!path || !output_open(&output, path, problem)) {
         return !path;
@@ -103,6 +104,17 @@ static bool write_diagnostics(const char *path, const char *text, struct problem
     bool written =
         descriptor_write(output.descriptor, span_of(text)) || file_fail(problem, "write", path);
     return output_close(&output, written ? OUTPUT_COMMIT : OUTPUT_DISCARD, problem);
+}
+
+static bool write_kernels(const struct invocation *invocation) {
+    const char *path = invocation->settings->kernels;
+    if (!path) {
+        return true;
+    }
+    char *line = kernels_line(dealias_diagnostics(invocation->job), invocation->problem);
+    bool written = line && write_report(path, line, invocation->problem);
+    free(line);
+    return written;
 }
 
 /* Only the same program in the same form may replace the input. */
@@ -124,9 +136,9 @@ static bool run(struct invocation *invocation) {
         return false;
     }
     bool done = compile_input(invocation, &input) && check_output(invocation) &&
-                write_diagnostics(settings->diagnostics, dealias_diagnostics(invocation->job),
-                                  invocation->problem) &&
-                write_result(invocation);
+                write_report(settings->diagnostics, dealias_diagnostics(invocation->job),
+                             invocation->problem) &&
+                write_kernels(invocation) && write_result(invocation);
     progress_erase(&invocation->progress);
     input_close(&input);
     return done;
@@ -136,22 +148,30 @@ static bool run(struct invocation *invocation) {
 static void write_refusal(const struct invocation *invocation) {
     char *text = problem_print(invocation->problem);
     if (text) {
-        write_diagnostics(invocation->settings->diagnostics, text, &(struct problem){0});
+        write_report(invocation->settings->diagnostics, text, &(struct problem){0});
     }
     free(text);
 }
 
+/* Standard error is appended to, and may well go where standard output does. */
+static bool collides(const char *report, const char *other, int other_standard) {
+    return report && other && strcmp(report, "/dev/stderr") != 0 &&
+           ((other_standard == STDOUT_FILENO && strcmp(report, other) == 0) ||
+            output_is_same_file(report, other, other_standard));
+}
+
 static bool check_paths(const struct settings *settings, struct problem *problem) {
-    const char *report = settings->diagnostics;
     if (!settings->input) {
         return problem_set(problem, PROBLEM_USAGE, "Name an input: dealias compile IN -o OUT.");
     }
-    /* Standard error is appended to, and may well go where standard output does. */
-    if (report && strcmp(report, "/dev/stderr") != 0 &&
-        (strcmp(report, settings->output) == 0 ||
-         output_is_same_file(report, settings->output, STDOUT_FILENO) ||
-         output_is_same_file(report, settings->input, STDIN_FILENO))) {
+    if (collides(settings->diagnostics, settings->output, STDOUT_FILENO) ||
+        collides(settings->diagnostics, settings->input, STDIN_FILENO)) {
         return problem_set(problem, PROBLEM_USAGE, "--diagnostics needs a file of its own.");
+    }
+    if (collides(settings->kernels, settings->output, STDOUT_FILENO) ||
+        collides(settings->kernels, settings->input, STDIN_FILENO) ||
+        collides(settings->kernels, settings->diagnostics, STDOUT_FILENO)) {
+        return problem_set(problem, PROBLEM_USAGE, "--kernels needs a file of its own.");
     }
     return true;
 }

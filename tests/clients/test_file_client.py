@@ -78,6 +78,9 @@ def test_damaged_weights_leave_no_output(source, output, where, tmp_path):
         ("example.pt2", ["--url", "ftp://"], 2, "is not http://"),
         ("example.json", [], 2, "is not a .pt2 archive"),
         ("example.pt2", ["--kernels", "list"], 2, "ends in .pte"),
+        ("example.pt2", ["--no-such-option", "1"], 2, "no_such_option"),
+        ("example.pt2", ["--op-schemas", "file"], 2, "unrecognized"),
+        ("example.pt2", ["--print-after=dce", "--opset", "core"], 0, ""),
         ("missing.pt2", [], 2, "No such file"),
     ],
 )

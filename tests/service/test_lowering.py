@@ -74,6 +74,15 @@ class Lowering(ServiceTest):
             [list(report[key]) for key in ("programs", "plan")], [["prefill", "decode"]] * 2
         )
 
+    def test_the_command_lists_the_kernels(self):
+        source, kernels = self.write("model.pt2", ARCHIVE), self.folder / "kernels"
+        plan = json.loads(self.lower(ARCHIVE, "output=diagnostics"))["plan"]["forward"]
+        flags = "-o", self.folder / "model.pte", "--delegate=none"
+        self.assertEqual(run("compile", source, *flags, "--kernels", kernels).returncode, 0)
+        self.assertEqual(kernels.read_text(), ",".join(sorted(plan["kernels"])) + "\n")
+        self.assertEqual(run("compile", source, *flags, "--kernels", source).returncode, 2)
+        self.assertEqual(run("compile", source, "--kernels", kernels).returncode, 2)
+
     def test_the_only_method_may_be_named(self):
         file = self.lower(ARCHIVE, "method=encode")
         self.assertEqual([name in file for name in (b"encode\0", b"forward\0")], [True, False])
