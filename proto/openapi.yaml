@@ -280,6 +280,7 @@ components:
         - legalize
         - bind-weights
         - fold-constants
+        - guards
         - partition
         - schedule
         - free-views

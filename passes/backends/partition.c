@@ -1,11 +1,13 @@
 /* partition: gives each node a phase. Even phases run on the runtime's own kernels, and each odd
  * one is a partition. A node takes the first phase of its kind that is not before any of its
- * operands, so there is no cycle, and no grouping has fewer partitions.
+ * operands, so there is no cycle, and no grouping has fewer partitions. Nor does a node run before
+ * a guard that precedes it.
  *
  * Two refinements move a node toward its users, which makes no cycle either. A reshape at the edge
  * of a partition leaves it, since it is a copy there and free outside. And a node that enlarges its
  * operand or unpacks weights waits until it is needed, so that its result is short-lived. */
 #include "passes/backends/backend.h"
+#include "passes/device/guards.h"
 
 #define NEVER UINT32_MAX
 
@@ -55,22 +57,27 @@ static bool is_reshape(const struct node *node) {
 
 static void assign_earliest_phases(struct partitioner *p) {
     const struct graph *graph = p->program->graph;
+    const bool *is_condition = guards_find_conditions(p->program);
     uint32_t last_effect = 0;
+    uint32_t last_guard = 0;
     FOR_EACH_LEAF (input, graph->inputs.items, graph->inputs.count) {
         p->from_inputs.items[input->value] = !program_value(p->program, input->value)->constant;
     }
     for (uint32_t i = 0; i < graph->nodes.count; i++) {
         struct node *node = graph->nodes.items[i];
-        const char *objection = p->run->lowering->delegate->objection(p->run, node);
+        const char *objection = is_condition[i]
+                                    ? "a guard needs it"
+                                    : p->run->lowering->delegate->objection(p->run, node);
         bool is_effect = objection && node_must_run(node);
         bool from_inputs = is_effect;
-        uint32_t phase = is_effect ? last_effect : 0;
+        uint32_t phase = is_effect ? last_effect : last_guard;
         FOR_EACH_OPERAND (operand, node) {
             phase = later(phase, p->defined_in.items[operand->value]);
             from_inputs |= p->from_inputs.items[operand->value];
         }
         phase += objection ? phase % 2 : phase % 2 == 0 && !is_reshape(node);
         last_effect = is_effect ? phase : last_effect;
+        last_guard = node_is_assertion(node) ? phase : last_guard;
         FOR_EACH_RESULT (result, node) {
             p->defined_in.items[result->value] = phase;
             p->from_inputs.items[result->value] = from_inputs;
@@ -78,7 +85,7 @@ static void assign_earliest_phases(struct partitioner *p) {
         }
         p->phases[i] = phase;
         p->phase_count = later(p->phase_count, phase + 2);
-        if (objection && !op_has(node->op, OP_IS_SCALAR) && !is_reshape(node)) {
+        if (objection && !is_condition[i] && !op_has(node->op, OP_IS_SCALAR) && !is_reshape(node)) {
             pass_remark(p->run, REMARK_MISSED, "outside", node,
                         "%.*s runs outside the delegate: %s", SPAN_ARGS(node->op->name), objection);
         }

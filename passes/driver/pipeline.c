@@ -19,6 +19,7 @@ bool pipeline_chooses(const struct compile_options *options, enum pass_id id) {
     switch (id) {
     case PASS_DECOMPOSE:
     case PASS_BIND_WEIGHTS:
+    case PASS_GUARDS:
     case PASS_PARTITION:
     case PASS_SCHEDULE:
     case PASS_PLAN_MEMORY:

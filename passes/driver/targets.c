@@ -2,6 +2,7 @@
 
 #include "passes/backends/backend.h"
 #include "passes/decompose/decompose.h"
+#include "passes/device/guards.h"
 #include "passes/driver/device_passes.h"
 #include "passes/eliminate/eliminate.h"
 #include "passes/functionalize/functionalize.h"
@@ -107,6 +108,8 @@ const struct pass *const pipeline_passes[PASS_COUNT + 1] = {
         const struct pass){"fold-constants",
                            "Computes what depends on no input; folds batch norm into convolution.",
                            device_fold, .scope = FOR_EXECUTABLES},
+    [PASS_GUARDS] = &(const struct pass){"guards", "Makes the file check what the export assumed.",
+                                         insert_guards, .scope = FOR_EXECUTABLES},
     [PASS_PARTITION] = &(const struct pass){"partition", "Hands groups of nodes to the delegate.",
                                             device_partition, .scope = FOR_EXECUTABLES},
     [PASS_SCHEDULE] =

@@ -31,7 +31,7 @@ static bool can_merge(const struct node *node) {
     if (op_has(node->op, OP_IS_HIGHER_ORDER)) {
         return false;
     }
-    return !node_must_run(node) || node->op->id == OP_ASSERT_SCALAR ||
+    return !node_must_run(node) || node_is_assertion(node) ||
            node->op->id == OP_ASSERT_TENSOR_METADATA;
 }
 

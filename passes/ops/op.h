@@ -131,6 +131,11 @@ static inline bool node_can_be_skipped(const struct node *node) {
     return !node_must_run(node);
 }
 
+/* One that takes a condition and a message. */
+static inline bool node_is_assertion(const struct node *node) {
+    return node->op->id == OP_ASSERT_SCALAR || node->op->id == OP_ASSERT_TENSOR;
+}
+
 static inline bool node_only_moves(const struct node *node) {
     return op_has(node->op, OP_ONLY_MOVES);
 }

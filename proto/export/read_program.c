@@ -94,6 +94,12 @@ static void read_program_member(struct reader *reader, enum program_field field)
     case PROGRAM_TORCH_VERSION:
         json_skip_string(json);
         break;
+    case PROGRAM_GUARDS_CODE:
+        for (bool more = json_first_item(json); more; more = json_next_item(json)) {
+            struct span code = json_string(json);
+            VECTOR_PUSH(reader->context, &reader->program->guard_code, code);
+        }
+        break;
     default:
         for (bool more = json_first_item(json); more; more = json_next_item(json)) {
             json_skip_string(json);

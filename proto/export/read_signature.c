@@ -184,20 +184,33 @@ static void read_call_values(struct reader *reader, struct module_call *call) {
     }
 }
 
+static void read_parameter_names(struct reader *reader, bool is_root) {
+    struct json *json = &reader->json;
+    for (bool more = json_first_item(json); more; more = json_next_item(json)) {
+        struct span name = json_string(json);
+        if (is_root) {
+            VECTOR_PUSH(reader->context, &reader->program->parameter_names, name);
+        }
+    }
+}
+
 static void read_call_signature(struct reader *reader, struct module_call *call) {
     static const struct json_field fields[] = {
         {JSON_KEY("inputs"), .required = true},
         {JSON_KEY("outputs"), .required = true},
         {JSON_KEY("in_spec"), .required = true},
         {JSON_KEY("out_spec"), .required = true},
+        {JSON_KEY("forward_arg_names"), .required = false},
     };
     struct json_record record;
     JSON_OPEN_RECORD(&reader->json, &record, fields);
     while (json_next_field(&reader->json, &record)) {
         if (record.field < 2) {
             read_call_values(reader, call);
-        } else {
+        } else if (record.field < 4) {
             json_skip_string(&reader->json);
+        } else if (!json_null(&reader->json)) {
+            read_parameter_names(reader, !reader->program->module_calls.count);
         }
     }
 }

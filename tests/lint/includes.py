@@ -29,6 +29,8 @@ MAY_USE = {
     "passes/fold": PASS,
     "passes/memory": PASS,
     "passes/backends": PASS,
+    "passes/device": ["passes/backends"],
+    "passes/backends/partition.c": ["passes/device"],
     "passes/backends/portable": ["passes/backends"],
     "passes/backends/xnnpack": ["passes/backends"],
     "passes/backends/vulkan": ["passes/backends"],
