@@ -1,13 +1,24 @@
 #include "passes/constants/array.h"
 
-struct array array_of(const struct tensor_type *type, const void *storage) {
-    int64_t width = dtype_width(type->dtype);
-    struct array array = {type->dtype, type->rank, .data = (char *)storage + type->offset * width};
-    for (uint32_t d = 0; d < type->rank; d++) {
-        array.sizes[d] = type->sizes[d];
-        array.strides[d] = type->sizes[d] > 1 ? type->strides[d] * width : 0;
+int64_t array_count(const struct array *array) {
+    int64_t count = 1;
+    for (uint32_t d = 0; d < array->rank; d++) {
+        count *= array->sizes[d];
     }
-    return array;
+    return count;
+}
+
+void array_lay_out(struct array *array, char *data) {
+    int64_t stride = dtype_width(array->dtype);
+    for (uint32_t d = array->rank; d-- > 0; stride *= array->sizes[d]) {
+        array->strides[d] = stride;
+    }
+    array->data = data;
+}
+
+void array_narrow(struct array *array, uint32_t dim, int64_t start, int64_t length) {
+    array->data += start * array->strides[dim];
+    array->sizes[dim] = length;
 }
 
 void array_broadcast(struct array *array, const int64_t *sizes, uint32_t rank) {

@@ -17,8 +17,17 @@ struct array {
     char *data;                /* in any alignment */
 };
 
-/* `type` has constant sizes, strides and offset. */
-struct array array_of(const struct tensor_type *type, const void *storage);
+int64_t array_count(const struct array *array);
+
+static inline int64_t array_bytes(const struct array *array) {
+    return array_count(array) * dtype_width(array->dtype);
+}
+
+/* Makes it dense, at `data`. */
+void array_lay_out(struct array *array, char *data);
+
+/* Keeps `length` indexes of a dimension, from `start` on. */
+void array_narrow(struct array *array, uint32_t dim, int64_t start, int64_t length);
 
 /* Gives it these sizes, with a stride of 0 for each dimension that it lacks or has as 1. */
 void array_broadcast(struct array *array, const int64_t *sizes, uint32_t rank);

@@ -3,7 +3,13 @@
 #include "passes/constants/source.h"
 
 enum {
-    MAX_RECIPE_STEPS = 32
+    MAX_RECIPE_STEPS = 32,
+
+    /* For all that one method computes at once: the bytes that it keeps, and its work at about
+     * the same rate. */
+    EAGER_BUDGET = 16 << 20,
+    OPERAND_BYTES_PER_UNIT = 128,
+    PRODUCTS_PER_UNIT = 16,
 };
 
 static const struct constant *make(const struct program *program, struct constant_source source,
@@ -50,6 +56,12 @@ uint64_t constant_bytes(const struct constant *constant) {
 
 /* ---- Recipes ---- */
 
+const struct tensor_type *source_type(const struct constant *constant) {
+    const struct constant_source *source = constant->source;
+    return source->copied ? source->copied->layout
+                          : program_type(constant->program, node_only_result(source->node));
+}
+
 struct attempt {
     const struct constant *recipe;
     const void *elements;
@@ -77,10 +89,21 @@ static const struct constant *evaluated_now(const struct constant *recipe) {
 static const struct constant *from_recipe(const struct program *program,
                                           struct constant_source recipe,
                                           const struct tensor_type *type) {
-    const struct constant *constant = make(program, recipe, dense(program, type));
-    return recipe.steps > MAX_RECIPE_STEPS                    ? NULL
-           : constant_bytes(constant) <= SMALL_CONSTANT_BYTES ? evaluated_now(constant)
-                                                              : constant;
+    return recipe.steps > MAX_RECIPE_STEPS ? NULL : make(program, recipe, dense(program, type));
+}
+
+/* What it takes to compute a small result that is no formula over elements. */
+static uint64_t work_of(const struct program *program, const struct node *node, uint64_t count) {
+    uint64_t work = 0;
+    FOR_EACH_OPERAND (operand, node) {
+        work += constant_bytes(program_value(program, operand->value)->constant) /
+                OPERAND_BYTES_PER_UNIT;
+    }
+    if (work < EAGER_BUDGET && evaluation_is_product(node)) {
+        const struct tensor_type *left = program_type(program, node->arguments->value);
+        work += left->rank ? count * (uint64_t)left->sizes[left->rank - 1] / PRODUCTS_PER_UNIT : 0;
+    }
+    return work;
 }
 
 static bool is_plain_argument(const struct argument *argument, bool has_narrow_integers) {
@@ -95,7 +118,8 @@ static bool is_plain_argument(const struct argument *argument, bool has_narrow_i
     }
 }
 
-const struct constant *constant_of_node(const struct program *program, const struct node *node) {
+const struct constant *constant_of_node(const struct program *program, const struct node *node,
+                                        uint64_t *spent) {
     if (!node->op->kernels[KEY_EVALUATE] || !node_only_result(node)) {
         return NULL;
     }
@@ -118,15 +142,27 @@ const struct constant *constant_of_node(const struct program *program, const str
             return NULL;
         }
     }
-    /* A large recipe runs when it is too late to leave the node, so its kernel must cover it. */
+    const struct constant *constant =
+        dtype_is_evaluated(type->dtype) ? from_recipe(program, recipe, type) : NULL;
+    if (!constant) {
+        return NULL;
+    }
+    /* A recipe runs in pieces, and when it is too late to leave the node, so its kernel must cover
+     * it. */
     bool always_works = op_has(node->op, OP_IS_POINTWISE) || node->op->id == OP_TO_COPY ||
                         node->op->id == OP_FULL ||
                         ((node->op->id == OP_CAT || node->step) && is_uniform);
-    bool is_small =
-        tensor_type_count(program->syms, type) * dtype_width(type->dtype) <= SMALL_CONSTANT_BYTES;
-    return dtype_is_evaluated(type->dtype) && (is_small || always_works)
-               ? from_recipe(program, recipe, type)
-               : NULL;
+    uint64_t cost = constant_bytes(constant);
+    if (cost <= SMALL_CONSTANT_BYTES) {
+        cost += always_works
+                    ? 0
+                    : work_of(program, node, (uint64_t)tensor_type_count(program->syms, type));
+        if (cost <= EAGER_BUDGET - *spent) {
+            *spent += cost;
+            return evaluated_now(constant);
+        }
+    }
+    return always_works ? constant : NULL;
 }
 
 /* ---- Views ---- */
@@ -140,6 +176,14 @@ int64_t layout_extent(const struct tensor_type *layout) {
         end += (layout->sizes[d] - 1) * layout->strides[d];
     }
     return end;
+}
+
+bool layout_equal(const struct tensor_type *a, const struct tensor_type *b) {
+    bool same = a->dtype == b->dtype && a->offset == b->offset && tensor_type_same_sizes(a, b);
+    for (uint32_t d = 0; same && d < a->rank; d++) {
+        same = a->sizes[d] == 1 || a->strides[d] == b->strides[d];
+    }
+    return same;
 }
 
 static const struct constant *view_in_place(const struct constant *operand,

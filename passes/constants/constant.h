@@ -1,7 +1,8 @@
 /* Tensors that are known at compile time: weights, and what is folded from them.
  *
  * A constant is a strided view of a source, so transposing or slicing one costs nothing. A small
- * source is computed at once. A large one stays a recipe until the file is written. */
+ * source is computed at once. A large one stays a recipe, which is evaluated a piece at a time as
+ * the file is written. */
 #ifndef DEALIAS_PASSES_CONSTANTS_CONSTANT_H
 #define DEALIAS_PASSES_CONSTANTS_CONSTANT_H
 
@@ -35,15 +36,29 @@ const struct constant *constant_of_number(const struct program *program,
                                           const struct argument *number, enum dtype dtype);
 
 /* The result of a node whose tensor operands are constants, which must not change afterwards. NULL
- * if we cannot compute it. */
-const struct constant *constant_of_node(const struct program *program, const struct node *node);
+ * if we cannot compute it. What is computed at once adds its cost to `spent`; past a budget, small
+ * results too stay recipes if they can. */
+const struct constant *constant_of_node(const struct program *program, const struct node *node,
+                                        uint64_t *spent);
 
 /* A view. NULL if the step has symbolic arguments, or reaches outside the operand. */
 const struct constant *constant_view(const struct constant *operand, const struct step *step);
 
+/* One more than the offset of the last element; -1 if that is not a constant. */
+int64_t layout_extent(const struct tensor_type *layout);
+
+/* Whether two layouts of one storage list the same elements in the same order. */
+bool layout_equal(const struct tensor_type *a, const struct tensor_type *b);
+
 uint64_t constant_bytes(const struct constant *constant);
 
-/* Calls `visit` with the dense elements, in any alignment, which last only for the call. */
+/* Sends the dense elements to the sink, in any alignment, in pieces of 256 KB and a last one. */
+void constant_write(const struct constant *constant, struct sink sink);
+
+/* Whether every byte is 0. */
+bool constant_is_zeros(const struct constant *constant);
+
+/* Calls `visit` with all the dense elements at once, which last only for the call. */
 void constant_visit(const struct constant *constant,
                     void (*visit)(void *data, const char *elements), void *data);
 
@@ -52,5 +67,8 @@ const void *constant_elements(const struct constant *constant);
 
 /* The dense elements, for the file. Constants with equal bytes give the same payload. */
 const struct payload *constant_payload(struct constant_pool *pool, const struct constant *constant);
+
+/* A hash of a payload's bytes, which is computed once for all the methods of a file. */
+uint64_t constant_pool_hash(struct constant_pool *pool, const struct payload *payload);
 
 #endif

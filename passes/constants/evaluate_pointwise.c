@@ -26,7 +26,9 @@ static void round_to_dtype(double *reals, enum dtype dtype, uint32_t count) {
 
 static struct array operand_array(struct evaluation *evaluation, const struct argument *argument) {
     if (argument->kind == ARGUMENT_TENSOR) {
-        return evaluation_operand(evaluation, argument->value);
+        return part_load(
+            evaluation->heap,
+            evaluation_window(evaluation, evaluation_operand(evaluation, argument->value)));
     }
     evaluation_require(evaluation, argument_number_dtype(argument) != DTYPE_UNKNOWN);
     return (struct array){argument->kind == ARGUMENT_FLOAT ? DTYPE_FLOAT64 : DTYPE_INT64,
@@ -42,7 +44,7 @@ static void apply_to(struct evaluation *evaluation, const struct formula *formul
     enum dtype rounded_to[MAX_OPERANDS];
     for (uint32_t i = 0; i < formula->count; i++) {
         arrays[i + 1] = operand_array(evaluation, &arguments[i]);
-        evaluation_broadcast(evaluation, &arrays[i + 1], &evaluation->result);
+        array_broadcast(&arrays[i + 1], arrays->sizes, arrays->rank);
         bool stays_wide = arguments[i].kind != ARGUMENT_TENSOR && !formula->in_operand_dtype;
         rounded_to[i] = stays_wide ? dtype_to_opmath(dtype) : dtype;
     }
@@ -209,7 +211,7 @@ static void fill(struct evaluation *evaluation, const struct argument *number) {
     } else {
         store_integers(element, 0, source.dtype, &number->integer, 1);
     }
-    evaluation_broadcast(evaluation, &source, &evaluation->result);
+    array_broadcast(&source, evaluation->result.sizes, evaluation->result.rank);
     array_copy(&evaluation->result, &source);
 }
 

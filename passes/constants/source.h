@@ -15,13 +15,9 @@ struct constant_source {
     uint32_t steps; /* that it takes to compute; bounded, so that recursion and time are */
 };
 
-/* One more than the offset of the last element; -1 if that is not a constant. */
-int64_t layout_extent(const struct tensor_type *layout);
+/* What a recipe computes: the dtype and the sizes of its dense elements. */
+const struct tensor_type *source_type(const struct constant *constant);
 
-/* Sends the dense elements to the sink, in pieces. */
-void constant_write(const struct constant *constant, struct sink sink);
-
-/* Equal for constants that are computed alike from weights that begin alike. It reads little. */
-uint64_t constant_fingerprint(const struct constant *constant);
+bool constant_bytes_equal(const struct constant *a, const struct constant *b);
 
 #endif

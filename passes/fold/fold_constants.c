@@ -10,7 +10,8 @@
 
 /* For masks, rotary tables and the like, which come from no weight. */
 enum {
-    FREE_ALLOWANCE = 256 << 10
+    FREE_ALLOWANCE = 256 << 10,
+    FREE_ALLOWANCE_IN_ALL = 8 << 20, /* of one method */
 };
 
 typedef SIDE_ARRAY(uint64_t) allowance_table;
@@ -41,12 +42,13 @@ static bool widens_bytes(const struct program *program, const struct node *node)
     return from == DTYPE_INT8 || from == DTYPE_UINT8;
 }
 
-static const struct constant *folded(const struct program *program, const struct node *node) {
+static const struct constant *folded(struct pass_run *run, const struct node *node) {
+    const struct program *program = run->program;
     if (node_is_step(node) || node->op->id == OP_CLONE) {
         const struct constant *operand = program_value(program, node_operand(node, 0))->constant;
         return node->step ? constant_view(operand, node->step) : operand;
     }
-    return constant_of_node(program, node);
+    return constant_of_node(program, node, &run->folding.computed);
 }
 
 /* Models multiply by a scale that is often just 1. */
@@ -78,16 +80,19 @@ static bool fold_node(struct rewriter *rewriter, struct node *node) {
     }
     const struct tensor_type *type = rewriter_type(rewriter, result);
     uint64_t bytes = (uint64_t)(tensor_type_count(program->syms, type) * dtype_width(type->dtype));
-    if (bytes > allowance && (bytes > FREE_ALLOWANCE || widens_bytes(program, node))) {
+    uint64_t growth = bytes > allowance ? bytes - allowance : 0;
+    if (growth && (bytes > FREE_ALLOWANCE || widens_bytes(program, node) ||
+                   rewriter->run->folding.grown + growth > FREE_ALLOWANCE_IN_ALL)) {
         pass_remark(rewriter->run, REMARK_MISSED, "grows", node,
                     "it is computed on each call, since storing it would make the file larger");
         return false;
     }
-    const struct constant *constant = folded(program, node);
+    const struct constant *constant = folded(rewriter->run, node);
     if (!constant || !tensor_type_same_sizes(constant->layout, type) ||
         constant->layout->dtype != type->dtype) {
         return false;
     }
+    rewriter->run->folding.grown += growth;
     *SIDE_ARRAY_AT(program->scratch, (allowance_table *)rewriter->state, result) = allowance;
     program_value(program, result)->constant = constant;
     program_value(program, result)->producer = NULL;

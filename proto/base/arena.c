@@ -35,7 +35,8 @@ struct arena_pair {
     struct arena scratch;
     struct arena_block *spare;
     size_t limit;
-    size_t peak;             /* up to the latest drop of the scratch */
+    size_t charged;
+    size_t peak;             /* up to the latest refund or drop of the scratch */
     size_t allocations_left; /* SIZE_MAX for any number */
 };
 
@@ -130,7 +131,7 @@ void arena_drop_scratch(struct arena *arena) {
 /* ---- Allocating ---- */
 
 static size_t bytes_left(const struct arena_pair *pair) {
-    return pair->limit - pair->lasting.used - pair->scratch.used;
+    return pair->limit - pair->lasting.used - pair->scratch.used - pair->charged;
 }
 
 static void withdraw_allowance(struct arena *arena) {
@@ -200,6 +201,21 @@ void *arena_alloc_checked(struct arena *arena, size_t size) {
 
 size_t arena_limit(const struct arena *arena) {
     return arena->pair->limit;
+}
+
+size_t arena_room(struct arena *arena) {
+    withdraw_allowances(arena->pair);
+    return bytes_left(arena->pair);
+}
+
+void arena_charge(struct arena *arena, size_t size) {
+    withdraw_allowances(arena->pair);
+    arena->pair->charged += size;
+}
+
+void arena_refund(struct arena *arena, size_t size) {
+    arena->pair->peak = arena_peak(arena);
+    arena->pair->charged -= size;
 }
 
 size_t arena_peak(const struct arena *arena) {

@@ -47,6 +47,13 @@ static inline void *arena_alloc(struct arena *arena, size_t size) {
 
 size_t arena_limit(const struct arena *arena);
 
+/* How many more bytes the limit allows. */
+size_t arena_room(struct arena *arena);
+
+/* Counts memory that lies elsewhere against the limit, until it is refunded. There must be room. */
+void arena_charge(struct arena *arena, size_t size);
+void arena_refund(struct arena *arena, size_t size);
+
 /* The most bytes that were in use at once since the last reset, the scratch included. */
 size_t arena_peak(const struct arena *arena);
 

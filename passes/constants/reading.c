@@ -1,0 +1,176 @@
+/* The elements of a constant in the order of their indexes, a piece at a time. */
+#include "passes/constants/part.h"
+#include "passes/constants/source.h"
+
+enum {
+    LARGEST_PIECE_BYTES = 64 << 20
+};
+
+static bool is_contiguous(const struct constant *constant) {
+    return layout_proves_format(constant->program->syms, constant->layout, MEMORY_CONTIGUOUS);
+}
+
+/* Whether neighbouring elements come from neighbouring bytes of the weights. */
+static bool reads_in_order(const struct constant *constant) {
+    const struct constant_source *source = constant->source;
+    if (source->bytes) {
+        return true;
+    }
+    if (!is_contiguous(constant) || (source->copied && !reads_in_order(source->copied))) {
+        return false;
+    }
+    if (source->node) {
+        FOR_EACH_OPERAND (operand, source->node) {
+            if (!reads_in_order(program_value(constant->program, operand->value)->constant)) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+/* A piece of a transposed weight takes a little from each row, so the fewer pieces the better. Each
+ * step of a recipe holds a few pieces too, perhaps in a wider dtype. */
+static uint64_t piece_bytes(const struct constant *constant) {
+    uint64_t size =
+        arena_room(constant->program->context->arena) / 16 / (constant->source->steps + 1);
+    size = size < LARGEST_PIECE_BYTES ? size : LARGEST_PIECE_BYTES;
+    return size < PIECE_BYTES || reads_in_order(constant) ? PIECE_BYTES
+                                                          : size / PIECE_BYTES * PIECE_BYTES;
+}
+
+/* Reads `count` elements from the one numbered `first` on. The part has one index in each dimension
+ * before `dim`. */
+static void read_range(struct heap *heap, const struct part *part, uint32_t dim, int64_t first,
+                       int64_t count, char *room) {
+    if (count == array_count(&part->shape)) {
+        struct array to = part->shape;
+        array_lay_out(&to, room);
+        part_read(heap, part, &to);
+        return;
+    }
+    int64_t row = array_count(&part->shape) / part->shape.sizes[dim];
+    while (count) {
+        int64_t skipped = first % row;
+        int64_t rows = skipped || count < row ? 1 : count / row;
+        int64_t taken = rows * row - skipped < count ? rows * row - skipped : count;
+        struct part some = *part;
+        part_narrow(&some, dim, first / row, rows);
+        read_range(heap, &some, dim + 1, skipped, taken, room);
+        room += taken * dtype_width(part->shape.dtype);
+        first += taken;
+        count -= taken;
+    }
+}
+
+/* The bytes are in `room`, unless they already lie in memory in this order. */
+static const char *read_bytes(struct heap *heap, const struct constant *constant, uint64_t start,
+                              uint64_t size, char *room) {
+    const struct constant_source *source = constant->source;
+    struct part part = part_of(constant);
+    int64_t width = dtype_width(part.shape.dtype);
+    context_check_deadline(heap->context);
+    if (size && source->weights && is_contiguous(constant)) {
+        return source->weights->read(source->weights, source->storage,
+                                     (uint64_t)part.offset + start, size, room);
+    }
+    read_range(heap, &part, 0, (int64_t)start / width, (int64_t)size / width, room);
+    return room;
+}
+
+static uint64_t smaller(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
+}
+
+/* ---- In pieces ---- */
+
+struct writing {
+    const struct constant *constant;
+    struct sink sink;
+};
+
+static void write_pieces(struct heap *heap, void *data) {
+    const struct writing *writing = data;
+    uint64_t total = constant_bytes(writing->constant);
+    uint64_t piece = smaller(piece_bytes(writing->constant), total);
+    char *room = heap_push(heap, piece);
+    for (uint64_t at = 0; at < total; at += piece) {
+        uint64_t size = smaller(piece, total - at);
+        const char *bytes = read_bytes(heap, writing->constant, at, size, room);
+        for (uint64_t sent = 0; sent < size; sent += PIECE_BYTES) {
+            writing->sink.write(writing->sink.data,
+                                (struct span){bytes + sent, smaller(PIECE_BYTES, size - sent)});
+        }
+    }
+}
+
+void constant_write(const struct constant *constant, struct sink sink) {
+    heap_run(constant->program->context, write_pieces, &(struct writing){constant, sink});
+}
+
+struct comparison {
+    const struct constant *constant;
+    const struct constant *other; /* NULL for zeros */
+    bool equal;
+};
+
+static void compare_pieces(struct heap *heap, void *data) {
+    struct comparison *comparison = data;
+    uint64_t total = constant_bytes(comparison->constant);
+    uint64_t piece = smaller(piece_bytes(comparison->constant), total);
+    piece = comparison->other ? smaller(piece, piece_bytes(comparison->other)) : piece;
+    char *room = heap_push(heap, piece);
+    char *other_room = memset(heap_push(heap, piece), 0, piece);
+    for (uint64_t at = 0; comparison->equal && at < total; at += piece) {
+        uint64_t size = smaller(piece, total - at);
+        const char *other = comparison->other
+                                ? read_bytes(heap, comparison->other, at, size, other_room)
+                                : other_room;
+        comparison->equal =
+            memcmp(read_bytes(heap, comparison->constant, at, size, room), other, size) == 0;
+    }
+}
+
+bool constant_bytes_equal(const struct constant *a, const struct constant *b) {
+    struct comparison comparison = {a, b, constant_bytes(a) == constant_bytes(b)};
+    heap_run(a->program->context, compare_pieces, &comparison);
+    return comparison.equal;
+}
+
+bool constant_is_zeros(const struct constant *constant) {
+    struct comparison comparison = {constant, NULL, true};
+    heap_run(constant->program->context, compare_pieces, &comparison);
+    return comparison.equal;
+}
+
+/* ---- Whole ---- */
+
+struct visit {
+    const struct constant *constant;
+    void (*visit)(void *data, const char *elements);
+    void *data;
+};
+
+static void visit_whole(struct heap *heap, void *data) {
+    const struct visit *visit = data;
+    uint64_t size = constant_bytes(visit->constant);
+    visit->visit(visit->data, read_bytes(heap, visit->constant, 0, size, heap_push(heap, size)));
+}
+
+void constant_visit(const struct constant *constant,
+                    void (*visit)(void *data, const char *elements), void *data) {
+    heap_run(constant->program->context, visit_whole, &(struct visit){constant, visit, data});
+}
+
+static void append_piece(void *data, struct span piece) {
+    char **next = data;
+    memcpy(*next, piece.data, piece.size);
+    *next += piece.size;
+}
+
+const void *constant_elements(const struct constant *constant) {
+    char *elements = context_alloc_raw(constant->program->context, constant_bytes(constant) + 1, 1);
+    char *next = elements;
+    constant_write(constant, (struct sink){append_piece, (void *)&next});
+    return elements;
+}
