@@ -58,9 +58,9 @@ void run_read(struct program_run *run) {
         .target = options->target,
         .shared_state = request.shared_state.items,
         .shared_state_count = request.shared_state.count,
+        .ties = request.ties == TIES_UNRECORDED ? job->ties : request.ties,
     };
     pipeline_start(&run->pipeline);
-    run->shared_state_unknown = job->shared_state_unknown || request.shared_state_unknown;
     if (options->verify && (!only_reads || compile_options_demand_check(options))) {
         run->reference = program_copy(request.program);
     }
@@ -95,26 +95,9 @@ void run_decomposition(struct program_run *run) {
     }
 }
 
-static void warn_of_unknown_ties(struct program_run *run) {
-    struct pass_run *passes = &run->pipeline.run;
-    passes->report = run->pipeline.diagnostics.passes;
-    passes->repeating = false;
-    for (uint32_t i = 0; run->shared_state_unknown && i < passes->program->output_specs.count;
-         i++) {
-        const struct output_spec *spec = &passes->program->output_specs.items[i];
-        if (spec->kind == OUTPUT_BUFFER_MUTATION || spec->kind == OUTPUT_PARAMETER_MUTATION) {
-            pass_remark(
-                passes, REMARK_WARNING, "shared_state_unknown", NULL,
-                "the archive does not say which weights share storage, and this program writes `%.*s`; if that is tied to another, the result is wrong. Save with PyTorch 2.9 or later",
-                SPAN_ARGS(spec->target));
-        }
-    }
-}
-
 void run_finish_passes(struct program_run *run) {
     struct compile_result *result = run->result;
     const struct diagnostics *diagnostics = &run->pipeline.diagnostics;
-    warn_of_unknown_ties(run);
     pipeline_finish(&run->pipeline);
     for (uint32_t i = 0; i < diagnostics->pass_count; i++) {
         const struct pass_report *report = &diagnostics->passes[i];

@@ -16,7 +16,6 @@ struct program_run {
     const struct compile_job *job;
     struct compile_result *result;
     struct pipeline pipeline;
-    bool shared_state_unknown;
     const struct program *reference; /* what the checker compares with next; NULL if it is off */
 };
 

@@ -282,6 +282,7 @@ void functionalize(struct pass_run *run) {
                                .graph = program->graph,
                                .bindings = &bindings,
                                .allows_empty = program_allows_empty_inputs(program)};
+    ties_prepare(&f);
     functionalize_nodes(&f);
     functionalize_finish(&f);
     for (value_id id = 1; id < original_values; id++) {

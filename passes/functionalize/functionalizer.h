@@ -39,6 +39,8 @@ struct binding {
 
 typedef SIDE_ARRAY(struct binding) binding_table;
 
+typedef VECTOR(uint32_t) input_list;
+
 struct functionalizer {
     struct pass_run *run;
     struct program *program;
@@ -52,12 +54,25 @@ struct functionalizer {
     uint32_t symbols_seen; /* a cursor of `sym_next_symbol` */
     uint64_t next_symbol;  /* above the number of each `u` symbol before the cursor */
     VECTOR(struct near_alias *) near_aliases;
-    struct table shared_state; /* to one more than the index in the run's; filled on first use */
+    struct {
+        struct table listed; /* to one more than the index in the run's `shared_state` */
+        /* If the list may lack some: the weights that the graph uses, and the views among them. */
+        input_list used;
+        input_list used_views;
+    } ties;
 
     const struct autocast *autocast; /* of the node being handled */
     /* In a body that runs inside autocast regions: regions that switch those off. */
     const struct autocast *without_autocast;
 };
+
+/* ---- Tied weights (ties.c) ---- */
+
+/* Looks at the top graph, before any of its nodes changes. */
+void ties_prepare(struct functionalizer *f);
+
+/* Refuses a write to a parameter or buffer that another weight may see. */
+void ties_require_none(const struct functionalizer *f, uint32_t input);
 
 /* ---- Bodies (functionalize.c) ---- */
 

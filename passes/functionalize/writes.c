@@ -11,22 +11,6 @@ void refuse_operator(const struct functionalizer *f, const char *reason_and_way_
               SPAN_ARGS(f->node->op->name), reason_and_way_out);
 }
 
-static bool is_shared_state(struct functionalizer *f, struct span target) {
-    const struct span *names = f->run->shared_state;
-    while (f->shared_state.count < f->run->shared_state_count) {
-        uint32_t next = f->shared_state.count;
-        context_poll(f->program->context);
-        table_insert(f->program->scratch, &f->shared_state, span_hash(names[next]), next + 1);
-    }
-    struct table_probe probe = table_probe(&f->shared_state, span_hash(target));
-    for (uint32_t index; (index = table_next(&probe));) {
-        if (span_equal(names[index - 1], target)) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static void require_input_writable(struct functionalizer *f, uint32_t input) {
     const struct program *program = f->program;
     if (f->graph != program->graph) {
@@ -53,12 +37,8 @@ static void require_input_writable(struct functionalizer *f, uint32_t input) {
             "load one that does. Make it a buffer, or export with PyTorch 2.9 or later.",
             SPAN_ARGS(spec->target));
     }
-    if (spec->kind != INPUT_USER && is_shared_state(f, spec->target)) {
-        node_fail(program, f->node, ERROR_SHARED_STATE_WRITTEN,
-                  "This writes `%.*s`, which shares its storage with another parameter or "
-                  "buffer, and the graph treats them as separate. Register it under one name, "
-                  "or give each name a clone.",
-                  SPAN_ARGS(spec->target));
+    if (spec->kind != INPUT_USER) {
+        ties_require_none(f, input);
     }
 }
 

@@ -5,6 +5,7 @@
 #include "passes/ops/target.h"
 #include "passes/rewrite/builder.h"
 #include "proto/ir/diagnostics.h"
+#include "proto/ir/weights.h"
 
 /* A number for each value, in the scratch. */
 typedef SIDE_ARRAY(uint32_t) value_table;
@@ -16,10 +17,15 @@ struct pass_run {
     const struct opset *opset;       /* NULL if operators stay as exported */
     const struct span *shared_state; /* see struct compile_job */
     size_t shared_state_count;
+    enum ties ties;
 
     /* On the way to an ExecuTorch program. */
     struct lowering *lowering;
     struct schedule *schedule;
+    struct {
+        uint64_t computed; /* see `constant_of_node` */
+        uint64_t grown;    /* bytes of results beyond what their weights allow */
+    } folding;             /* what all runs of `fold-constants` have spent of their budgets */
 
     struct pass_report *report;
     bool repeating;  /* the pass has run before, and has already said what it missed */

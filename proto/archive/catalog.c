@@ -108,6 +108,16 @@ static bool interleave(struct extent *extents, uint32_t count) {
     return apart;
 }
 
+enum ties catalog_ties(const struct catalog *catalog) {
+    for (uint32_t i = 0; i < catalog->tensors.count; i++) {
+        const struct stored_tensor *tensor = &catalog->tensors.items[i];
+        if (tensor->storage_size == 0 && extent_of(tensor, 0).end > 0) {
+            return TIES_UNRECORDED;
+        }
+    }
+    return catalog->tensors.count ? TIES_LISTED : TIES_UNRECORDED;
+}
+
 span_vector catalog_shared_state(const struct catalog *catalog) {
     struct extent *extents = NEW_ARRAY(catalog->context, struct extent, catalog->tensors.count);
     uint32_t count = 0;

@@ -33,6 +33,9 @@ void catalog_init(struct context *context, struct catalog *catalog, const char *
 /* Returns false if the name is taken. */
 bool catalog_add(struct catalog *catalog, struct stored_tensor tensor);
 
+/* Whether `catalog_shared_state` tells all. Weights on the meta device show no ties. */
+enum ties catalog_ties(const struct catalog *catalog);
+
 /* The names of the tensors that may have a byte in common with another. */
 span_vector catalog_shared_state(const struct catalog *catalog);
 

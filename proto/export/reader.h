@@ -7,7 +7,7 @@
 #ifndef DEALIAS_PROTO_EXPORT_READER_H
 #define DEALIAS_PROTO_EXPORT_READER_H
 
-#include "proto/ir/graph.h"
+#include "proto/ir/weights.h"
 
 /* A member of the envelope, spelled as it would be in a query: `true`, `cse,dce`. */
 struct request_option {
@@ -19,7 +19,7 @@ struct request {
     struct program *program;
     VECTOR(struct span) op_schemas;
     VECTOR(struct span) shared_state; /* parameters and buffers that share storage with another */
-    bool shared_state_unknown;        /* the envelope has `"shared_state": null` */
+    enum ties ties;                   /* `"shared_state": null` says that they are hidden */
     VECTOR(struct request_option) options;
 };
 

@@ -115,8 +115,24 @@ class Archives(ServiceTest):
     def test_archive_of_pytorch_2_8_hides_its_ties(self):
         entries = {name: content for name, content in unpack(TIED).items() if "/data/" not in name}
         old = pack(entries | {"tied_buffers/data/weights/model.pt": b"a pickle"})
-        self.assertIn(b"shared_state_unknown", self.compile(old, "output=diagnostics"))
-        self.assertNotIn(b"shared_state_unknown", self.compile(ARCHIVE, "output=diagnostics"))
+        self.assert_problem(self.daemon.compile(old), 422, "shared_state_written", "2.9 or later")
+
+    def test_bare_json_shows_a_tie_only_by_a_view(self):
+        program = json.loads(unpack(TIED)["tied_buffers/models/model.json"])
+        types = program["graph_module"]["graph"]["tensor_values"]
+        part = next(types[name] for name in types if name.startswith("b_") and "whole" not in name)
+
+        def send(offset, **envelope):
+            part["storage_offset"] = {"as_int": offset}
+            body = {"program": program, **envelope} if envelope else program
+            return self.daemon.compile(json.dumps(body).encode(), "verify=false")
+
+        self.assert_problem(send(1), 422, "shared_state_written", "show a view")
+        self.assert_problem(send(0, shared_state=None), 422, "shared_state_written", "pickle")
+        self.assert_ok(send(1, shared_state=[]))
+        self.assert_ok(send(0))
+        self.assert_ok(send(1000))
+        self.assert_ok(send(1000, shared_state=None))
 
     def test_schemas_of_custom_operators(self):
         program = {"models/model.json": CUSTOM_PROGRAM}

@@ -65,7 +65,7 @@ static struct compile_job *describe_programs(dealias_job *job) {
             .op_schema_count = job->op_schemas.count,
             .shared_state = shared_state.items,
             .shared_state_count = shared_state.count,
-            .shared_state_unknown = program->ties_unknown,
+            .ties = program->ties_unknown ? TIES_HIDDEN : catalog_ties(&program->catalog),
             .method_name = method_name(job, program),
             .weights = &program->catalog.weights,
         };
