@@ -3,9 +3,7 @@
 #ifndef DEALIAS_PASSES_BACKENDS_BACKEND_H
 #define DEALIAS_PASSES_BACKENDS_BACKEND_H
 
-#include "passes/constants/constant.h"
-#include "passes/rewrite/pass.h"
-#include "proto/pte/schedule.h"
+#include "passes/backends/state.h"
 
 /* Nodes of the top graph that run as one call of the delegate. */
 struct partition {
@@ -46,24 +44,6 @@ struct backend {
     bool trusts_indexes;
 };
 
-/* A buffer or parameter that some method writes. */
-struct state {
-    struct span name;
-    const struct tensor_type *type;
-    uint64_t offset;   /* in the arena of the state */
-    bool is_delegated; /* it lives in a partition, and so has no place in that arena */
-};
-
-/* What the methods of one file share. */
-struct shared_memory {
-    size_t method_count;
-    struct constant_pool *constants;
-    struct bundle *named_weights; /* never written: it numbers the weights that delegates name */
-    VECTOR(struct state) states;
-    struct table states_by_name;
-    uint64_t state_bytes;
-};
-
 /* The lowering of one method. */
 struct lowering {
     struct shared_memory *shared;
@@ -76,22 +56,16 @@ struct lowering {
 
     const struct pass_report *decomposition; /* its remarks say why a call stayed whole */
 
-    /* By input of the graph; NULL for one that is no state. */
-    const struct state **states;
-    const struct constant **initial_contents;
+    struct state **states;          /* by input of the graph; NULL for one that is no state */
+    struct state_group *own_states; /* that no earlier method uses; NULL if there are none */
 
     VECTOR(struct partition *) partitions;
 };
 
 /* ---- weights.c ---- */
 
-/* Enters what a functional program writes. All methods do so before any binds its weights. */
-void shared_memory_add_states(struct shared_memory *shared, const struct program *program);
-
-/* In a file with one method, a partition may take over a state that no other node touches. This
- * drops the write-back that is this output of the graph. Packing then closes the gaps. */
-void lowering_hand_over_state(struct pass_run *run, uint32_t output);
-void shared_memory_pack_states(struct shared_memory *shared, const struct program *program);
+/* The stored tensor behind an input of the graph. Fails unless it is dense, and of that type. */
+struct weight lowering_find_weight(const struct pass_run *run, uint32_t input);
 
 /* An assertion or a print: all that ATen has with no result and no write. */
 static inline bool op_only_checks(const struct op *op) {

@@ -2,75 +2,13 @@
 #include "passes/backends/backend.h"
 #include "passes/rewrite/rewriter.h"
 
-static const struct state *find_state(const struct shared_memory *shared, struct span name) {
-    struct table_probe probe = table_probe(&shared->states_by_name, span_hash(name));
-    for (uint32_t number; (number = table_next(&probe));) {
-        if (span_equal(shared->states.items[number - 1].name, name)) {
-            return &shared->states.items[number - 1];
-        }
-    }
-    return NULL;
-}
-
-static void place_state(struct shared_memory *shared, const struct program *program,
-                        struct state *state) {
-    const struct tensor_type *type = state->type;
-    uint64_t bytes =
-        type_is_static(type)
-            ? (uint64_t)(tensor_type_count(program->syms, type) * dtype_width(type->dtype))
-            : 0;
-    state->offset = shared->state_bytes;
-    shared->state_bytes += align_up(bytes ? bytes : 1, TENSOR_ALIGNMENT);
-}
-
-void shared_memory_add_states(struct shared_memory *shared, const struct program *program) {
-    struct context *context = program->context;
-    for (uint32_t i = 0; i < program->output_specs.count; i++) {
-        const struct output_spec *spec = &program->output_specs.items[i];
-        bool is_state =
-            spec->kind == OUTPUT_BUFFER_MUTATION || spec->kind == OUTPUT_PARAMETER_MUTATION;
-        if (!is_state || find_state(shared, spec->target)) {
-            continue;
-        }
-        const struct tensor_type *type =
-            program_type(program, program->graph->inputs.items[spec->input].value);
-        struct state state = {spec->target, .type = type};
-        place_state(shared, program, &state);
-        VECTOR_PUSH(context, &shared->states, state);
-        table_insert(context, &shared->states_by_name, span_hash(spec->target),
-                     shared->states.count);
-    }
-}
-
-void lowering_hand_over_state(struct pass_run *run, uint32_t output) {
-    struct graph *graph = run->program->graph;
-    struct shared_memory *shared = run->lowering->shared;
-    uint32_t input = run->program->output_specs.items[output].input;
-    shared->states.items[run->lowering->states[input] - shared->states.items].is_delegated = true;
-    graph->outputs.items[output].value = graph->inputs.items[input].value;
-}
-
-void shared_memory_pack_states(struct shared_memory *shared, const struct program *program) {
-    shared->state_bytes = 0;
-    for (uint32_t i = 0; i < shared->states.count; i++) {
-        if (!shared->states.items[i].is_delegated) {
-            place_state(shared, program, &shared->states.items[i]);
-        }
-    }
-}
-
-static bool same_contents_type(const struct tensor_type *a, const struct tensor_type *b) {
-    return a->dtype == b->dtype && type_is_static(a) && tensor_type_same_sizes(a, b);
-}
-
-static void bind_input(struct pass_run *run, uint32_t index) {
-    struct program *program = run->program;
-    struct lowering *lowering = run->lowering;
-    const struct input_spec *spec = &program->input_specs.items[index];
-    value_id input = program->graph->inputs.items[index].value;
-    const struct tensor_type *type = program_type(program, input);
-    struct weight weight = lowering->weights->find(lowering->weights, spec);
-    if (!same_contents_type(weight.type, type)) {
+struct weight lowering_find_weight(const struct pass_run *run, uint32_t input) {
+    const struct program *program = run->program;
+    const struct input_spec *spec = &program->input_specs.items[input];
+    const struct tensor_type *type =
+        program_type(program, program->graph->inputs.items[input].value);
+    struct weight weight = run->lowering->weights->find(run->lowering->weights, spec);
+    if (weight.type->dtype != type->dtype || !tensor_type_same_sizes(weight.type, type)) {
         node_fail(
             program, NULL, ERROR_INVALID_PROGRAM,
             "`%.*s` is stored with another dtype or other sizes than the graph gives it. Export and save the program again.",
@@ -82,28 +20,28 @@ static void bind_input(struct pass_run *run, uint32_t index) {
             "`%.*s` is sparse, and the runtime has only dense tensors. Call to_dense() on it before the export.",
             SPAN_ARGS(spec->target));
     }
-    const struct constant *contents = constant_of_weight(program, lowering->weights, weight);
-    const struct state *state =
-        spec->kind == INPUT_TENSOR_CONSTANT ? NULL : find_state(lowering->shared, spec->target);
-    if (state && !same_contents_type(state->type, type)) {
-        node_fail(
-            program, NULL, ERROR_NOT_LOWERABLE,
-            "Methods share a written buffer by its name, but `%.*s` has another dtype or other sizes in each. Rename one of them.",
-            SPAN_ARGS(spec->target));
+    return weight;
+}
+
+static void bind_input(struct pass_run *run, uint32_t index) {
+    struct program *program = run->program;
+    value_id input = program->graph->inputs.items[index].value;
+    bool is_used = run->uses.items[input];
+    run->lowering->states[index] = state_bind(run, index, is_used);
+    if (run->lowering->states[index]) {
+        pass_count(run, "states");
+    } else if (is_used) {
+        program_value(program, input)->constant =
+            constant_of_weight(program, run->lowering->weights, lowering_find_weight(run, index));
+        pass_count(run, "constants");
     }
-    lowering->states[index] = state;
-    *(state ? &lowering->initial_contents[index] : &program_value(program, input)->constant) =
-        contents;
-    pass_count(run, state ? "states" : "constants");
 }
 
 void bind_weights(struct pass_run *run) {
     struct program *program = run->program;
     const argument_list *inputs = &program->graph->inputs;
     run->changed |= remove_unused(run, node_can_be_skipped) > 0;
-    run->lowering->states = NEW_ARRAY(program->context, const struct state *, inputs->count);
-    run->lowering->initial_contents =
-        NEW_ARRAY(program->context, const struct constant *, inputs->count);
+    run->lowering->states = NEW_ARRAY(program->context, struct state *, inputs->count);
     /* `remove_unused` has left a mark on each value that is used. */
     for (uint32_t i = 0; i < program->output_specs.count; i++) {
         const struct output_spec *spec = &program->output_specs.items[i];
@@ -115,8 +53,7 @@ void bind_weights(struct pass_run *run) {
         enum input_kind kind = program->input_specs.items[i].kind;
         bool is_stored =
             kind == INPUT_PARAMETER || kind == INPUT_BUFFER || kind == INPUT_TENSOR_CONSTANT;
-        if (is_stored && inputs->items[i].kind == ARGUMENT_TENSOR &&
-            run->uses.items[inputs->items[i].value]) {
+        if (is_stored && inputs->items[i].kind == ARGUMENT_TENSOR) {
             bind_input(run, i);
         }
     }

@@ -40,13 +40,14 @@ static void start_method(struct program_run *method, struct shared_memory *share
                           .kernels = kernel_table_create(context, run->registry)};
     run->opset = portable_opset(context, run->lowering, run->lowering->delegate);
     pipeline_functionalize(&method->pipeline);
-    shared_memory_add_states(shared, run->program);
+    shared->shared_arenas |= options->shared_arenas;
+    states_add(run);
 }
 
-static void report_method(struct program_run *method, uint64_t state_bytes) {
+static void report_method(struct program_run *method) {
     struct compile_result *result = method->result;
     const struct pass_run *run = &method->pipeline.run;
-    struct plan_report report = {run->program, run->schedule, state_bytes,
+    struct plan_report report = {run->program, run->schedule,
                                  .with_sources = !result->options.strip_metadata,
                                  .with_buffers = result->options.print_after.has[PASS_PLAN_MEMORY]};
     method->pipeline.diagnostics.plan = plan_describe(&report);
@@ -68,11 +69,11 @@ static struct schedule *lower_method(struct program_run *method) {
     for (enum pass_id id = PASS_BIND_WEIGHTS; id <= PASS_PLAN_MEMORY; id++) {
         pipeline_run_pass(pipeline, id);
     }
-    uint64_t state_bytes = pipeline->run.lowering->shared->state_bytes;
     uint64_t start = context_clock();
-    plan_check(pipeline->run.program, pipeline->run.schedule, state_bytes);
+    plan_check(pipeline->run.program, pipeline->run.schedule);
+    plan_check_exchanges(pipeline->run.program, &pipeline->run.schedule, 1);
     run_end_stage(method, "check", start);
-    report_method(method, state_bytes);
+    report_method(method);
     return pipeline->run.schedule;
 }
 
@@ -92,11 +93,15 @@ static void compile_methods(void *data) {
         run->current = &run->methods[i];
         struct schedule *schedule = lower_method(&run->methods[i]);
         VECTOR_PUSH(context, &schedules, schedule);
+        shared->last_planned = schedule;
     }
     run->current = NULL;
+    if (shared->shared_arenas) {
+        plan_check_exchanges(run->methods->pipeline.run.program, schedules.items, schedules.count);
+    }
     constant_methods_read(context, run->job->constant_methods, &schedules);
     run->executable = NEW(context, struct executable);
-    run->executable->file = pte_file(context, &schedules, shared->state_bytes);
+    run->executable->file = pte_file(context, &schedules);
 }
 
 static void allocate_methods(void *data) {

@@ -28,7 +28,6 @@ void device_partition(struct pass_run *run) {
     }
     run->repeating = false;
     partition_graph(run);
-    shared_memory_pack_states(run->lowering->shared, run->program);
     run->repeating = true;
     run->opset = portable_opset(run->program->context, run->lowering, NULL);
     decompose(run);

@@ -132,6 +132,12 @@ static bool set_verify(struct compile_options *options, struct span value, struc
     return set_switch(CHOICES("false", "true"), "value of verify", value, &options->verify, error);
 }
 
+static bool set_shared_arenas(struct compile_options *options, struct span value,
+                              struct error *error) {
+    return set_switch(CHOICES("false", "true"), "value of shared_arenas", value,
+                      &options->shared_arenas, error);
+}
+
 static bool set_opset(struct compile_options *options, struct span value, struct error *error) {
     return set_switch(CHOICES("aten", "core"), "opset", value, &options->core_opset, error);
 }
@@ -194,6 +200,9 @@ static const struct {
     {{"delegate", "xnnpack|vulkan|none", "With format=pte, the backend that runs what it can."},
      set_delegate},
     {{"bounds", "INPUT.DIM:MAX,...", "With format=pte, maxima for dynamic sizes."}, set_bounds},
+    {{"shared_arenas", "true|false",
+      "With format=pte, the app gives all methods the same arenas, so they may share state."},
+     set_shared_arenas},
 };
 
 enum {
@@ -297,6 +306,9 @@ bool compile_options_check(struct compile_options *options, struct error *error)
     if (!options->executable &&
         (options->delegate != DELEGATE_DEFAULT || options->bounds.text[0])) {
         return error_set(error, ERROR_INVALID_OPTION, "delegate and bounds need format=pte.");
+    }
+    if (!options->executable && options->shared_arenas) {
+        return error_set(error, ERROR_INVALID_OPTION, "shared_arenas needs format=pte.");
     }
     if (options->keep.text[0] && !options->core_opset) {
         return error_set(error, ERROR_INVALID_OPTION, "keep needs opset=core.");

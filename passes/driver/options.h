@@ -46,6 +46,7 @@ struct compile_options {
     bool executable;         /* `format=pte` */
     enum delegate_choice delegate;
     struct option_text bounds; /* maxima of dynamic sizes: "tokens.1:128,s3:8" */
+    bool shared_arenas;        /* the app gives all methods the same arenas */
     uint32_t given; /* a bit for each option that was set, which an envelope does not override */
 };
 

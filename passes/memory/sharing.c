@@ -110,6 +110,11 @@ static bool may_overwrite(const struct site *site, const struct buffer *root) {
     return is_read;
 }
 
+/* The caller may pass an output to the next call, whose inputs are copied in one after another. */
+static bool would_join_input_and_output(const struct buffer *operand, const struct buffer *result) {
+    return operand->holds_input && result->holds_output;
+}
+
 static const char *overwrite_operand(const struct site *site) {
     const struct instruction *instruction = site->instruction;
     struct buffer *dying = NULL;
@@ -119,13 +124,14 @@ static const char *overwrite_operand(const struct site *site) {
             if (root->role == BUFFER_STATE) {
                 return unremarkable; /* `update-state` may do better */
             }
-            dying = dying ? dying : root;
+            dying = dying || would_join_input_and_output(root, result_root(site)) ? dying : root;
         }
     }
     if (!dying) {
         bool only_updates = instruction->if_shared.kernel != instruction->call.kernel;
-        return only_updates ? "the tensor that it updates is a constant, or is still needed"
-                            : unremarkable;
+        return only_updates
+                   ? "the tensor that it updates is a constant, is still needed, or is an input while the result is an output"
+                   : unremarkable;
     }
     buffer_merge(result_root(site), (struct location){dying, 0});
     return NULL;
@@ -141,6 +147,9 @@ static const char *piece_obstacle(const struct site *site, slot_id piece, uint64
     const struct buffer *root = locate(site, piece).root;
     if (!root || root->role != BUFFER_TEMPORARY || root->holds_output) {
         return "a piece is a constant, state, an output or a variable of control flow";
+    }
+    if (would_join_input_and_output(root, result_root(site))) {
+        return "a piece lies in an input, and the result is an output";
     }
     if (!fills_its_buffer(site, piece)) {
         return "a piece is part of a larger tensor";

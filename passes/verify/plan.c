@@ -98,7 +98,7 @@ static uint32_t border_index(const uint64_t *borders, uint32_t count, uint64_t a
                   borders);
 }
 
-static void find_extents(struct walk *walk, uint64_t state_bytes) {
+static void find_extents(struct walk *walk) {
     const struct schedule *schedule = walk->schedule;
     uint64_t *borders =
         NEW_ARRAY(walk->program->scratch, uint64_t, 2 * (size_t)schedule->slots.count + 1);
@@ -111,7 +111,7 @@ static void find_extents(struct walk *walk, uint64_t state_bytes) {
             walk->node = tensor->node;
             require(walk,
                     address.offset + tensor->bytes <=
-                        (is_state ? state_bytes : schedule->arena_bytes),
+                        (is_state ? schedule->state_bytes : schedule->arena_bytes),
                     "A tensor lies outside its arena");
             require(walk, address.offset % (uint64_t)dtype_width(tensor->dtype) == 0,
                     "A tensor is not aligned");
@@ -202,15 +202,14 @@ static void walk_instructions(struct walk *walk, uint32_t from, uint32_t to, boo
 }
 
 static bool is_state(const struct walk *walk, slot_id slot) {
-    return planned(walk, slot) && planned(walk, slot)->contents;
+    return planned(walk, slot) && planned(walk, slot)->buffer->role == BUFFER_STATE;
 }
 
-void plan_check(const struct program *program, const struct schedule *schedule,
-                uint64_t state_bytes) {
+void plan_check(const struct program *program, const struct schedule *schedule) {
     struct walk walk = {program, schedule,
                         NEW_ARRAY(program->scratch, struct tensor_state, schedule->slots.count),
                         .clock = 1};
-    find_extents(&walk, state_bytes);
+    find_extents(&walk);
     for (slot_id slot = 0; slot < schedule->slots.count; slot++) {
         if (is_state(&walk, slot)) {
             write_tensor(&walk, slot);
@@ -228,5 +227,46 @@ void plan_check(const struct program *program, const struct schedule *schedule,
         if (is_state(&walk, slot)) {
             read_tensor(&walk, slot);
         }
+    }
+}
+
+/* ---- From one call to the next ---- */
+
+struct exchange {
+    struct extent bytes; /* first, for `ascending` */
+    bool is_output;
+};
+
+void plan_check_exchanges(const struct program *program, struct schedule *const *methods,
+                          uint32_t count) {
+    VECTOR(struct exchange) exchanges = {0};
+    struct walk walk = {.program = program};
+    for (uint32_t m = 0; m < count; m++) {
+        const slot_list *inputs = &methods[m]->inputs;
+        const slot_list *outputs = &methods[m]->outputs;
+        walk.schedule = methods[m];
+        for (uint32_t i = 0; i < inputs->count + outputs->count; i++) {
+            bool is_output = i >= inputs->count;
+            const struct tensor_slot *tensor =
+                planned(&walk, is_output ? outputs->items[i - inputs->count] : inputs->items[i]);
+            if (tensor && tensor->bytes) {
+                struct address at = tensor_address(tensor);
+                require(&walk, at.arena == ARENA_ACTIVATIONS,
+                        "An input or output lies in the state");
+                VECTOR_PUSH(program->scratch, &exchanges,
+                            ((struct exchange){{at.offset, at.offset + tensor->bytes}, is_output}));
+            }
+        }
+    }
+    if (exchanges.count) {
+        qsort(exchanges.items, exchanges.count, sizeof *exchanges.items, ascending);
+    }
+    uint64_t ends[2] = {0}; /* of the inputs and of the outputs so far */
+    for (uint32_t i = 0; i < exchanges.count; i++) {
+        struct exchange next = exchanges.items[i];
+        require(&walk, ends[!next.is_output] <= next.bytes.start,
+                "Setting an input overwrites an output of the call before");
+        ends[next.is_output] =
+            next.bytes.end > ends[next.is_output] ? next.bytes.end : ends[next.is_output];
     }
 }

@@ -8,7 +8,11 @@
 #include "proto/pte/schedule.h"
 
 /* Fails with ERROR_INTERNAL, naming the instruction's node. */
-void plan_check(const struct program *program, const struct schedule *schedule,
-                uint64_t state_bytes);
+void plan_check(const struct program *program, const struct schedule *schedule);
+
+/* For methods whose activations lie in one arena, or for one alone: the caller may pass any output
+ * as any input, so none of them share a byte. */
+void plan_check_exchanges(const struct program *program, struct schedule *const *methods,
+                          uint32_t count);
 
 #endif

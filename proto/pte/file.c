@@ -31,7 +31,6 @@ struct file_writer {
     struct bundle *segments;
     struct bundle *constants;
     struct bundle *initial_state;
-    uint64_t state_bytes;
     uint64_t slack; /* after the state and the constants */
     struct kernel_set keys;
     VECTOR(struct named_data) named_data; /* parallel to `keys` */
@@ -62,7 +61,8 @@ static flat_ref write_slots(struct file_writer *writer, const slot_list *slots) 
     return flat_vector(&writer->flat, slots->items, slots->count, sizeof(slot_id));
 }
 
-static flat_ref write_tensor(struct file_writer *writer, const struct tensor_slot *tensor) {
+static flat_ref write_tensor(struct file_writer *writer, const struct schedule *method,
+                             const struct tensor_slot *tensor) {
     struct flat *flat = &writer->flat;
     uint8_t order[MAX_RUNTIME_RANK];
     for (uint32_t d = 0; d < tensor->rank; d++) {
@@ -76,9 +76,9 @@ static flat_ref write_tensor(struct file_writer *writer, const struct tensor_slo
     flat_ref allocation = 0;
     if (tensor->buffer && !tensor->is_pointed) {
         struct address address = tensor_address(tensor);
-        allocation =
-            FLAT_TABLE(flat, flat_int(4, address.arena), flat_int(4, (uint32_t)address.offset),
-                       flat_int(4, (uint32_t)(address.offset >> 32)));
+        uint32_t arena = address.arena == ARENA_STATE ? method->state_arena : ARENA_ACTIVATIONS;
+        allocation = FLAT_TABLE(flat, flat_int(4, arena), flat_int(4, (uint32_t)address.offset),
+                                flat_int(4, (uint32_t)(address.offset >> 32)));
     }
     flat_ref sizes = flat_vector(flat, tensor->sizes, tensor->rank, sizeof *tensor->sizes);
     flat_ref dim_order = flat_vector(flat, order, tensor->rank, sizeof *order);
@@ -125,7 +125,7 @@ static flat_ref write_values(struct file_writer *writer, const struct schedule *
     for (uint32_t i = 0; i < method->slots.count; i++) {
         const struct slot *slot = &method->slots.items[i];
         context_poll(writer->context);
-        flat_ref value = slot->kind == SLOT_TENSOR ? write_tensor(writer, slot->tensor)
+        flat_ref value = slot->kind == SLOT_TENSOR ? write_tensor(writer, method, slot->tensor)
                                                    : FLAT_TABLE(flat, slot_field(writer, slot));
         values[i] = FLAT_TABLE(flat, flat_int(1, slot->kind), flat_object(value));
     }
@@ -216,15 +216,25 @@ static flat_ref write_delegates(struct file_writer *writer, const struct schedul
     return flat_objects(flat, delegates, method->delegates.count);
 }
 
+/* By memory id, of which 0 is never used. A default `Module` allocates whatever a method lists. */
+static flat_ref write_arena_sizes(struct file_writer *writer, const struct schedule *method) {
+    uint32_t last = method->state_arena     ? method->state_arena
+                    : method->buffers.count ? ARENA_ACTIVATIONS
+                                            : 0;
+    uint64_t *sizes = NEW_ARRAY(writer->context, uint64_t, last + 1);
+    if (last) {
+        sizes[ARENA_ACTIVATIONS] = method->arena_bytes;
+    }
+    if (method->state_arena) {
+        sizes[last] = method->state_bytes + writer->slack;
+    }
+    return flat_vector(&writer->flat, sizes, last + 1, sizeof *sizes);
+}
+
 static flat_ref write_method(struct file_writer *writer, const struct schedule *method) {
     struct flat *flat = &writer->flat;
     struct kernel_set kernels = {0};
-    uint64_t arenas[] = {[ARENA_ACTIVATIONS] = method->arena_bytes,
-                         [ARENA_STATE] = writer->state_bytes + writer->slack};
-    uint32_t last_arena = !method->buffers.count ? 0
-                          : writer->state_bytes  ? ARENA_STATE
-                                                 : ARENA_ACTIVATIONS;
-    flat_ref arena_sizes = flat_vector(flat, arenas, last_arena + 1, sizeof *arenas);
+    flat_ref arena_sizes = write_arena_sizes(writer, method);
     flat_ref delegates = write_delegates(writer, method);
     flat_ref chains = write_chain(writer, method, &kernels);
     flat_ref operators = write_operators(writer, &kernels);
@@ -297,15 +307,13 @@ static flat_ref write_segments(struct file_writer *writer) {
     return flat_objects(&writer->flat, segments, count);
 }
 
-const struct payload *pte_file(struct context *context, const schedule_list *methods,
-                               uint64_t state_bytes) {
+const struct payload *pte_file(struct context *context, const schedule_list *methods) {
     uint32_t count = methods->count;
     struct file_writer writer = {context,
                                  {.context = context},
                                  bundle_create(context),
                                  bundle_create(context),
-                                 bundle_create(context),
-                                 .state_bytes = state_bytes};
+                                 .initial_state = bundle_create(context)};
     for (uint32_t i = 0; i < count; i++) {
         writer.slack = methods->items[i]->delegates.count ? DELEGATE_SLACK : writer.slack;
     }

@@ -5,9 +5,8 @@
 #include "proto/pte/schedule.h"
 
 /* The file: a FlatBuffer, then a segment each for the constants, the initial state and every
- * delegate's blob. All methods have one layout of `state_bytes` for their state. */
-const struct payload *pte_file(struct context *context, const schedule_list *methods,
-                               uint64_t state_bytes);
+ * delegate's blob. */
+const struct payload *pte_file(struct context *context, const schedule_list *methods);
 
 /* The number that the runtime, like c10, has for a dtype; -1 if it has none. */
 int pte_scalar_type(enum dtype dtype);

@@ -153,7 +153,7 @@ struct span plan_describe(const struct plan_report *report) {
     PRINT(printer,
           ":{\"arena_bytes\":%" PRIu64 ",\"state_bytes\":%" PRIu64 ",\"constant_bytes\":%" PRIu64
           ",\"instructions\":%u,\"kernels\":[",
-          schedule->arena_bytes, report->state_bytes, constant_bytes(printer),
+          schedule->arena_bytes, schedule->state_bytes, constant_bytes(printer),
           numbers[schedule->instructions.count]);
     describe_kernels(printer);
     PRINT(printer, "],\"partitions\":[");
@@ -277,7 +277,7 @@ void plan_list(const struct plan_report *report, struct rope *out) {
     PRINT(printer, "(");
     list_slots(printer, schedule->inputs.items, schedule->inputs.count);
     PRINT(printer, "):  # arena %" PRIu64 " bytes, state %" PRIu64 "\n", schedule->arena_bytes,
-          report->state_bytes);
+          schedule->state_bytes);
     for (uint32_t i = 0; i < schedule->instructions.count; i++) {
         if (instruction_runs(&schedule->instructions.items[i])) {
             PRINT(printer, "  %u: ", numbers[i]);

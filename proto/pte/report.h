@@ -8,7 +8,6 @@
 struct plan_report {
     const struct program *program;
     const struct schedule *schedule;
-    uint64_t state_bytes;
     bool with_sources;
     bool with_buffers; /* each one's offset and lifetime, for drawing the plan */
 };

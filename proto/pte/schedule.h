@@ -24,7 +24,7 @@ enum {
 /* The numbers are the runtime's memory ids. */
 enum arena_id {
     ARENA_ACTIVATIONS = 1,
-    ARENA_STATE = 2, /* laid out alike in all methods of a file */
+    ARENA_STATE = 2, /* or a later one: see `state_arena` */
 };
 
 enum buffer_role {
@@ -58,7 +58,7 @@ struct tensor_slot {
     bool is_pointed; /* an instruction points it at its bytes, so the file gives it no address */
     uint64_t bytes;
     struct buffer *buffer;          /* NULL in a constant */
-    const struct payload *contents; /* of a constant; what state starts from */
+    const struct payload *contents; /* of a constant; what loading sets a state to, if anything */
     struct span name;               /* may be empty */
     const struct node *node;        /* that it leads back to; may be NULL */
 };
@@ -153,6 +153,16 @@ struct delegate {
     const struct node *break_node;
 };
 
+/* Bytes of the activations' arena, with the lifetime and the uses of what was placed there. */
+struct arena_range {
+    uint64_t start;
+    uint64_t end;
+    uint32_t first;
+    uint32_t last;
+    bool holds_input;
+    bool holds_output;
+};
+
 struct schedule {
     struct context *context;
     struct span name;
@@ -163,6 +173,15 @@ struct schedule {
     VECTOR(struct buffer *) buffers;
     VECTOR(struct delegate) delegates;
     uint64_t arena_bytes; /* of the activations, once they are placed */
+    uint32_t state_arena; /* the memory id of its state; 0 if it has none */
+    uint64_t state_bytes;
+
+    /* With `shared_arenas`, the method that was planned before it; and once it is planned, where
+     * the inputs and outputs of both, and of all before them, lie. */
+    const struct schedule *shares_arena_with;
+    const struct arena_range *exchanged;
+    uint32_t exchanged_count;
+
     struct table constant_slots;
 };
 

@@ -1,9 +1,14 @@
 #include "server/daemon/job.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <strings.h>
 
 #include "server/clock.h"
+
+enum {
+    MOST_GROWTH = 4
+};
 
 static bool check_encoding(struct http_request *request) {
     const char *name = http_header(request, "Content-Encoding");
@@ -56,11 +61,29 @@ static bool compile(struct job *job) {
     return compiled;
 }
 
+/* A few bytes can describe a huge .pte, as an expanded weight does. Widening int8 weights to floats
+ * is the most that an ordinary model grows, so a request that is alone may always have that. */
+static bool check_result_size(const struct job *job) {
+    const struct workspace *workspace = job->request->workspace;
+    uint64_t limit = MOST_GROWTH * workspace->body.size + SPOOL_MEMORY_BYTES;
+    uint64_t scratch = job->service->workspaces.scratch.limit;
+    uint64_t most = MOST_GROWTH * job->service->max_archive + SPOOL_MEMORY_BYTES;
+    limit = scratch > limit ? scratch : limit;
+    limit = most < limit ? most : limit;
+    uint64_t size = dealias_result_size(workspace->job);
+    return dealias_result_kind(workspace->job) != DEALIAS_EXECUTABLE || size <= limit ||
+           problem_set(&job->request->problem, PROBLEM_RESULT_LIMIT,
+                       "The file would take %" PRIu64 " bytes, and the limit is %" PRIu64
+                       ". An expanded weight is stored in full, so expand it in forward(). Or "
+                       "raise --max-scratch and --max-archive, or use `dealias compile`.",
+                       size, limit);
+}
+
 static void run(struct task *task) {
     struct job *job = (struct job *)task;
     struct http_request *request = job->request;
     add_stage(job, (struct dealias_stage){"queue", context_clock() - job->queued_at});
-    if (compile(job)) {
+    if (compile(job) && check_result_size(job)) {
         uint64_t start = context_clock();
         if (result_encode(&job->result, request->workspace, &request->problem)) {
             add_stage(job, (struct dealias_stage){"encode", context_clock() - start});

@@ -177,7 +177,7 @@ def test_methods_share_state_and_constants():
     read = device.export(Module(lambda m, x: m.total + x * m.scale, **parts), (wave(64),))
     constants = {"get_max_seq_len": 128, "get_eos_ids": [2, 7], "use_kv_cache": True, "rate": 0.5}
     extra_files = {"constant_methods.json": json.dumps(constants)}
-    lowered = device.lower({"add": add, "read": read}, extra_files=extra_files)
+    lowered = device.lower({"add": add, "read": read}, "--shared-arenas", extra_files=extra_files)
     ones, zeros = torch.ones(64), torch.zeros(64)
     calls = [("read", [zeros]), ("add", [ones]), ("read", [zeros]), *((n, []) for n in constants)]
     before, _, after, *returned = device.run(lowered, calls)

@@ -66,10 +66,12 @@ class Lowering(ServiceTest):
         for name in ("prefill", "decode"):
             entries[f"example/models/{name}.json"] = graph
             entries[f"example/data/weights/{name}_weights_config.json"] = config
-        file = self.lower(pack(entries))
+        refusal = self.daemon.compile(pack(entries), "format=pte")
+        self.assert_problem(refusal, 422, "methods_share_state", "shared_arenas")
+        file = self.lower(pack(entries), "shared_arenas=true")
         found = [name in file for name in (b"prefill\0", b"decode\0", b"forward\0")]
         self.assertEqual(found, [True, True, False])
-        report = json.loads(self.lower(pack(entries), "output=diagnostics"))
+        report = json.loads(self.lower(pack(entries), "shared_arenas=true&output=diagnostics"))
         self.assertEqual(
             [list(report[key]) for key in ("programs", "plan")], [["prefill", "decode"]] * 2
         )

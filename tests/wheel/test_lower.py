@@ -78,7 +78,10 @@ def test_methods_share_what_pytorch_shares(lower):
         "read": Call(read, other_name=shared),
         "add_own": Call(add, total=torch.zeros(3)),
     }
-    lowered = lower({name: export(module, (x,)) for name, module in modules.items()})
+    methods = {name: export(module, (x,)) for name, module in modules.items()}
+    with pytest.raises(dealias.CompileError, match="methods_share_state"):
+        lower(methods)
+    lowered = lower(methods, shared_arenas=True)
     assert list(lowered.plan) == list(modules)
     program = Runtime.get().load_program(lowered.path)
     assert program.method_names == set(modules)
@@ -87,7 +90,7 @@ def test_methods_share_what_pytorch_shares(lower):
         for name, report in lowered.diagnostics["programs"].items()
     }
     assert written == {"add": ["total"], "read": [], "add_own": ["add_own.total"]}
-    assert lowered.plan["read"]["constant_bytes"] == 0, "it reads the state, and not a constant"
+    assert lowered.plan["read"]["state_bytes"] > 0, "it reads the state, and not a constant"
     for name in ("add", "add_own"):
         method = program.load_method(name)
         for _ in range(2):

@@ -71,6 +71,20 @@ slot_id emit_primitive(struct emitter *emitter, const char *kernel, enum slot_ki
 /* Fails the call unless a boolean scalar or tensor is true (rules_control.c). */
 void emit_guard(struct emitter *emitter, slot_id condition, struct span what_must_hold);
 
+/* ---- Jumps (rules_control.c) ---- */
+
+/* Both return the jump's index, so that a target that is not yet known can be set. */
+uint32_t emit_jump_unless(struct emitter *emitter, slot_id condition, uint32_t target);
+uint32_t emit_jump(struct emitter *emitter, uint32_t target);
+
+/* Makes the next instruction the target of a jump. */
+void land_here(struct emitter *emitter, uint32_t jump);
+
+/* ---- State (state.c) ---- */
+
+/* Binds the inputs of the graph that are state, and sees to their initial contents. */
+void emit_states(struct emitter *emitter);
+
 /* ---- Graphs (schedule.c) ---- */
 
 void emit_nodes(struct emitter *emitter, const struct graph *graph);

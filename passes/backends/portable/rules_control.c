@@ -6,8 +6,7 @@ static uint32_t next_instruction(const struct emitter *emitter) {
     return emitter->schedule->instructions.count;
 }
 
-/* Returns the jump's index, so that a target that is not yet known can be set. */
-static uint32_t emit_jump_unless(struct emitter *emitter, slot_id condition, uint32_t target) {
+uint32_t emit_jump_unless(struct emitter *emitter, slot_id condition, uint32_t target) {
     struct instruction jump = {INSTRUCTION_JUMP_IF_FALSE,
                                .call.arguments = SLOTS(emitter, condition), .target = target};
     if (emitter->schedule->slots.items[condition].kind == SLOT_TENSOR) {
@@ -17,11 +16,11 @@ static uint32_t emit_jump_unless(struct emitter *emitter, slot_id condition, uin
     return next_instruction(emitter) - 1;
 }
 
-static uint32_t emit_jump(struct emitter *emitter, uint32_t target) {
+uint32_t emit_jump(struct emitter *emitter, uint32_t target) {
     return emit_jump_unless(emitter, schedule_bool(emitter->schedule, false), target);
 }
 
-static void land_here(struct emitter *emitter, uint32_t jump) {
+void land_here(struct emitter *emitter, uint32_t jump) {
     emitter->schedule->instructions.items[jump].target = next_instruction(emitter);
 }
 

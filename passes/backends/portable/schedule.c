@@ -204,17 +204,10 @@ static slot_id emit_user_input(struct emitter *emitter, const struct argument *i
 
 static void emit_inputs(struct emitter *emitter) {
     const struct program *program = emitter->program;
-    const struct lowering *lowering = emitter->lowering;
     for (uint32_t i = 0; i < program->graph->inputs.count; i++) {
         const struct argument *input = &program->graph->inputs.items[i];
         enum input_kind kind = program->input_specs.items[i].kind;
-        if (lowering->states[i] && !lowering->states[i]->is_delegated) {
-            struct tensor_slot *state = slot_tensor(emitter, slot_define(emitter, input->value));
-            state->contents =
-                constant_payload(lowering->shared->constants, lowering->initial_contents[i]);
-            state->buffer->role = BUFFER_STATE;
-            state->buffer->offset = lowering->states[i]->offset;
-        } else if (kind == INPUT_USER || kind == INPUT_CONSTANT) {
+        if (kind == INPUT_USER || kind == INPUT_CONSTANT) {
             slot_id slot = emit_user_input(emitter, input);
             VECTOR_PUSH(program->context, &emitter->schedule->inputs, slot);
         }
@@ -270,7 +263,10 @@ static void emit_outputs(struct emitter *emitter) {
 void schedule_program(struct pass_run *run) {
     refuse_what_cannot_run(run);
     run->schedule = schedule_create(run->program->context, run->lowering->method_name);
+    const struct shared_memory *shared = run->lowering->shared;
+    run->schedule->shares_arena_with = shared->shared_arenas ? shared->last_planned : NULL;
     struct emitter emitter = {run->program, run->lowering, .schedule = run->schedule};
+    emit_states(&emitter);
     emit_inputs(&emitter);
     emit_nodes(&emitter, run->program->graph);
     emit_outputs(&emitter);

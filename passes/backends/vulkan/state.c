@@ -7,7 +7,7 @@
 static const char *obstacle(struct vk_builder *b, const struct lowering *lowering, value_id old,
                             value_id next) {
     const struct vk_facts *facts = &b->facts[old];
-    if (lowering->shared->method_count > 1) {
+    if (lowering->shared->shared_arenas && lowering->shared->method_count > 1) {
         return "the file has several methods, which share their state through the host";
     }
     if (facts->inner_uses != facts->uses || facts->is_read_on_host ||
@@ -65,7 +65,7 @@ vk_state_list vk_adopt_states(struct vk_builder *b, struct pass_run *run,
                         SPAN_ARGS(lowering->states[facts->input - 1]->name), reason);
             continue;
         }
-        vk_id tensor = new_state(b, old, lowering->initial_contents[facts->input - 1]);
+        vk_id tensor = new_state(b, old, lowering->states[facts->input - 1]->contents);
         VECTOR_PUSH(b->graph.context, &states, ((struct vk_state){next, tensor}));
         lowering_hand_over_state(run, facts->write_back - 1);
         b->facts[next].inner_uses++;
