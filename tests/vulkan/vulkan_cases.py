@@ -287,6 +287,15 @@ MORE_CASES = {
         },
         (torch.tensor(0.5),),
     ),
+    "flat rows": lambda: Case(
+        {
+            "group_norm": lambda x: f.group_norm(x, 1),
+            "layer_norm": lambda x: f.layer_norm(x * 300, [64, 64]),
+            "computed weights": lambda x: f.layer_norm(x * 300, [64, 64], x[0, 0]),
+            "variance": lambda x: (x * 1e4).var(),
+        },
+        (torch.full((1, 3, 64, 64), 0.9),),
+    ),
     "odd widths": lambda: Case(sequence_layers(6), (wave(2, 5, 6),)),
     "batches of images": lambda: Case(convolutions(), (wave(3, 8, 9, 10),)),
     "dynamic activations": lambda: dynamic(

@@ -277,6 +277,9 @@ vk_id vk_matrix_product(struct vk_builder *b, vk_id x, vk_id y);
 vk_id vk_row_argmax(struct vk_builder *b, vk_id x);
 vk_id vk_row_mean(struct vk_builder *b, vk_id x);
 
+/* Each element, less the mean of its row. */
+vk_id vk_row_deviations(struct vk_builder *b, vk_id x);
+
 /* A size as a tensor with one element. */
 vk_id vk_size_as_tensor(struct vk_builder *b, sym size, enum vk_dtype dtype);
 

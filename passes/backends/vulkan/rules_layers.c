@@ -126,16 +126,14 @@ static vk_id weight_or(struct vk_builder *b, value_id value, struct vk_shape row
     return value ? vk_weight(b, value, row) : vk_filled_weight(b, fill, row.sizes[0]);
 }
 
-static vk_id normalize_rows(struct vk_builder *b, vk_id x, value_id weight, value_id bias,
-                            double epsilon) {
+struct normalized {
+    vk_id rows;
+    vk_id means;
+};
+
+static struct normalized call_layer_norm(struct vk_builder *b, vk_id x, value_id weight,
+                                         value_id bias, double epsilon) {
     struct vk_shape row = row_of(b, x);
-    if (!sym_is_constant(row.sizes[0]) || !is_constant_or_none(b, weight) ||
-        !is_constant_or_none(b, bias)) {
-        x = vk_sub(b, x, vk_row_mean(b, x));
-        vk_id variance = vk_row_mean(b, vk_mul(b, x, x));
-        x = vk_mul(b, x, vk_unary(b, "aten.rsqrt.default", vk_shift(b, variance, epsilon)));
-        return affine(b, x, weight, bias, row);
-    }
     struct vk_shape shape = vk_shape(b, x);
     vk_id results[3] = {vk_new_tensor(b, VK_FLOAT, shape)};
     shape.sizes[shape.rank - 1] = 1;
@@ -144,7 +142,23 @@ static vk_id normalize_rows(struct vk_builder *b, vk_id x, value_id weight, valu
     VK_DISPATCH(b, norm_groups(b, x), "aten.native_layer_norm.default", VK_BUFFER, x,
                 vk_sizes(b, row), weight_or(b, weight, row, 1), weight_or(b, bias, row, 0),
                 vk_double(b, epsilon), vk_list(b, results, 3));
-    return results[0];
+    return (struct normalized){results[0], results[1]};
+}
+
+/* The rounding of a mean would be magnified in a row that is nearly flat, so the shader gets rows
+ * from which a first estimate of it is gone. */
+static vk_id normalize_rows(struct vk_builder *b, vk_id x, value_id weight, value_id bias,
+                            double epsilon) {
+    struct vk_shape row = row_of(b, x);
+    if (!sym_is_constant(row.sizes[0]) || !is_constant_or_none(b, weight) ||
+        !is_constant_or_none(b, bias)) {
+        x = vk_row_deviations(b, x);
+        vk_id variance = vk_row_mean(b, vk_mul(b, x, x));
+        x = vk_mul(b, x, vk_unary(b, "aten.rsqrt.default", vk_shift(b, variance, epsilon)));
+        return affine(b, x, weight, bias, row);
+    }
+    x = vk_sub(b, x, call_layer_norm(b, x, weight, bias, epsilon).means);
+    return call_layer_norm(b, x, weight, bias, epsilon).rows;
 }
 
 static void layer_norm_rule(struct vk_builder *b, value_id self, struct sym_list sizes,

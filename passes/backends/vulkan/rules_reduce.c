@@ -70,6 +70,12 @@ vk_id vk_row_mean(struct vk_builder *b, vk_id x) {
     return vk_div(b, sum, count_up_to(b, shape.sizes[shape.rank - 1]));
 }
 
+/* The second subtraction removes the rounding error of the first mean. */
+vk_id vk_row_deviations(struct vk_builder *b, vk_id x) {
+    x = vk_sub(b, x, vk_row_mean(b, x));
+    return vk_sub(b, x, vk_row_mean(b, x));
+}
+
 vk_id vk_size_as_tensor(struct vk_builder *b, sym size, enum vk_dtype dtype) {
     if (sym_is_constant(size)) {
         return vk_number(b, (double)size, dtype);
@@ -171,7 +177,7 @@ static void variance_rule(struct vk_builder *b, const struct argument *self,
                           const struct argument *dims, const struct argument *correction) {
     vk_id rows = as_rows(b, float_operand(b, self), dims);
     struct vk_shape shape = vk_shape(b, rows);
-    vk_id deviations = vk_sub(b, rows, vk_row_mean(b, rows));
+    vk_id deviations = vk_row_deviations(b, rows);
     vk_id variance = vk_row_mean(b, vk_mul(b, deviations, deviations));
     double lost = correction->kind == ARGUMENT_NONE ? 1 : vk_number_of(b, correction);
     if (lost != 0) {
