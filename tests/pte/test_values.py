@@ -62,6 +62,8 @@ def test_doubles_keep_their_digits():
         lambda x: x.sum(1),
         lambda x: x.sum(-1, True),
         lambda x: x % -0.7,
+        lambda x: x > x.float(),
+        lambda x: F.interpolate(x, (7, 9), mode="bilinear"),
         lambda x: F.adaptive_avg_pool2d(x, (3, 4)),
     )
     check(model, (wave(2, 4, 5, 14).double() / 7,), rtol=1e-12, atol=1e-12)
@@ -96,6 +98,17 @@ def test_halves_are_added_as_floats():
         return x.new_zeros(1, 2).scatter_add(1, segments, x), x.T.expand(-1, 2).log_softmax(0)
 
     check(model, (torch.ones(1, 4096).half(), torch.zeros(1, 4096, dtype=torch.int64)))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_products_of_halves_are_taken_in_float32(dtype):
+    """The optimized kernels would be right anyway, so this also looks at the plan."""
+    weight = (wave(2048, 2049) > 0).to(dtype)
+    model = Module(lambda self, x: x @ self.weight, weight=weight)
+    lowered = check(model, (torch.ones(2, 2048, dtype=dtype),))
+    assert lowered.kernels.count("_to_copy") > 2
+    assert lowered.plan["constant_bytes"] < 1.1 * weight.nbytes
+    assert lowered.plan["arena_bytes"] < weight.nbytes
 
 
 def test_windows_of_a_long_signal():
@@ -139,6 +152,8 @@ def test_extreme_floats(dtype):
         *(lambda x, f=f: f(x, 0.1) for f in (torch.eq, torch.le, torch.gt)),
         lambda x: x == torch.tensor(0.1, dtype=torch.float64),
         lambda x: x < 1e9,
+        lambda x: x.float() ** 0.5,
+        lambda x: x.float() ** -0.5,
     )
     check(model, (torch.tensor([NAN, INF, -INF, -0.0, 0.1, -2], dtype=dtype),))
 
@@ -148,6 +163,15 @@ def test_shifts_beyond_the_width(dtype):
     counts = torch.tensor([-1, 0, 7, 8, 31, 32, 63, 64, 100]).to(dtype)
     model = each(torch.bitwise_left_shift, torch.bitwise_right_shift)
     check(model, (torch.tensor([[-77], [77]]).to(dtype), counts))
+
+
+def test_integers_are_whole_already():
+    check(each(torch.floor, torch.ceil, torch.trunc), (torch.tensor([2**24 + 1, -(2**53) - 1]),))
+
+
+def test_a_tensor_with_no_dimension_is_narrowed():
+    model = each(torch.maximum, torch.lt, torch.floor_divide)
+    check(model, (torch.tensor([1, 100, 255], dtype=torch.uint8), torch.tensor(300)))
 
 
 def test_the_least_integer_over_minus_one():
@@ -247,6 +271,27 @@ def test_no_extreme_of_nothing(function):
     failed, [result] = outcomes(function, (x,), [(x[:0],), (x,)], shapes)
     assert failed is None
     torch.testing.assert_close(result, function(x))
+
+
+ON_IMAGES = {
+    "replication": lambda x: F.pad(x, (1, 1, 1, 1), "replicate"),
+    "convolution": lambda x: F.conv2d(x, wave(1, 1, 1, 1), padding=1),
+    "transposed convolution": lambda x: F.conv_transpose2d(x, wave(1, 1, 3, 3), wave(1)),
+    "max pool": lambda x: F.max_pool2d(x, 2, 1, 1),
+    "average pool": lambda x: F.avg_pool2d(x, 2, 1, 1),
+    "adaptive pool": lambda x: F.adaptive_avg_pool2d(x, 2),
+    "bilinear": lambda x: F.interpolate(x, (4, 4), mode="bilinear"),
+    "grid": lambda x: F.grid_sample(x, wave(1, 2, 2, 2), "bilinear", "border", False),
+    "spectrum": lambda x: torch.fft.rfft(x, dim=2).real,
+}
+
+
+@pytest.mark.parametrize("name", ON_IMAGES)
+def test_an_image_with_no_rows_fails(name):
+    x, shapes = wave(1, 1, 5, 3), ({2: Dim("n", min=0, max=8)},)
+    failed, [result] = outcomes(ON_IMAGES[name], (x,), [(x[:, :, :0].clone(),), (x,)], shapes)
+    assert failed is None
+    torch.testing.assert_close(result, ON_IMAGES[name](x))
 
 
 REJECTING = {

@@ -3,7 +3,7 @@
  * partitioner, so that a delegate sees the call as it was. And what it emits is not repaired again,
  * so it may call the same kernel on safer operands.
  *
- * It returns NO_REPAIR, having emitted nothing, if the kernel is right for this call. */
+ * It returns NO_REPAIR, having emitted at most assertions, if the call can stay. */
 #ifndef DEALIAS_PASSES_BACKENDS_PORTABLE_REPAIRS_H
 #define DEALIAS_PASSES_BACKENDS_PORTABLE_REPAIRS_H
 
@@ -34,8 +34,8 @@ static inline const struct tensor_type *result_of(struct builder *b, const struc
 
 /* ---- repairs_sums.c ---- */
 
-kernel_repair repair_sum, repair_mean, repair_variance, repair_cumsum, repair_softmax,
-    repair_log_softmax, repair_layer_norm, repair_group_norm, repair_batch_norm,
+kernel_repair repair_sum, repair_mean, repair_variance, repair_cumsum, repair_product,
+    repair_softmax, repair_log_softmax, repair_layer_norm, repair_group_norm, repair_batch_norm,
     repair_adaptive_average;
 
 /* ---- repairs_extremes.c ---- */
@@ -44,8 +44,15 @@ kernel_repair repair_amax, repair_extreme_of_all, repair_argmax, repair_max_pool
 
 /* ---- repairs_elementwise.c ---- */
 
-kernel_repair repair_scaled_add, repair_floor_division, repair_remainder, repair_shift, repair_sign,
-    repair_abs, repair_comparison, repair_conversion, repair_cat;
+kernel_repair repair_promotion, repair_power, repair_rounding, repair_scaled_add,
+    repair_floor_division, repair_remainder, repair_shift, repair_sign, repair_abs,
+    repair_comparison, repair_conversion, repair_cat;
+
+/* ---- repairs_sizes.c ---- */
+
+void assert_not_empty(struct builder *b, struct sym_list sizes);
+
+kernel_repair repair_empty_image, repair_empty_plane, repair_empty_edge, repair_empty_signal;
 
 /* ---- repairs_updates.c ---- */
 

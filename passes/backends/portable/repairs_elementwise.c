@@ -6,6 +6,40 @@ static value_id operand_in_result_dtype(struct builder *b, const struct node *no
     return emit_as_tensor(b, &node->arguments[index], result_of(b, node)->dtype);
 }
 
+/* A tensor with no dimension does not widen the other in PyTorch, but is narrowed to its dtype. The
+ * kernels compute in the wider one. */
+static bool widens_wrongly(struct builder *b, const struct node *node) {
+    const struct argument *at = node->arguments;
+    return at[0].kind == ARGUMENT_TENSOR && at[1].kind == ARGUMENT_TENSOR &&
+           dtype_promote(dtype_of(b, at[0].value), dtype_of(b, at[1].value)) !=
+               arguments_result_type(b->program, at, 2);
+}
+
+static struct tensor_list emit_in_common_dtype(struct builder *b, const struct node *node) {
+    enum dtype dtype = arguments_result_type(b->program, node->arguments, 2);
+    value_id x = emit_as_tensor(b, &node->arguments[0], dtype);
+    value_id y = emit_as_tensor(b, &node->arguments[1], dtype);
+    return emit_operands(b, node->op, OPERANDS(x, y));
+}
+
+struct tensor_list repair_promotion(struct builder *b, const struct node *node) {
+    return widens_wrongly(b, node) ? emit_in_common_dtype(b, node) : NO_REPAIR;
+}
+
+/* PyTorch takes these powers as roots, which differ at -inf and -0. */
+struct tensor_list repair_power(struct builder *b, const struct node *node) {
+    const struct argument *at = node->arguments;
+    return argument_is_number(&at[1], 0.5)    ? REPAIRED(b, emit(b, "sqrt", &at[0]))
+           : argument_is_number(&at[1], -0.5) ? REPAIRED(b, emit(b, "rsqrt", &at[0]))
+                                              : repair_promotion(b, node);
+}
+
+/* `floor`, `ceil` and `trunc` take an integer through float32. */
+struct tensor_list repair_rounding(struct builder *b, const struct node *node) {
+    value_id x = node_operand(node, 0);
+    return dtype_is_inexact(dtype_of(b, x)) ? NO_REPAIR : REPAIRED(b, x);
+}
+
 /* The optimized kernel swaps the operands if the first has one element, and `alpha` stays put. */
 struct tensor_list repair_scaled_add(struct builder *b, const struct node *node) {
     const struct argument *at = node->arguments;
@@ -22,12 +56,16 @@ struct tensor_list repair_scaled_add(struct builder *b, const struct node *node)
 struct tensor_list repair_floor_division(struct builder *b, const struct node *node) {
     const struct argument *divisor = &node->arguments[1];
     enum dtype dtype = result_of(b, node)->dtype;
-    if ((dtype != DTYPE_INT32 && dtype != DTYPE_INT64) ||
-        (divisor->kind != ARGUMENT_TENSOR && !argument_is_number(divisor, -1))) {
+    bool may_overflow = (dtype == DTYPE_INT32 || dtype == DTYPE_INT64) &&
+                        (divisor->kind == ARGUMENT_TENSOR || argument_is_number(divisor, -1));
+    if (!may_overflow && !widens_wrongly(b, node)) {
         return NO_REPAIR;
     }
     value_id x = operand_in_result_dtype(b, node, 0);
     value_id y = operand_in_result_dtype(b, node, 1);
+    if (!may_overflow) {
+        return REPAIRED(b, emit_floor_div(b, x, y));
+    }
     value_id negates = emit_eq(b, y, -1);
     value_id quotient = emit_floor_div(b, x, emit_where(b, negates, 1, y));
     return REPAIRED(b, emit_where(b, negates, emit(b, "neg", x), quotient));
@@ -36,7 +74,7 @@ struct tensor_list repair_floor_division(struct builder *b, const struct node *n
 /* The kernel rounds the remainder of doubles to float32. */
 struct tensor_list repair_remainder(struct builder *b, const struct node *node) {
     if (result_of(b, node)->dtype != DTYPE_FLOAT64) {
-        return NO_REPAIR;
+        return repair_promotion(b, node);
     }
     value_id y = operand_in_result_dtype(b, node, 1);
     value_id rest = emit(b, "fmod.Tensor", operand_in_result_dtype(b, node, 0), y);
@@ -80,36 +118,26 @@ struct tensor_list repair_abs(struct builder *b, const struct node *node) {
                                             : NO_REPAIR;
 }
 
-/* PyTorch rounds both sides to their common dtype, so a half can equal 0.1. The kernels compare
- * halves as float32, and let a tensor with no dimension widen the other. */
+/* PyTorch rounds both sides to their common dtype, so a half can equal 0.1. The kernels compare a
+ * half with a number as float32, and two floats of different dtypes too. */
 struct tensor_list repair_comparison(struct builder *b, const struct node *node) {
     const struct argument *at = node->arguments;
     enum dtype dtype = arguments_result_type(b->program, at, 2);
-    bool is_half = dtype != dtype_to_opmath(dtype);
-    if (!dtype_is_inexact(dtype) || at[0].kind != ARGUMENT_TENSOR) {
+    if (!dtype_is_inexact(dtype) || dtype == DTYPE_FLOAT32) {
+        return repair_promotion(b, node);
+    }
+    if (at[1].kind == ARGUMENT_TENSOR) {
+        bool is_same = argument_dtype(b, &at[0]) == argument_dtype(b, &at[1]);
+        return is_same ? NO_REPAIR : emit_in_common_dtype(b, node);
+    }
+    if (dtype == DTYPE_FLOAT64 || argument_is_number(&at[1], 0)) {
         return NO_REPAIR;
     }
-    if (at[1].kind != ARGUMENT_TENSOR) {
-        if (!is_half || argument_is_number(&at[1], 0)) {
-            return NO_REPAIR;
-        }
-        value_id rounded = emit_cast(b, emit_as_tensor(b, &at[1], DTYPE_FLOAT64), dtype);
-        struct span name = node->op->schema.name;
-        value_id x = at[0].value;
-        return REPAIRED(b, span_equal(name, SPAN("eq"))   ? emit_eq(b, x, rounded)
-                           : span_equal(name, SPAN("ne")) ? emit_ne(b, x, rounded)
-                           : span_equal(name, SPAN("lt")) ? emit_lt(b, x, rounded)
-                           : span_equal(name, SPAN("le")) ? emit_le(b, x, rounded)
-                           : span_equal(name, SPAN("gt")) ? emit_gt(b, x, rounded)
-                                                          : emit_ge(b, x, rounded));
-    }
-    if (!is_half && dtype_promote(dtype_of(b, at[0].value), dtype_of(b, at[1].value)) == dtype) {
-        return NO_REPAIR;
-    }
-    value_id x = emit_cast(b, at[0].value, dtype);
-    value_id y = emit_cast(b, at[1].value, dtype);
-    return x == at[0].value && y == at[1].value ? NO_REPAIR
-                                                : emit_operands(b, node->op, OPERANDS(x, y));
+    value_id rounded = emit_cast(b, emit_as_tensor(b, &at[1], DTYPE_FLOAT64), dtype);
+    struct span of_tensors = context_format(b->program->scratch, "torch.ops.aten.%.*s.Tensor",
+                                            SPAN_ARGS(node->op->schema.name));
+    return emit_operands(b, registry_find(b->program->context, b->registry, of_tensors),
+                         OPERANDS(&at[0], rounded));
 }
 
 /* A negative float becomes 0 as a uint8 on arm64. PyTorch goes through int64, and so wraps. */

@@ -44,10 +44,11 @@ struct tensor_list repair_argmax(struct builder *b, const struct node *node) {
  * number. It gives 0 for a dilated window that meets only padding, whose maximum is -inf. */
 struct tensor_list repair_max_pool(struct builder *b, const struct node *node) {
     value_id x = node_operand(node, 0);
+    struct sym_list plane = syms_slice(sizes_of(b, x), -2, TO_END);
+    assert_not_empty(b, plane);
     if (!dtype_is_inexact(dtype_of(b, x))) {
         return NO_REPAIR;
     }
-    struct sym_list plane = syms_slice(sizes_of(b, x), -2, TO_END);
     value_id positions = emit_view(b, emit_arange(b, syms_product(b, plane), DTYPE_INT32), plane);
     value_id marks = emit_where(b, emit(b, "isnan", x), emit_add(b, positions, 2), 1);
     value_id found = emit_again_on(b, node, marks).items[0];

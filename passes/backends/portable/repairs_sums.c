@@ -7,6 +7,8 @@ enum {
     LONGEST_FLOAT_SUM = 4096,
     /* The integers up to here are exact in float32. */
     LARGEST_EXACT_FLOAT = 1 << 24,
+    /* A weight in half precision is widened in pieces of about this many elements. */
+    WIDENED_AT_ONCE = 1 << 20,
 };
 
 static sym count_along(struct builder *b, value_id x, struct sym_list dims) {
@@ -93,6 +95,31 @@ struct tensor_list repair_cumsum(struct builder *b, const struct node *node) {
     return is_long_sum(b, x, SYMS(dim), dtype)
                ? REPAIRED(b, emit_cast(b, emit(b, "cumsum", x, dim, DTYPE_FLOAT64), dtype))
                : NO_REPAIR;
+}
+
+/* ---- Products ---- */
+
+/* The portable kernels add halves in half precision, where 2048 + 1 is 2048. A weight stays half in
+ * the file, and is widened some columns at a time, so that the arena need not hold all of it. */
+struct tensor_list repair_product(struct builder *b, const struct node *node) {
+    enum dtype dtype = result_of(b, node)->dtype;
+    if (dtype == dtype_to_opmath(dtype)) {
+        return NO_REPAIR;
+    }
+    value_id x = emit_widen(b, node_operand(node, 0));
+    value_id y = node_operand(node, 1);
+    sym columns = size_of(b, y, -1);
+    int64_t count = type_is_static(type_of(b, y)) ? 1 + numel_of(b, y) / WIDENED_AT_ONCE : 1;
+    count = count > 1 && count > columns ? columns : count;
+    value_id *pieces = tensors_new(b, count);
+    for (int64_t i = 0; i < count; i++) {
+        value_id part =
+            count == 1 ? y
+                       : emit_slice(b, y, -1, columns * i / count, columns * (i + 1) / count, 1);
+        value_id product = emit_operands(b, node->op, OPERANDS(x, emit_widen(b, part))).items[0];
+        pieces[i] = emit_cast(b, product, dtype);
+    }
+    return REPAIRED(b, emit_cat(b, (struct tensor_list){pieces, (uint32_t)count}, -1));
 }
 
 /* ---- Softmax. A row is off by one factor, which the precise sum of the row shows. ---- */
@@ -208,6 +235,7 @@ struct tensor_list repair_adaptive_average(struct builder *b, const struct node 
     value_id x = node_operand(node, 0);
     sym rows = size_of(b, node->results->value, -2);
     sym columns = size_of(b, node->results->value, -1);
+    assert_not_empty(b, syms_slice(sizes_of(b, x), -2, TO_END));
     if (dtype_of(b, x) != DTYPE_FLOAT64 &&
         !may_exceed(b->program, size_mul(b, rows, size_of(b, x, -2)), LARGEST_EXACT_FLOAT) &&
         !may_exceed(b->program, size_mul(b, columns, size_of(b, x, -1)), LARGEST_EXACT_FLOAT)) {

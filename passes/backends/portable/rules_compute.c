@@ -58,8 +58,11 @@ static const char *needs_long_index(const struct rule_call *call) {
 RULE(unary, DTYPES_REAL, .in_place = 1);
 RULE(unary_number, DTYPES_NUMBER, .in_place = 1);
 RULE(unary_float, DTYPES_FLOAT, .in_place = 1);
-RULE(binary, DTYPES_REAL, .in_place = 3);
-RULE(binary_float, DTYPES_REAL, .in_place = 3, .objection = needs_float_result);
+RULE(binary, DTYPES_REAL, .in_place = 3, .repair = repair_promotion);
+RULE(binary_float, DTYPES_REAL, .in_place = 3, .objection = needs_float_result,
+     .repair = repair_promotion);
+RULE(power, DTYPES_REAL, .in_place = 3, .objection = needs_float_result, .repair = repair_power);
+RULE(whole_part, DTYPES_NUMBER, .in_place = 1, .repair = repair_rounding);
 RULE(remainder, DTYPES_REAL, .in_place = 3, .objection = needs_float_result,
      .repair = repair_remainder);
 RULE(comparison, DTYPES_REAL, .in_place = 3, .repair = repair_comparison);
@@ -166,13 +169,14 @@ static const char *matmul_objection(const struct rule_call *call) {
     return unless(!layout_is_empty(type_at(call, 0)),
                   "its kernel leaves a sum of no terms unwritten");
 }
-RULE(matmul, DTYPES_NUMBER, .objection = matmul_objection, .emit = emit_product);
+RULE(matmul, DTYPES_NUMBER, .objection = matmul_objection, .repair = repair_product,
+     .emit = emit_product);
 
 static const char *convolution_objection(const struct rule_call *call) {
     return type_at(call, 0)->rank > 4 ? "its kernel has only one or two spatial dimensions"
                                       : needs_one_dtype(call);
 }
-RULE(convolution, DTYPES_WIDE, .objection = convolution_objection);
+RULE(convolution, DTYPES_WIDE, .objection = convolution_objection, .repair = repair_empty_image);
 
 /* ---- Images ---- */
 
@@ -185,7 +189,7 @@ static const char *padding_objection(const struct rule_call *call) {
     }
     return NULL;
 }
-RULE(padding, DTYPES_REAL, .objection = padding_objection);
+RULE(padding, DTYPES_REAL, .objection = padding_objection, .repair = repair_empty_edge);
 RULE(constant_padding, DTYPES_REAL, .objection = padding_objection, .emit = emit_padding);
 
 /* At a fractional scale it picks other neighbours than PyTorch. */
@@ -203,7 +207,12 @@ static const char *nearest_objection(const struct rule_call *call) {
     }
     return unless(is_whole, "its kernel is right only at whole scales");
 }
-RULE(nearest, DTYPES_NUMBER, .objection = nearest_objection);
+RULE(nearest, DTYPES_NUMBER, .objection = nearest_objection, .repair = repair_empty_image);
+
+/* Its weights are float32 whatever the dtype. */
+RULE(bilinear, DTYPE_BIT(DTYPE_FLOAT32), .repair = repair_empty_image);
+RULE(grid_sample, DTYPES_WIDE_FLOAT, .repair = repair_empty_image);
+RULE(average_pool, DTYPES_WIDE_FLOAT, .repair = repair_empty_plane);
 
 /* ---- Others ---- */
 
@@ -216,7 +225,7 @@ RULE(roll, DTYPES_REAL, .objection = roll_objection);
 static const char *fft_objection(const struct rule_call *call) {
     return unless(argument_at(call, 3)->integer, "its kernel gives only one side of the spectrum");
 }
-RULE(real_fft, DTYPES_WIDE_FLOAT, .objection = fft_objection);
+RULE(real_fft, DTYPES_WIDE_FLOAT, .objection = fft_objection, .repair = repair_empty_signal);
 
 static const char *sum_objection(const struct rule_call *call) {
     bool has_dims = argument_at(call, 1)->kind == ARGUMENT_LIST && argument_at(call, 1)->count;
@@ -267,12 +276,13 @@ const struct kernel_entry portable_compute_rules[] = {
     {&abs_kernel, "abs"},
     {&remainder_kernel, "remainder.Tensor remainder.Scalar"},
     {&clamp_kernel, "clamp"},
-    {&unary_number_kernel, "neg relu hardtanh ceil floor round trunc"},
+    {&unary_number_kernel, "neg relu hardtanh round"},
+    {&whole_part_kernel, "ceil floor trunc"},
     {&unary_float_kernel, "elu gelu leaky_relu"},
     {&binary_kernel, "atan2 maximum minimum logical_and logical_or logical_xor "
                      "bitwise_and.Tensor bitwise_or.Tensor bitwise_xor.Tensor"},
-    {&binary_float_kernel,
-     "pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar fmod.Tensor fmod.Scalar"},
+    {&power_kernel, "pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar"},
+    {&binary_float_kernel, "fmod.Tensor fmod.Scalar"},
     {&selection_kernel, "where.self clamp.Tensor"},
     {&add_kernel, "add.Tensor add.Scalar"},
     {&sub_kernel, "sub.Tensor sub.Scalar"},
@@ -290,8 +300,10 @@ const struct kernel_entry portable_compute_rules[] = {
     {&real_kernel,
      "full full_like scalar_tensor any any.dim any.dims embedding index.Tensor nonzero repeat tril masked_scatter"},
     {&number_kernel, "arange.start_step rand randn"},
-    {&wide_float_kernel,
-     "avg_pool2d upsample_bilinear2d.vec grid_sampler_2d _cdist_forward _pdist_forward"},
+    {&bilinear_kernel, "upsample_bilinear2d.vec"},
+    {&grid_sample_kernel, "grid_sampler_2d"},
+    {&average_pool_kernel, "avg_pool2d"},
+    {&wide_float_kernel, "_cdist_forward _pdist_forward"},
     {&mean_kernel, "mean mean.dim"},
     {&variance_kernel, "var.correction"},
     {&adaptive_average_kernel, "_adaptive_avg_pool2d"},
