@@ -117,8 +117,8 @@ def test_refusal_quotes_the_users_line(where):
     assert str(raised.value).endswith("\n    self.part.add_(x)")
 
 
-@pytest.mark.parametrize("version", ["2.8", "2.9"])
-def test_export_of_an_older_pytorch(url, fixtures, version):
+@pytest.mark.parametrize("version", ["2.8", "2.9", "2.15", "2.16"])
+def test_export_of_another_pytorch(url, fixtures, version):
     """These are the example too, so they take the weights of its archive."""
     original = torch.export.load(fixtures / "example.pt2")
     text = (fixtures / f"pytorch-{version}.json").read_bytes()

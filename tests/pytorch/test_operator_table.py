@@ -1,6 +1,7 @@
-"""The operator table is true of the PyTorch that it was derived from."""
+"""The operator table is true of the PyTorch that runs the tests."""
 
 import collections
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -50,6 +51,14 @@ def test_hidden_writes_and_aliases_are_all_corrected():
     assert not missing, "\n".join(["passes/ops/corrections.txt lacks:", *missing])
 
 
-def test_committed_table_is_the_derived_one():
-    derived = output_of(OPS / "derive_table.py").splitlines()
-    assert (OPS / "aten.txt").read_text().splitlines() == derived, "run `make op-table`"
+def test_committed_table_covers_the_derived_one():
+    """It is from the newest PyTorch, which may have more operators and more optional arguments."""
+    heading, *derived = output_of(OPS / "derive_table.py").splitlines()
+    committed_heading, *committed = (OPS / "aten.txt").read_text().splitlines()
+    if heading == committed_heading:
+        assert committed == derived, "run `make op-table`"
+    by_name = {line.partition("(")[0]: line for line in committed}
+    for line in derived:
+        start, _, results = line.partition(") -> ")
+        pattern = rf"{re.escape(start)}(, [^,]*=[^,]*)*\) -> {re.escape(results)}"
+        assert re.fullmatch(pattern, by_name[line.partition("(")[0]]), line

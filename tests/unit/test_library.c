@@ -121,7 +121,7 @@ static void limits_stop_a_job_and_a_reset_renews_it(struct context *context) {
     struct example example = read_example(context);
     dealias_job *job = dealias_job_create(compiler, 10000);
     dealias_set_input(job, example.graph.data, example.graph.size);
-    assert_failed(job, "memory_limit", "MB");
+    assert_failed(job, "memory_limit", "10000 bytes");
     job = job_of_parts(&example, "export");
     dealias_set_timeout(job, 1e-9);
     assert_failed(job, "deadline_exceeded", "longer");

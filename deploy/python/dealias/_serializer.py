@@ -23,7 +23,7 @@ from ._errors import Error
 from ._job import Json
 
 # As in pyproject.toml. The serializer is private to PyTorch, and changes between releases.
-OLDEST_PYTORCH, NEWEST_PYTORCH = (2, 8), (2, 14)
+OLDEST_PYTORCH, NEWEST_PYTORCH = (2, 8), (2, 16)
 
 # PyTorch's serializer keeps its state in globals.
 LOCK = threading.RLock()
