@@ -125,6 +125,28 @@ struct argument emit_size_operation(struct builder *builder, enum sym_operation 
                        (struct value){.kind = VALUE_SYM_INT, .scalar = size});
 }
 
+/* An input's size may be `2*s0 + 1`, with `s0` itself nowhere. None if there is no such size. */
+static struct argument emit_solved(struct builder *builder, sym symbol) {
+    struct sym_table *syms = builder->program->syms;
+    for (uint32_t i = 0; i < builder->size_sources.count; i++) {
+        sym known = builder->size_sources.items[i].size;
+        sym factor = 0;
+        sym rest = sym_divide(syms, known, symbol, &factor);
+        context_poll(builder->program->context);
+        if (sym_is_constant(rest) && factor > 0) {
+            struct argument multiple = emit_size(builder, known);
+            if (rest) {
+                multiple = emit_size_operation(builder, SYM_ADD, multiple, argument_int(-rest),
+                                               sym_sub(syms, known, rest));
+            }
+            return factor == 1 ? multiple
+                               : emit_size_operation(builder, SYM_FLOOR_DIV, multiple,
+                                                     argument_int(factor), symbol);
+        }
+    }
+    return argument_none();
+}
+
 struct argument emit_size(struct builder *builder, sym size) {
     struct program *program = builder->program;
     if (sym_is_constant(size)) {
@@ -139,6 +161,10 @@ struct argument emit_size(struct builder *builder, sym size) {
     }
     sym operands[2];
     enum sym_operation operation = sym_split(program->syms, size, operands);
+    struct argument solved = operation == SYM_SYMBOL ? emit_solved(builder, size) : argument_none();
+    if (solved.kind != ARGUMENT_NONE) {
+        return solved;
+    }
     if (operation < SYM_ADD && !sym_text(program->syms, size).size) {
         node_fail(program, builder->origin, ERROR_UNKNOWN_SIZE,
                   "Rewriting this needs a size or offset whose expression is too large, as a sum "

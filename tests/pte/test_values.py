@@ -205,6 +205,12 @@ def test_nan_through_pools(dtype):
     check(model, (x,))
 
 
+def test_repairs_at_sizes_that_are_multiples():
+    model = each(lambda x: F.max_pool2d(x, 2), lambda x: F.group_norm(x, 1))
+    shapes = ({2: 2 * Dim("h", min=2, max=9) + 1, 3: 3 * Dim("w", min=2, max=9)},)
+    check(model, (wave(1, 2, 7, 9),), shapes=shapes, others=[(wave(1, 2, 11, 6),)])
+
+
 # ---- No rows, and one ----
 
 ON_ROWS = {
