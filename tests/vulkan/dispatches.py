@@ -52,6 +52,13 @@ def each_place(tensor):
     return usual(width, height, batch * up(channels, 4))
 
 
+def each_lane(tensor):
+    if tensor["storage_type"] == "BUFFER":
+        return each_element(tensor)
+    texels, _ = each_place(tensor)
+    return (4 * math.prod(texels), 1, 1), LINE
+
+
 def each_row(tensor):
     return (1, math.prod(tensor["dims"][:-1]), 1), LINE
 
@@ -124,9 +131,9 @@ def dispatches_of(name, arguments):
 
 
 def most_groups(graph):
-    """By the name of a call. A discrete GPU reads even a texture back element by element."""
+    """By the name of a call. A discrete GPU reads even a texture back lane by lane."""
     found = [("upload", each_place(t)) for t in graph.tensors(*graph.inputs).values()]
-    found += [("download", each_element(t)) for t in graph.tensors(*graph.outputs).values()]
+    found += [("download", each_lane(t)) for t in graph.tensors(*graph.outputs).values()]
     for call in graph.calls:
         found += [(call["name"], d) for d in dispatches_of(call["name"], graph.arguments(call))]
     most = {}

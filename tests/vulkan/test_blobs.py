@@ -176,6 +176,7 @@ LARGE = {
     "a longer buffer": (torch.exp, (THREADS + 1,), False),
     "a frame": (full_hd(), (1, 3, 1080, 1920), True),
     "a frame to a small image": (nn.AvgPool2d(8), (1, 3, 1080, 1920), True),
+    "a frame to one channel": (nn.Conv2d(3, 1, 1), (1, 3, 1080, 1920), True),
     "a frame and a constant one": (layer(torch.add, w=blank(3, 1080, 1920)), (3, 1080, 1920), True),
     "a permuted frame": (lambda x: x.permute(2, 0, 1) * 2, (1080, 1920, 3), False),
     "a compared frame": (lambda x: torch.where(x > 0, x, 1), (3, 1080, 1920), False),

@@ -117,6 +117,13 @@ def test_a_full_hd_frame():
     assert reasons(assert_right(export(full_hd(), inputs), [inputs])) == []
 
 
+def test_a_full_hd_frame_of_one_channel():
+    assert (
+        reasons(assert_case_right(Case({"gray": nn.Conv2d(1, 1, 1)}, (wave(1, 1, 1080, 1920),))))
+        == []
+    )
+
+
 def test_moves_of_large_images():
     functions = {
         "slice": lambda x: x[1:, 3:] * 2,

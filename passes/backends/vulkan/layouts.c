@@ -174,6 +174,14 @@ static void place_call(struct chooser *chooser, const struct vk_call *call, bool
     VECTOR_PUSH(graph->context, &graph->calls, *call);
 }
 
+/* A discrete GPU reads a texture back with a thread for each lane, the spare ones too. */
+static vk_id readable(struct chooser *chooser, vk_id output) {
+    const struct vk_tensor *tensor = vk_tensor_at(chooser->graph, output);
+    uint64_t pixels = vk_tensor_elements(tensor) / channels_of(tensor);
+    uint64_t lanes = pixels * align_up(channels_of(tensor), VK_TEXEL);
+    return in_layout(chooser, output, lanes > VK_MAX_THREADS ? VK_BUFFER : 0);
+}
+
 uint32_t vk_choose_layouts(struct vk_graph *graph) {
     struct context *context = graph->context;
     uint32_t count = graph->calls.count;
@@ -197,7 +205,7 @@ uint32_t vk_choose_layouts(struct vk_graph *graph) {
     }
     VK_FOR_EACH_LEAF(output, graph, graph->outputs.items, graph->outputs.count) {
         if (vk_tensor_at(graph, *output)) {
-            in_layout(&chooser, *output, 0); /* an input that no call names */
+            *output = readable(&chooser, *output);
         }
     }
     return chooser.conversions;

@@ -88,17 +88,12 @@ double vk_number_of(struct vk_builder *b, const struct argument *argument) {
 
 /* ---- The range of integers ---- */
 
-struct scan {
-    uint64_t count;
-    double magnitude;
-};
-
-static void scan_integers(void *data, const char *elements) {
-    struct scan *scan = data;
-    for (uint64_t i = 0; i < scan->count; i++) {
+static void scan_integers(void *data, struct span piece) {
+    double *magnitude = data;
+    for (size_t at = 0; at < piece.size; at += sizeof(int64_t)) {
         int64_t element;
-        memcpy(&element, elements + i * sizeof element, sizeof element);
-        scan->magnitude = fmax(scan->magnitude, fabs((double)element));
+        memcpy(&element, piece.data + at, sizeof element);
+        *magnitude = fmax(*magnitude, fabs((double)element));
     }
 }
 
@@ -110,10 +105,8 @@ static double magnitude_of(struct vk_builder *b, value_id value) {
         return dtype == DTYPE_INT32 ? INT32_MAX : dtype == DTYPE_BOOL;
     }
     if (constant && !facts->is_bounded) {
-        struct scan scan = {.count = constant_bytes(constant) / sizeof(int64_t)};
-        constant_visit(constant, scan_integers, &scan);
+        constant_write(constant, (struct sink){scan_integers, &facts->magnitude});
         facts->is_bounded = true;
-        facts->magnitude = scan.magnitude;
     }
     return facts->is_bounded ? facts->magnitude : INFINITY;
 }
