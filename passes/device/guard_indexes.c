@@ -97,6 +97,13 @@ void guard_indexes(struct builder *b, const struct node *node) {
     }
 }
 
+void guard_quantized_embedding(struct builder *b, const struct node *node) {
+    if (span_starts_with(node->op->target, SPAN("torch.ops.quantized_decomposed.embedding_"))) {
+        require_indexes(b, unbox_tensor(b->program, node, 5),
+                        size_of(b, unbox_tensor(b->program, node, 0), 0), false);
+    }
+}
+
 /* ---- The `llama::` operators, whose tensors are [batch, position, head, feature] ---- */
 
 static const struct cache_operator {

@@ -101,6 +101,7 @@ static bool guard_node(struct rewriter *rewriter, struct node *node) {
     }
     guard_against_empty(b, node);
     guard_cache_positions(b, node);
+    guard_quantized_embedding(b, node);
     if (lowering->delegate && lowering->delegate->trusts_indexes &&
         rewriter->graph == rewriter->program->graph) {
         guard_indexes(b, node);

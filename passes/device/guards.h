@@ -25,6 +25,7 @@ void guard_recorded_conditions(struct builder *builder);
 
 /* The indexes and cache positions of a node, where its kernel would not (guard_indexes.c). */
 void guard_indexes(struct builder *builder, const struct node *node);
+void guard_quantized_embedding(struct builder *builder, const struct node *node);
 void guard_cache_positions(struct builder *builder, const struct node *node);
 
 #endif

@@ -18,6 +18,10 @@ static slot_id sum_of(struct emitter *emitter, slot_id x, slot_id y) {
     return emit_primitive(emitter, "executorch_prim::add.Scalar", SLOT_INT, SLOTS(emitter, x, y));
 }
 
+static slot_id product_of(struct emitter *emitter, slot_id x, slot_id y) {
+    return emit_primitive(emitter, "executorch_prim::mul.Scalar", SLOT_INT, SLOTS(emitter, x, y));
+}
+
 /* Jumps unless `size` compares so with 0. Returns the jump's index, for `end_skip`. */
 static uint32_t skip_unless(struct emitter *emitter, slot_id size, const char *comparison) {
     slot_id holds = emit_primitive(emitter, comparison, SLOT_BOOL,
@@ -31,9 +35,9 @@ static void end_skip(struct emitter *emitter, uint32_t jump) {
     emitter->schedule->instructions.items[jump].target = emitter->schedule->instructions.count;
 }
 
-static void resize_result(struct emitter *emitter, const struct node *node, const slot_id *sizes) {
-    slot_id result = slot_of(emitter, node->results->value);
-    emit_instruction(emitter, (struct instruction){.call = call_of_resize(emitter, result, sizes)});
+static void resize(struct emitter *emitter, value_id tensor, const slot_id *sizes) {
+    slot_id slot = slot_of(emitter, tensor);
+    emit_instruction(emitter, (struct instruction){.call = call_of_resize(emitter, slot, sizes)});
 }
 
 void emit_product(struct emitter *emitter, const struct node *node) {
@@ -70,14 +74,12 @@ static void emit_unless_empty(struct emitter *emitter, const struct node *node,
                 sizes[d] = sum_of(emitter, sizes[d], slot_of_argument(emitter, &padding[i]));
             }
         }
-        count = d == 0 ? sizes[d]
-                       : emit_primitive(emitter, "executorch_prim::mul.Scalar", SLOT_INT,
-                                        SLOTS(emitter, count, sizes[d]));
+        count = d == 0 ? sizes[d] : product_of(emitter, count, sizes[d]);
     }
     uint32_t jump = skip_unless(emitter, count, "executorch_prim::gt.Scalar");
     emit_own_kernel(emitter, node);
     end_skip(emitter, jump);
-    resize_result(emitter, node, sizes);
+    resize(emitter, node->results->value, sizes);
 }
 
 void emit_log_softmax_kernel(struct emitter *emitter, const struct node *node) {
@@ -109,5 +111,77 @@ void emit_joined_sizes(struct emitter *emitter, const struct node *node, uint32_
             sizes[dim] = sum_of(emitter, sizes[dim], size_now(emitter, piece->value, dim));
         }
     }
-    resize_result(emitter, node, sizes);
+    resize(emitter, node->results->value, sizes);
+}
+
+/* ---- Delegates ---- */
+
+/* Where a size can be read as the program runs. `tensor` is NO_VALUE if nowhere. */
+struct dimension {
+    value_id tensor;
+    uint32_t dim;
+};
+
+static struct dimension find_size(const struct emitter *emitter, const struct argument *arguments,
+                                  uint32_t count, sym size) {
+    FOR_EACH_LEAF (leaf, arguments, count) {
+        const struct tensor_type *type = program_type(emitter->program, leaf->value);
+        for (uint32_t d = 0; leaf->kind == ARGUMENT_TENSOR && d < type->rank; d++) {
+            if (type->sizes[d] == size) {
+                return (struct dimension){leaf->value, d};
+            }
+        }
+    }
+    return (struct dimension){0};
+}
+
+static slot_id size_from_operands(struct emitter *emitter, const struct node *node, sym size) {
+    if (sym_is_constant(size)) {
+        return schedule_int(emitter->schedule, size);
+    }
+    struct dimension found = find_size(emitter, node->arguments, node->argument_count, size);
+    return size_now(emitter, found.tensor, found.dim);
+}
+
+/* Whether each result has this size, and no dynamic size that the operands lack. */
+static bool empties_all_results(const struct emitter *emitter, const struct node *node, sym size) {
+    bool does = may_be_zero(emitter, size);
+    FOR_EACH_LEAF (result, node->results, does ? node->result_count : 0) {
+        const struct tensor_type *type = program_type(emitter->program, result->value);
+        does = does && find_size(emitter, result, 1, size).tensor;
+        for (uint32_t d = 0; does && d < type->rank; d++) {
+            does = sym_is_constant(type->sizes[d]) ||
+                   find_size(emitter, node->arguments, node->argument_count, type->sizes[d]).tensor;
+        }
+    }
+    return does;
+}
+
+void emit_delegate_unless_empty(struct emitter *emitter, const struct node *node,
+                                struct instruction call) {
+    const struct tensor_type *first = program_type(emitter->program, node->results->value);
+    slot_id count = NO_SLOT;
+    for (uint32_t d = 0; first && d < first->rank; d++) {
+        if (empties_all_results(emitter, node, first->sizes[d])) {
+            slot_id size = size_from_operands(emitter, node, first->sizes[d]);
+            count = count == NO_SLOT ? size : product_of(emitter, count, size);
+        }
+    }
+    if (count == NO_SLOT) {
+        emit_instruction(emitter, call);
+        return;
+    }
+    uint32_t jump = skip_unless(emitter, count, "executorch_prim::gt.Scalar");
+    emit_instruction(emitter, call);
+    end_skip(emitter, jump);
+    jump = skip_unless(emitter, count, "executorch_prim::eq.Scalar");
+    FOR_EACH_RESULT (result, node) {
+        const struct tensor_type *type = program_type(emitter->program, result->value);
+        slot_id sizes[MAX_RUNTIME_RANK];
+        for (uint32_t d = 0; d < type->rank; d++) {
+            sizes[d] = size_from_operands(emitter, node, type->sizes[d]);
+        }
+        resize(emitter, result->value, sizes);
+    }
+    end_skip(emitter, jump);
 }

@@ -17,4 +17,9 @@ void emit_padding(struct emitter *emitter, const struct node *node);
  * the call, this gives the result the sizes that it should have. */
 void emit_joined_sizes(struct emitter *emitter, const struct node *node, uint32_t dim);
 
+/* XNNPACK fails on many empty tensors. So the call of a delegate is skipped if a size of 0 leaves
+ * it nothing to compute, and its results are only resized. */
+void emit_delegate_unless_empty(struct emitter *emitter, const struct node *node,
+                                struct instruction call);
+
 #endif

@@ -1,5 +1,5 @@
 /* schedule: the inputs, then the nodes in their order, then the outputs and the write-backs. */
-#include "passes/backends/portable/emitter.h"
+#include "passes/backends/portable/empty_tensors.h"
 #include "proto/base/rope.h"
 
 /* ---- What the runtime cannot run ---- */
@@ -80,7 +80,7 @@ static void emit_delegate(struct emitter *emitter, const struct node *node,
             VECTOR_PUSH(schedule->context, is_input ? &call.reads : &call.writes, slot);
         }
     }
-    emit_instruction(emitter, call);
+    emit_delegate_unless_empty(emitter, node, call);
 }
 
 void emit_nodes(struct emitter *emitter, const struct graph *graph) {
