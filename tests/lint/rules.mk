@@ -8,6 +8,7 @@ LINT_ENV := $(CACHE)/lint
 project_files = $(sort $(shell find proto passes server tests deploy -name build -prune -o \
     -name '$(1)' -print 2>/dev/null))
 C_FILES = $(call project_files,*.[ch])
+FORMATTED_FILES = $(C_FILES) $(call project_files,*.cpp)
 PYTHON_FILES = $(call project_files,*.py)
 LINT_STAMPS := $(patsubst %.c,$(BUILD)/lint/%.ok,$(call project_files,*.c))
 
@@ -19,7 +20,7 @@ lint-includes: service-packages
 	@python3 tests/lint/includes.py $(filter-out tests/%,$(C_FILES))
 
 lint-c: lint-packages
-	@$(CLANG_FORMAT) --dry-run --Werror $(C_FILES)
+	@$(CLANG_FORMAT) --dry-run --Werror $(FORMATTED_FILES)
 	@$(MAKE) $(PARALLEL) --keep-going --output-sync=target lint-stamps
 
 # mypy reads PyTorch's own annotations, so that calls into it are checked too.
@@ -30,7 +31,7 @@ lint-python: lint-env pytorch-env
 	    --cache-dir $(BUILD)/lint/mypy $(filter-out tests/%,$(PYTHON_FILES))
 
 format: lint-packages lint-env ## Format all C and Python in place
-	@$(CLANG_FORMAT) -i $(C_FILES)
+	@$(CLANG_FORMAT) -i $(FORMATTED_FILES)
 	@$(LINT_ENV)/bin/ruff check --quiet --select I --fix $(PYTHON_FILES)
 	@$(LINT_ENV)/bin/ruff format $(PYTHON_FILES)
 
