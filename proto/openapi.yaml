@@ -76,6 +76,11 @@ paths:
           description: With `format=pte`, maxima of dynamic sizes, as INPUT.DIM:MAX.
           explode: false
           schema: {type: array, items: {type: string, example: "tokens.1:128"}}
+        - name: shared_arenas
+          in: query
+          description: With `format=pte`, the app gives all methods the same arenas. Without it,
+            methods that share a written buffer are refused.
+          schema: {type: boolean, default: false}
         - name: method
           in: query
           description: With `format=pte`, the name of an archive's only method.
@@ -313,7 +318,7 @@ components:
         op_schemas: {type: array, items: {type: string}}
         shared_state:
           description: Parameters and buffers that share storage. A write to one is refused.
-            Null says that they are not known, and makes any such write a warning.
+            Null says that they are not known, and a write that could hit one is refused.
           type: array
           nullable: true
           items: {type: string}

@@ -27,8 +27,14 @@ static const struct tensor_type *dense(const struct program *program,
 
 const struct constant *constant_of_weight(const struct program *program, struct weights *weights,
                                           struct weight weight) {
-    return make(program, (struct constant_source){.weights = weights, .storage = weight.storage},
-                weight.type);
+    struct stored_range *range = NEW(program->context, struct stored_range);
+    if (!layout_is_empty(weight.type)) {
+        int64_t width = dtype_width(weight.type->dtype);
+        range->start = (uint64_t)(weight.type->offset * width);
+        range->size = (uint64_t)(layout_extent(weight.type) * width) - range->start;
+    }
+    struct constant_source source = {.weights = weights, .storage = weight.storage, .range = range};
+    return make(program, source, weight.type);
 }
 
 const struct constant *constant_of_bytes(const struct program *program,

@@ -58,10 +58,6 @@ void constant_write(const struct constant *constant, struct sink sink);
 /* Whether every byte is 0. */
 bool constant_is_zeros(const struct constant *constant);
 
-/* Calls `visit` with all the dense elements at once, which last only for the call. */
-void constant_visit(const struct constant *constant,
-                    void (*visit)(void *data, const char *elements), void *data);
-
 /* A copy of the dense elements in the arena. For small constants. */
 const void *constant_elements(const struct constant *constant);
 

@@ -33,9 +33,28 @@ static bool is_worth_fetching(int64_t cover_bytes, const struct part *part) {
 
 /* ---- Weights ---- */
 
+/* Slices along the innermost dimension lie so close together that each would read the whole weight
+ * again. Such a weight stays in memory, as long as half of the limit is still free. */
+static void note_waste(struct context *context, const struct constant_source *source,
+                       uint64_t wasted) {
+    struct stored_range *range = source->range;
+    range->wasted += wasted;
+    if (range->wasted / 2 > range->size &&
+        range->size + arena_limit(context->arena) / 2 < arena_room(context->arena)) {
+        range->kept =
+            source->weights->read(source->weights, source->storage, range->start, range->size,
+                                  context_alloc_raw(context, range->size, 1));
+    }
+}
+
 static bool read_stored(struct heap *heap, const struct part *part, const struct array *to) {
     const struct constant_source *source = part->constant->source;
     struct array from = part->shape;
+    if (source->range->kept) {
+        from.data = (char *)source->range->kept + ((uint64_t)part->offset - source->range->start);
+        array_copy(to, &from);
+        return true;
+    }
     int64_t size = dtype_width(from.dtype);
     for (uint32_t d = 0; d < from.rank; d++) {
         size += (from.sizes[d] - 1) * from.strides[d];
@@ -43,10 +62,13 @@ static bool read_stored(struct heap *heap, const struct part *part, const struct
     if (size > PIECE_BYTES || !is_worth_fetching(size, part)) {
         return false;
     }
-    from.data =
-        (char *)source->weights->read(source->weights, source->storage, (uint64_t)part->offset,
-                                      (size_t)size, heap_push(heap, (uint64_t)size));
+    char *room = heap_push(heap, (uint64_t)size);
+    from.data = (char *)source->weights->read(source->weights, source->storage,
+                                              (uint64_t)part->offset, (size_t)size, room);
     array_copy(to, &from);
+    if (from.data == room && size > array_bytes(to)) {
+        note_waste(heap->context, source, (uint64_t)(size - array_bytes(to)));
+    }
     return true;
 }
 

@@ -145,23 +145,6 @@ bool constant_is_zeros(const struct constant *constant) {
 
 /* ---- Whole ---- */
 
-struct visit {
-    const struct constant *constant;
-    void (*visit)(void *data, const char *elements);
-    void *data;
-};
-
-static void visit_whole(struct heap *heap, void *data) {
-    const struct visit *visit = data;
-    uint64_t size = constant_bytes(visit->constant);
-    visit->visit(visit->data, read_bytes(heap, visit->constant, 0, size, heap_push(heap, size)));
-}
-
-void constant_visit(const struct constant *constant,
-                    void (*visit)(void *data, const char *elements), void *data) {
-    heap_run(constant->program->context, visit_whole, &(struct visit){constant, visit, data});
-}
-
 static void append_piece(void *data, struct span piece) {
     char **next = data;
     memcpy(*next, piece.data, piece.size);

@@ -4,11 +4,20 @@
 
 #include "passes/constants/constant.h"
 
+/* The bytes of its storage between which a weight lies. */
+struct stored_range {
+    uint64_t start;
+    uint64_t size;
+    uint64_t wasted;  /* bytes that were read from a file only to be skipped */
+    const char *kept; /* a copy in the arena, once there were too many of those */
+};
+
 /* One of `bytes`, `weights`, `node` and `copied` is set. */
 struct constant_source {
     const char *bytes;
     struct weights *weights;
     uint64_t storage;
+    struct stored_range *range;
     const struct node *node;
     const struct constant *copied; /* it is the dense elements of this */
 

@@ -97,7 +97,7 @@ def test_a_size_with_no_maximum_is_bounded_by_its_example_or_the_option():
     assert warning["code"] == "bounded_by_example" and "bounds=inputs_0.0:N" in warning["message"]
     flags = ("--bounds", "inputs_0.0:100")
     lowered = check(torch.sin, (wave(4),), *flags, shapes=shapes, others=[(wave(100),)])
-    assert not lowered.remarks("bind-weights") and lowered.plan["arena_bytes"] == 400
+    assert not lowered.remarks("bind-weights") and lowered.plan["arena_bytes"] == 2 * 400
 
 
 def test_rows_chosen_by_a_mask_of_dynamic_size():

@@ -43,10 +43,12 @@ OF_FLOATS = [
 
 
 def check_each_in_place(functions, inputs, **tolerance):
-    """Each function gets inputs of its own, which die there."""
+    """Each function gets inputs of its own, which die there. An output may not lie in an input,
+    so each result is copied once more."""
 
     def model(*given):
-        return [f(*given[i * len(inputs) : (i + 1) * len(inputs)]) for i, f in enumerate(functions)]
+        count = len(inputs)
+        return [f(*given[i * count : (i + 1) * count]).flip(0) for i, f in enumerate(functions)]
 
     copies = tuple(x.clone() for _ in functions for x in inputs)
     passes = check(model, copies, **tolerance).diagnostics["passes"]

@@ -1,8 +1,13 @@
 """Large constants are computed a piece at a time, in little memory, with PyTorch's values."""
 
+import subprocess
+import zipfile
+from pathlib import Path
+
 import device
 import pytest
 import torch
+import torch.nn.functional as F
 from device import Module, check, wave
 
 RECIPES = {
@@ -62,3 +67,41 @@ def test_constants_from_no_weight_have_a_budget_in_all():
 
     lowered = check(model, (wave(65536),))
     assert 1 << 20 < len(lowered.file) < 9 << 20
+
+
+def bytes_read():
+    """Linux adds what a child has read to its parent's count."""
+    return int(Path("/proc/self/io").read_text().split()[1])
+
+
+@pytest.mark.parametrize("dim", [0, 1, 2])
+def test_a_slice_reads_only_its_part_of_a_weight(dim):
+    def model(m, x):
+        stack = m.stack.float()
+        return sum(F.linear(x, stack.select(dim, e)) for e in range(40))
+
+    stack = torch.randn(40, 256, 256).movedim(0, dim).contiguous().half()
+    program = device.export(Module(model, stack=stack), (wave(1, 256),))
+    before = bytes_read()
+    lowered = device.lower(program, "--delegate", "xnnpack")
+    assert bytes_read() - before < len(lowered.file) + 10 * stack.nbytes
+
+
+def test_methods_that_share_a_weight_do_not_each_read_it(tmp_path):
+    layer = Module(
+        lambda m, x: F.linear(x, m.weight.float()), weight=torch.randn(1024, 1024).half()
+    )
+    torch.export.save(device.export(layer, (wave(1, 1024),)), tmp_path / "one.pt2")
+    with (
+        zipfile.ZipFile(tmp_path / "one.pt2") as one,
+        zipfile.ZipFile(tmp_path / "many.pt2", "w") as many,
+    ):
+        for entry in one.namelist():
+            is_of_a_method = entry.endswith(("/model.json", "_config.json"))
+            for name in [f"/method{i}" for i in range(30)] if is_of_a_method else ["/model"]:
+                folder, _, file = entry.rpartition("/")
+                many.writestr(folder + f"/{file}".replace("/model", name), one.read(entry))
+    before = bytes_read()
+    command = [device.BINARY, "compile", tmp_path / "many.pt2", "-o", tmp_path / "many.pte"]
+    subprocess.run(command, check=True, capture_output=True)
+    assert bytes_read() - before < 5 * layer.weight.nbytes

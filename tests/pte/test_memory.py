@@ -49,8 +49,15 @@ def chain(x):
 
 
 def test_a_chain_of_elementwise_operators_needs_one_buffer():
-    assert check(chain, (wave(256),)).plan["arena_bytes"] == 1024
-    assert check(chain, (wave(256),), "--skip", "reinplace").plan["arena_bytes"] == 2048
+    def model(x):
+        return chain(x).amax()
+
+    assert check(model, (wave(256),)).plan["arena_bytes"] < 2048
+    assert check(model, (wave(256),), "--skip", "reinplace").plan["arena_bytes"] >= 2048
+
+
+def test_an_output_does_not_overwrite_an_input():
+    assert check(chain, (wave(256),)).plan["arena_bytes"] == 2048
 
 
 @pytest.mark.parametrize(
@@ -101,7 +108,8 @@ def decoder():
 def test_a_cache_update_writes_only_its_rows():
     lowered = check(*decoder(), others=[(torch.tensor([9]), wave(2, 1, 8))])
     assert lowered.kernels == ["index_put_", "sum"] and lowered.plan["arena_bytes"] < 256
-    assert check(*decoder(), "--skip", "update-state").kernels == ["index_put", "sum", "clone"]
+    kernels = check(*decoder(), "--skip", "update-state").kernels
+    assert kernels == ["clone", "index_put_", "sum", "clone"]
 
 
 def test_a_contiguous_part_of_a_buffer_is_written_directly():

@@ -13,6 +13,21 @@ CONFIG = "example/data/weights/model_weights_config.json"
 WEIGHT = "example/data/weights/weight_0"
 
 
+def expanded_to_4_gb():
+    """The example, cut down to returning its weight, which repeats one number."""
+    entries = unpack(ARCHIVE)
+    program = json.loads(entries["example/models/model.json"])
+    config = json.loads(entries[CONFIG])
+    graph, signature = (program["graph_module"][key] for key in ("graph", "signature"))
+    for meta in (graph["tensor_values"]["p_weight"], config["config"]["weight"]["tensor_meta"]):
+        meta.update(sizes=[{"as_int": 1 << 15}] * 2, strides=[{"as_int": 0}] * 2)
+    output = {"as_tensor": {"name": "p_weight"}}
+    graph.update(nodes=[], outputs=[output])
+    signature["output_specs"] = [{"user_output": {"arg": output}}]
+    changed = {"example/models/model.json": program, CONFIG: config}
+    return pack(entries | {name: json.dumps(each).encode() for name, each in changed.items()})
+
+
 class Lowering(ServiceTest):
     def setUp(self):
         super().setUp()
@@ -84,6 +99,18 @@ class Lowering(ServiceTest):
         self.assertEqual(kernels.read_text(), ",".join(sorted(plan["kernels"])) + "\n")
         self.assertEqual(run("compile", source, *flags, "--kernels", source).returncode, 2)
         self.assertEqual(run("compile", source, "--kernels", kernels).returncode, 2)
+
+    def test_a_result_past_the_limits_is_refused_before_it_is_written(self):
+        for limit in ("--max-scratch=16M", "--max-archive=1M"):
+            reply = self.serve(limit).compile(expanded_to_4_gb(), "format=pte")
+            self.assert_problem(reply, 413, "result_too_large", "--max-scratch")
+        self.assert_ok(self.serve("--max-scratch=1K").compile(ARCHIVE, "format=pte"))
+
+    def test_the_timeout_covers_writing(self):
+        daemon = self.serve("--timeout=0.1")
+        self.assert_problem(
+            daemon.compile(expanded_to_4_gb(), "format=pte"), 503, "deadline_exceeded"
+        )
 
     def test_the_only_method_may_be_named(self):
         file = self.lower(ARCHIVE, "method=encode")

@@ -38,7 +38,8 @@ static struct instruction *step(struct bench bench, slot_id from, slot_id to) {
 
 static void check(void *data) {
     const struct bench *bench = data;
-    plan_check(bench->program, bench->schedule, 0);
+    plan_check(bench->program, bench->schedule);
+    plan_check_exchanges(bench->program, &bench->schedule, 1);
 }
 
 static void expect(struct bench bench, const char *fault) {
@@ -112,6 +113,18 @@ static void tensors_are_written_aligned_and_within_the_arena(struct context *con
     expect(bench, "before it is written");
 }
 
+static void an_output_lies_on_no_input_even_if_that_is_dead(struct context *context) {
+    for (uint64_t offset = 12; offset <= 16; offset += 4) {
+        struct bench bench = start(context);
+        slot_id middle = tensor(bench, 32, 4);
+        slot_id output = tensor(bench, offset, 4);
+        step(bench, input(bench, 0, 4), middle);
+        step(bench, middle, output);
+        VECTOR_PUSH(context, &bench.schedule->outputs, output);
+        expect(bench, offset == 12 ? "an output of the call before" : NULL);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SANDBOX_TEST(bytes_are_reused_only_after_their_last_read),
@@ -119,6 +132,7 @@ int main(void) {
         SANDBOX_TEST(a_view_lies_where_its_elements_are),
         SANDBOX_TEST(a_loop_needs_again_what_it_read),
         SANDBOX_TEST(tensors_are_written_aligned_and_within_the_arena),
+        SANDBOX_TEST(an_output_lies_on_no_input_even_if_that_is_dead),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -299,8 +299,8 @@ def test_a_cache_that_two_methods_share_stays_on_the_host():
         return m.total.add_(x) * 2
 
     program = export(Module(step, total=wave(4)), (wave(4),))
-    lowered = lower_to_vulkan({"forward": program, "again": program})
-    assert lowered.plan["state_bytes"] == 16
+    lowered = lower_to_vulkan({"forward": program, "again": program}, "--shared-arenas")
+    assert lowered.plan["state_bytes"] == 16 + 16, "the cache and its marker"
     assert len(graphs_of(lowered)[0].inputs) == 2
 
 

@@ -225,7 +225,8 @@ static uint32_t id_of(struct blob_writer *writer, struct xnn_tensor *tensor) {
 
 static void write_weights(struct blob_writer *writer, const struct xnn_node *node, uint32_t *ids) {
     struct stored_weights stored = xnn_store_weights(writer->g, writer->pool, node);
-    const char *key = writer->names_filters ? xnn_weights_key(writer->g, node, &stored) : NULL;
+    const char *key =
+        writer->names_filters ? xnn_weights_key(writer->g, writer->pool, node, &stored) : NULL;
     ids[1] =
         write_value(writer, node->inputs[1], write_data(writer, stored.filter, key), stored.scales);
     ids[2] = stored.bias ? write_value(writer, node->inputs[2],

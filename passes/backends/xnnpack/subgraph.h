@@ -112,11 +112,6 @@ struct order {
 
 #define ORDER_PLAIN ((struct order){{0, 1, 2, 3, 4, 5}})
 
-struct digest {
-    const struct payload *payload;
-    uint64_t hash;
-};
-
 /* It lives in the scratch. */
 struct subgraph {
     struct program *program;
@@ -124,7 +119,6 @@ struct subgraph {
     VECTOR(struct xnn_node *) nodes;
     const struct node *node; /* of the graph, that is being translated */
     const char *objection;
-    VECTOR(struct digest) digests; /* of the shared filters so far */
 };
 
 /* Gives up on the node being translated. `objection` is a phrase for a remark. */
@@ -197,8 +191,8 @@ struct stored_weights xnn_store_weights(struct subgraph *g, struct constant_pool
                                         const struct xnn_node *node);
 
 /* A name for the filter that differs whenever anything does that XNNPACK packs with it. */
-const char *xnn_weights_key(struct subgraph *g, const struct xnn_node *node,
-                            const struct stored_weights *stored);
+const char *xnn_weights_key(struct subgraph *g, struct constant_pool *pool,
+                            const struct xnn_node *node, const struct stored_weights *stored);
 
 /* The least and the greatest element, or NaN if one is. */
 struct number_range {

@@ -21,12 +21,13 @@ struct reading {
     void *data;
 };
 
-static void read_rows(void *data, const char *elements) {
+static void read_rows(void *data, struct span piece) {
+    const char *elements = piece.data;
     const struct reading *reading = data;
     enum dtype dtype = reading->constant->layout->dtype;
     int64_t width = dtype_width(dtype);
     double row[ROW_LENGTH];
-    for (uint64_t left = count_of(reading->constant); left;) {
+    for (uint64_t left = piece.size / (size_t)width; left;) {
         uint32_t count = left < ROW_LENGTH ? (uint32_t)left : ROW_LENGTH;
         load_reals(row, dtype, elements, width, count);
         reading->take(reading->data, row, count);
@@ -39,7 +40,7 @@ static void read_rows(void *data, const char *elements) {
 static void read_numbers(const struct constant *constant,
                          void (*take)(void *data, const double *numbers, uint32_t count),
                          void *data) {
-    constant_visit(constant, read_rows, &(struct reading){constant, take, data});
+    constant_write(constant, (struct sink){read_rows, &(struct reading){constant, take, data}});
 }
 
 static void extend_range(void *data, const double *numbers, uint32_t count) {
@@ -99,10 +100,11 @@ struct stream {
 };
 
 /* Two to a byte, each plus 8, the first in the low half. */
-static void pack_nibbles(void *data, const char *elements) {
+static void pack_nibbles(void *data, struct span levels) {
+    const char *elements = levels.data;
     const struct stream *stream = data;
     char piece[PIECE_BYTES];
-    for (uint64_t left = stream->conversion->payload.size; left;) {
+    for (uint64_t left = levels.size / 2; left;) {
         size_t size = left < sizeof piece ? left : sizeof piece;
         for (size_t i = 0; i < size; i++) {
             piece[i] = (char)(((elements[2 * i] + 8) & 15) | ((elements[2 * i + 1] + 8) & 15) << 4);
@@ -115,7 +117,8 @@ static void pack_nibbles(void *data, const char *elements) {
 
 static void write_nibbles(const struct payload *payload, struct sink sink) {
     const struct conversion *conversion = (const struct conversion *)payload;
-    constant_visit(conversion->constant, pack_nibbles, &(struct stream){conversion, .sink = sink});
+    constant_write(conversion->constant,
+                   (struct sink){pack_nibbles, &(struct stream){conversion, .sink = sink}});
 }
 
 static void round_to_bfloat16(void *data, const double *numbers, uint32_t count) {
@@ -235,32 +238,37 @@ static uint64_t hash_tensor(uint64_t hash, const struct xnn_tensor *tensor) {
     return hash;
 }
 
-/* An unrolled recurrent layer uses one filter over and over. */
-static uint64_t hash_filter(struct subgraph *g, const struct payload *filter) {
-    for (uint32_t i = 0; i < g->digests.count; i++) {
-        if (g->digests.items[i].payload == filter) {
-            return g->digests.items[i].hash;
-        }
+/* Unrolled layers and other methods use one filter over and over. So a conversion is known by what
+ * it converts, which the pool reads only once. */
+static uint64_t hash_stored(struct constant_pool *pool, const struct payload *stored) {
+    if (stored->write != write_nibbles && stored->write != write_bfloat16 &&
+        stored->write != write_dequantized) {
+        return constant_pool_hash(pool, stored);
     }
-    struct digest digest = {filter, filter->size};
-    filter->write(filter, (struct sink){hash_piece, &digest.hash});
-    VECTOR_PUSH(g->program->scratch, &g->digests, digest);
-    return digest.hash;
+    const struct conversion *conversion = (const struct conversion *)stored;
+    const struct constant *constant = conversion->constant;
+    uint64_t hash = constant_pool_hash(pool, constant_payload(pool, constant));
+    hash = hash_mix(hash_mix(hash, constant->layout->dtype), stored->size);
+    if (conversion->scales && stored->size) {
+        size_t size = count_of(constant) / conversion->row_length * sizeof(float);
+        hash_piece(&hash, (struct span){(const char *)conversion->scales, size});
+    }
+    return hash;
 }
 
-const char *xnn_weights_key(struct subgraph *g, const struct xnn_node *node,
-                            const struct stored_weights *stored) {
+const char *xnn_weights_key(struct subgraph *g, struct constant_pool *pool,
+                            const struct xnn_node *node, const struct stored_weights *stored) {
     const struct xnn_tensor *filter = node->inputs[1];
-    uint64_t contents = hash_filter(g, stored->filter);
+    uint64_t contents = hash_stored(pool, stored->filter);
     uint64_t use =
         hash_tensor(hash_tensor(hash_tensor(node->kind, node->inputs[0]), filter), node->output);
     hash_piece(&use, (struct span){(const char *)filter->sizes, sizeof filter->sizes});
     hash_piece(&use, (struct span){(const char *)node->parameters, sizeof node->parameters});
     if (stored->scales) {
-        stored->scales->write(stored->scales, (struct sink){hash_piece, &use});
+        use = hash_mix(use, hash_stored(pool, stored->scales));
     }
     if (stored->bias) {
-        stored->bias->write(stored->bias, (struct sink){hash_piece, &use});
+        use = hash_mix(use, hash_stored(pool, stored->bias));
     }
     return context_format(g->program->context, "%016llx%016llx", (unsigned long long)contents,
                           (unsigned long long)use)
