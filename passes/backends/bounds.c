@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "passes/backends/backend.h"
+#include "passes/rewrite/emit.h"
+#include "passes/rewrite/rewriter.h"
 
 bool type_is_static(const struct tensor_type *type) {
     for (uint32_t d = 0; d < type->rank; d++) {
@@ -98,27 +100,47 @@ static void bound_by_example(struct pass_run *run, sym symbol, struct span name)
     }
 }
 
-/* A selection by a mask, such as `nonzero`, has no more rows than an operand has elements. */
-static void bound_selections(const struct program *program, const struct op *nonzero,
-                             const struct graph *graph) {
-    for (uint32_t i = 0; i < graph->nodes.count; i++) {
-        const struct node *node = graph->nodes.items[i];
-        FOR_EACH_BODY (body, node) {
-            bound_selections(program, nonzero, body);
-        }
-        if (node->op != nonzero) {
-            continue;
-        }
-        const struct tensor_type *rows = program_type(program, node_only_result(node));
-        int64_t most;
-        if (rows->rank &&
-            sym_upper_bound(
-                program->syms,
-                tensor_type_count(program->syms, program_type(program, node_operand(node, 0))),
-                &most)) {
-            sym_limit(program->syms, rows->sizes[0], most);
+/* The symbols of a size that is an expression, such as `2*s0`. */
+static void bound_symbols_by_example(struct pass_run *run, sym size) {
+    sym parts[2];
+    context_poll(run->program->context);
+    if (sym_split(run->program->syms, size, parts) >= SYM_ADD) {
+        bound_symbols_by_example(run, parts[0]);
+        bound_symbols_by_example(run, parts[1]);
+    } else if (!sym_is_constant(size)) {
+        bound_by_example(run, size, sym_name(run->program->syms, size));
+    }
+}
+
+/* The operand of `nonzero`, or the first mask among the indexes of `index`; else NULL. */
+static const struct tensor_type *mask_of(struct builder *b, const struct node *node) {
+    if (node->op == builder_op(b, "nonzero")) {
+        return program_type(b->program, node_operand(node, 0));
+    }
+    FOR_EACH_LEAF (index, node->arguments + 1, node->op == builder_op(b, "index.Tensor")) {
+        const struct tensor_type *type = program_type(b->program, index->value);
+        if (type && (type->dtype == DTYPE_BOOL || type->dtype == DTYPE_UINT8)) {
+            return type;
         }
     }
+    return NULL;
+}
+
+/* A selection has no more rows than its mask has elements. That count is the one size of its result
+ * which nothing before it gives. */
+static bool bound_selection(struct rewriter *rewriter, struct node *node) {
+    struct sym_table *syms = rewriter->program->syms;
+    const struct tensor_type *mask = mask_of(&rewriter->builder, node);
+    const struct tensor_type *result = rewriter_type(rewriter, node_only_result(node));
+    int64_t most;
+    if (mask && result && sym_upper_bound(syms, tensor_type_count(syms, mask), &most)) {
+        for (uint32_t d = 0; d < result->rank; d++) {
+            if (!builder_can_compute(&rewriter->builder, result->sizes[d])) {
+                sym_limit(syms, result->sizes[d], most);
+            }
+        }
+    }
+    return false;
 }
 
 void bound_sizes(struct pass_run *run) {
@@ -143,13 +165,11 @@ void bound_sizes(struct pass_run *run) {
             }
         }
     }
-    /* Those that inputs hold only within an expression, such as `2*s0`. */
-    sym symbol;
-    for (uint32_t cursor = 0; sym_next_symbol(program->syms, &cursor, &symbol);) {
-        bound_by_example(run, symbol, sym_name(program->syms, symbol));
+    FOR_EACH_LEAF (input, program->graph->inputs.items, program->graph->inputs.count) {
+        const struct tensor_type *type = program_type(program, input->value);
+        for (uint32_t d = 0; type && d < type->rank; d++) {
+            bound_symbols_by_example(run, type->sizes[d]);
+        }
     }
-    bound_selections(
-        program,
-        registry_find(program->context, run->registry, SPAN("torch.ops.aten.nonzero.default")),
-        program->graph);
+    rewrite_program(run, (struct rewrite_rules){.visit = bound_selection});
 }

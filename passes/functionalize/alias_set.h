@@ -50,6 +50,10 @@ struct doubt {
 struct near_alias {
     const struct node *cause;
     struct alias_set *source;
+    const struct tensor_type *layout; /* of the operand */
+    const struct step *steps;
+    uint32_t step_count;
+    enum memory_format format;
     uint32_t generation; /* of `source`, when it was copied */
     bool matters;        /* one of the two was written, and then the other used */
 };

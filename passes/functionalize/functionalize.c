@@ -230,7 +230,7 @@ void functionalize_finish(struct functionalizer *f) {
             add_output(f, &outputs, graph->outputs.items[i], NULL);
         }
     }
-    warn_of_near_aliases(f);
+    near_aliases_rule_out(f);
     graph->nodes = f->builder.nodes;
     graph->outputs = outputs.arguments;
     graph->output_origins = outputs.origins.items;
@@ -253,6 +253,9 @@ struct functionalizer *functionalize_body(struct functionalizer *outer, struct g
     struct functionalizer *f = NEW(outer->program->scratch, struct functionalizer);
     *f = (struct functionalizer){
         .run = outer->run,
+        .outer = outer,
+        .assumptions = outer->assumptions,
+        .assumptions_asserted = outer->assumptions_asserted,
         .program = outer->program,
         .graph = body,
         .bindings = outer->bindings,
@@ -281,6 +284,7 @@ void functionalize(struct pass_run *run) {
                                .program = program,
                                .graph = program->graph,
                                .bindings = &bindings,
+                               .assumptions = &(shape_assumptions){0},
                                .allows_empty = program_allows_empty_inputs(program)};
     ties_prepare(&f);
     functionalize_nodes(&f);

@@ -41,18 +41,27 @@ typedef SIDE_ARRAY(struct binding) binding_table;
 
 typedef VECTOR(uint32_t) input_list;
 
+/* A size that must be above 1 for some recorded shape to be true. */
+struct shape_assumption {
+    sym size;
+    bool may_be_zero; /* only 1 is a problem, as for a squeeze */
+};
+typedef VECTOR(struct shape_assumption) shape_assumptions;
+
 struct functionalizer {
     struct pass_run *run;
+    struct functionalizer *outer; /* of a body */
     struct program *program;
     struct graph *graph;
     struct builder builder;
-    binding_table *bindings; /* by value, for the whole program */
-    struct node *node;       /* being handled */
-    uint8_t shape_faults;    /* of its operands */
-    bool warned_of_shape;
-    bool allows_empty;     /* the range of some input size starts at 0 */
-    uint32_t symbols_seen; /* a cursor of `sym_next_symbol` */
-    uint64_t next_symbol;  /* above the number of each `u` symbol before the cursor */
+    binding_table *bindings;        /* by value, for the whole program */
+    struct node *node;              /* being handled */
+    uint8_t shape_faults;           /* of its operands */
+    shape_assumptions *assumptions; /* of the whole program so far */
+    uint32_t assumptions_asserted;  /* how many of them this graph has seen to */
+    bool allows_empty;              /* the range of some input size starts at 0 */
+    uint32_t symbols_seen;          /* a cursor of `sym_next_symbol` */
+    uint64_t next_symbol;           /* above the number of each `u` symbol before the cursor */
     VECTOR(struct near_alias *) near_aliases;
     struct {
         struct table listed; /* to one more than the index in the run's `shared_state` */
@@ -133,8 +142,12 @@ void read_operands(struct functionalizer *f, struct node *node);
  * whether it did (draws.c). */
 bool functionalize_draw(struct functionalizer *f, struct node *node, const struct op *manner);
 
+/* near_aliases.c. The second comes after the last node of a graph. */
+void near_alias_note(struct functionalizer *f, const struct view *operand, struct alias_set *copy,
+                     const struct view_call *call);
+void near_aliases_rule_out(struct functionalizer *f);
+
 /* views.c */
-void warn_of_near_aliases(const struct functionalizer *f);
 void functionalize_view(struct functionalizer *f, struct node *node);
 void describe_view(struct functionalizer *f, struct view_call *call, const struct view *operand,
                    value_id result);

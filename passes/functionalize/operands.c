@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "passes/functionalize/functionalizer.h"
+#include "passes/rewrite/assertions.h"
 
 void count_occurrences(struct functionalizer *f, const struct node *node) {
     FOR_EACH_OPERAND (operand, node) {
@@ -75,6 +76,36 @@ static enum read_order read_order_of(const struct node *node) {
                : READS_IN_ANY_ORDER;
 }
 
+/* Where the answer depends on sizes or on data, an assertion gives it when the program runs. */
+static void require_read_before_write(struct functionalizer *f, const struct node *node,
+                                      value_id operand, const struct tensor_type *written) {
+    struct sym_table *syms = f->program->syms;
+    const struct tensor_type *layout = tensor_of(f, operand)->view->layout;
+    bool is_custom = op_has(node->op, OP_IS_CUSTOM);
+    enum read_order order = is_custom ? READS_IN_ANY_ORDER : read_order_of(node);
+    sym margin = region_safety_margin(syms, layout, written, order);
+    if (sym_proves_at_most(syms, 0, margin)) {
+        return;
+    }
+    int64_t example = 0;
+    bool is_safe_in_example = !sym_hint(syms, margin, &example) || example >= 0;
+    if (is_safe_in_example && !sym_proves_less(syms, margin, 0) &&
+        builder_can_compute(&f->builder, margin)) {
+        emit_size_assertion(&f->builder, 0, RELATION_AT_MOST, margin,
+                            ASSUMED_BY_US
+                            ": otherwise an operand is overwritten before it is read");
+        return;
+    }
+    enum answer depends = region_read_after_write(f->program, layout, written, order);
+    if (depends != ANSWER_NO) {
+        node_fail(f->program, node, ERROR_OVERLAPPING_WRITE,
+                  "This %s %.*s while it overwrites it, so the result depends on the "
+                  "kernel's order. Pass a clone of that operand.",
+                  depends == ANSWER_YES ? "reads" : "may read",
+                  SPAN_ARGS(program_value(f->program, operand)->name));
+    }
+}
+
 void require_order_independent(struct functionalizer *f, const struct node *node,
                                const struct argument *destination) {
     const struct view *written = tensor_of(f, destination->value)->view;
@@ -93,19 +124,6 @@ void require_order_independent(struct functionalizer *f, const struct node *node
             region_disjoint(f->program->syms, layout, written->layout)) {
             continue;
         }
-        enum answer depends =
-            region_read_after_write(f->program, layout, written->layout, read_order_of(node));
-        if (depends == ANSWER_YES || (is_custom && depends == ANSWER_UNSURE)) {
-            node_fail(f->program, node, ERROR_OVERLAPPING_WRITE,
-                      "This reads %.*s while it overwrites it, so the result depends on the "
-                      "kernel's order. Pass a clone of that operand.",
-                      SPAN_ARGS(program_value(f->program, operand->value)->name));
-        }
-        if (depends == ANSWER_UNSURE) {
-            pass_remark(f->run, REMARK_WARNING, "operand_may_overlap", node,
-                        "%.*s may overlap the destination, which PyTorch leaves undefined; it is "
-                        "now read whole before the write",
-                        SPAN_ARGS(program_value(f->program, operand->value)->name));
-        }
+        require_read_before_write(f, node, operand->value, written->layout);
     }
 }

@@ -25,7 +25,7 @@ void functionalize_rebinding(struct functionalizer *f, struct node *node) {
     }
     struct tensor_object before = *tensor;
     tensor->view = apply_steps(f, tensor->view, &call, NULL);
-    if (call.rank_may_differ || shape_is_untrue(f, node_operand(node, 0))) {
+    if (call.squeezed_if_one || shape_is_untrue(f, node_operand(node, 0))) {
         shapes_keep_view(f, view, before, tensor, &call);
         binding_of(f, node_operand(node, 0))->shape_faults |= f->shape_faults;
     }

@@ -100,3 +100,33 @@ bool region_disjoint(struct sym_table *syms, const struct tensor_type *a,
     }
     return false;
 }
+
+static sym period_margin(struct sym_table *syms, const struct tensor_type *a,
+                         const struct tensor_type *b, sym distance, sym period) {
+    sym periods = sym_floor_div(syms, distance, period);
+    sym gap = sym_sub(syms, distance, sym_mul(syms, periods, period));
+    sym after = sym_sub(syms, period, sym_add(syms, gap, extent(syms, b, period)));
+    return sym_min(syms, sym_sub(syms, gap, extent(syms, a, period)), after);
+}
+
+sym region_safety_margin(struct sym_table *syms, const struct tensor_type *operand,
+                         const struct tensor_type *destination, enum read_order order) {
+    struct byte_range read = region_range(syms, operand);
+    struct byte_range written = region_range(syms, destination);
+    sym distance = sym_sub(syms, read.start, written.start);
+    struct tensor_type shifted = *operand;
+    shifted.offset = destination->offset;
+    /* An operand that runs ahead of the destination, in step, is read before it is overwritten. */
+    bool is_in_step = order != READS_IN_ANY_ORDER && region_equal(&shifted, destination);
+    sym margin = sym_max(syms, sym_sub(syms, written.start, read.end),
+                         is_in_step ? distance : sym_sub(syms, read.start, written.end));
+    for (uint32_t d = 0; d < destination->rank; d++) {
+        sym period = stride_in_bytes(syms, destination, d);
+        if (destination->sizes[d] != 1 &&
+            sym_proves_less(syms, dtype_width(operand->dtype), period)) {
+            margin =
+                sym_max(syms, margin, period_margin(syms, destination, operand, distance, period));
+        }
+    }
+    return margin;
+}

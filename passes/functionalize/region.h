@@ -38,8 +38,13 @@ enum read_order {
     READS_TO_COPY,   /* likewise, and writes what it read */
 };
 
+/* An expression that is at least 0 only where writing `destination` in memory order changes no
+ * element of `operand` before it is read. */
+sym region_safety_margin(struct sym_table *syms, const struct tensor_type *operand,
+                         const struct tensor_type *destination, enum read_order order);
+
 /* Whether an operator that writes `destination` in memory order would, in the traced example, read
- * an element of `operand` that it has already changed. Large tensors are only sampled. */
+ * an element of `operand` that it has already changed. Past a million elements, it is unsure. */
 enum answer region_read_after_write(const struct program *program,
                                     const struct tensor_type *operand,
                                     const struct tensor_type *destination, enum read_order order);

@@ -5,7 +5,7 @@
 
 enum {
     MOST_SORTED = 1 << 16,
-    MOST_FOLLOWED = 1 << 12,
+    MOST_FOLLOWED = 1 << 20,
 };
 
 /* A layout in plain numbers and in bytes, whose addresses do not overflow. */
@@ -153,13 +153,11 @@ enum answer region_read_after_write(const struct program *program,
         return ANSWER_UNSURE;
     }
     int64_t count = order == READS_IN_ANY_ORDER ? reader.count : writer.count;
-    bool sampled = count > MOST_FOLLOWED;
     for (int64_t i = 0; reader.count && writer.count && i < count && i < MOST_FOLLOWED; i++) {
         context_poll(program->context);
-        int64_t element = sampled ? (int64_t)(hash_mix(1, (uint64_t)i) % (uint64_t)count) : i;
-        if (reads_changed(&reader, &writer, order, element)) {
+        if (reads_changed(&reader, &writer, order, i)) {
             return ANSWER_YES;
         }
     }
-    return sampled ? ANSWER_UNSURE : ANSWER_NO;
+    return count > MOST_FOLLOWED ? ANSWER_UNSURE : ANSWER_NO;
 }

@@ -4,9 +4,11 @@
  * Where we can tell the true sizes, of views and of results that have a shape rule, we correct the
  * types. Any other tensor that follows from such a shape is marked as untrue. Its views still get
  * steps, which place writes as in the example, but they are read by calling the exported operator,
- * whose arguments hold at every size. What cannot be kept in that way gets a warning. */
+ * whose arguments hold at every size. Where that cannot be done, an assertion rules those sizes
+ * out. */
 #include "passes/functionalize/functionalizer.h"
 #include "passes/ops/infer.h"
+#include "passes/rewrite/assertions.h"
 
 enum {
     /* Each read of a view visits those that it was taken from. */
@@ -22,15 +24,50 @@ struct exported_view {
     value_id result;
 };
 
-static void warn(struct functionalizer *f) {
-    if (!f->warned_of_shape) {
-        pass_remark(
-            f->run, REMARK_WARNING, "shape_depends_on_size", f->node,
-            "this is rewritten for the shape in the example; where a dynamic size is 0 or 1, "
-            "a squeeze or a slice before it gives another. Narrow the range of that size, or "
-            "squeeze only fixed dimensions");
+/* ---- What the recorded shapes assume ---- */
+
+static void assume(struct functionalizer *f, sym size, bool may_be_zero) {
+    for (uint32_t i = f->assumptions->count; i-- > 0;) {
+        context_poll(f->program->context);
+        const struct shape_assumption *known = &f->assumptions->items[i];
+        if (known->size == size && known->may_be_zero == may_be_zero) {
+            return;
+        }
     }
-    f->warned_of_shape = true;
+    VECTOR_PUSH(f->program->scratch, f->assumptions,
+                ((struct shape_assumption){size, may_be_zero}));
+}
+
+/* PyTorch left a clamp out of this size, since it took each symbol in it to be at least 2. */
+static void assume_symbols_above_one(struct functionalizer *f, sym size) {
+    sym parts[2];
+    int64_t example;
+    enum sym_operation operation = sym_split(f->program->syms, size, parts);
+    context_poll(f->program->context);
+    if (operation >= SYM_ADD) {
+        assume_symbols_above_one(f, parts[0]);
+        assume_symbols_above_one(f, parts[1]);
+    } else if (operation == SYM_SYMBOL && sym_hint(f->program->syms, size, &example) &&
+               example > 1) {
+        assume(f, size, false);
+    }
+}
+
+/* The node being handled is rewritten for the shapes of the example. A size that a body cannot
+ * compute is checked before the body is called. */
+static void assert_example_shapes(struct functionalizer *f) {
+    static const char reason[] =
+        ASSUMED_BY_US ": otherwise a squeeze or a slice gives another shape than in the export";
+    while (f->assumptions_asserted < f->assumptions->count) {
+        struct shape_assumption assumed = f->assumptions->items[f->assumptions_asserted++];
+        struct functionalizer *holder = f;
+        while (holder->outer && !builder_can_compute(&holder->builder, assumed.size)) {
+            holder = holder->outer;
+        }
+        emit_size_assertion(&holder->builder, 1,
+                            assumed.may_be_zero ? RELATION_UNEQUAL : RELATION_LESS, assumed.size,
+                            reason);
+    }
 }
 
 /* ---- True sizes ---- */
@@ -41,10 +78,19 @@ void shapes_correct(struct functionalizer *f, value_id value, const struct tenso
     if (!f->builder.tracks_sizes) {
         return;
     }
-    if (layout_clamps_when_small(program->syms, truth)) {
-        binding_of(f, value)->shape_faults |= SHAPE_CORRECTED;
+    bool differs = layouts_differ_when_small(program->syms, recorded, truth);
+    if (!differs && !layout_clamps_when_small(program->syms, truth)) {
+        return;
     }
-    if (!layouts_differ_when_small(program->syms, recorded, truth)) {
+    binding_of(f, value)->shape_faults |= SHAPE_CORRECTED;
+    for (uint32_t d = 0; d < truth->rank; d++) {
+        struct tensor_type one = {.rank = 1, .sizes = &truth->sizes[d]};
+        if (layout_clamps_when_small(program->syms, &one) ||
+            (differs && truth->sizes[d] != recorded->sizes[d])) {
+            assume_symbols_above_one(f, truth->sizes[d]);
+        }
+    }
+    if (!differs) {
         return;
     }
     struct tensor_type corrected = *recorded;
@@ -54,7 +100,6 @@ void shapes_correct(struct functionalizer *f, value_id value, const struct tenso
             layout_contiguous(program, recorded, truth->sizes, truth->rank)->strides;
     }
     program_value(program, value)->type = layout_keep(program, &corrected);
-    binding_of(f, value)->shape_faults |= SHAPE_CORRECTED;
 }
 
 static bool correct_to(struct functionalizer *f, value_id result, const sym *sizes, uint32_t rank) {
@@ -142,7 +187,7 @@ void shapes_before_node(struct functionalizer *f) {
                 !tensor->view->parent || (tensor->exported && tensor->exported->length == 1 &&
                                           !shape_is_untrue(f, tensor->view->set->storage));
             if (shape_is_untrue(f, written->value) && !is_whole && !op_has(node->op, OP_REBINDS)) {
-                warn(f);
+                assert_example_shapes(f);
             }
         }
     }
@@ -258,13 +303,18 @@ static const struct node *portable_form(struct functionalizer *f, const struct n
 void shapes_keep_view(struct functionalizer *f, const struct node *node,
                       struct tensor_object source, struct tensor_object *result,
                       const struct view_call *call) {
-    f->shape_faults |= call->rank_may_differ ? SHAPE_RANK_UNTRUE : 0;
+    f->shape_faults |= call->squeezed_if_one ? SHAPE_RANK_UNTRUE : 0;
+    for (uint32_t d = 0; d < call->layout->rank; d++) {
+        if (call->squeezed_if_one >> d & 1) {
+            assume(f, call->layout->sizes[d], true);
+        }
+    }
     const struct node *form =
         call->sharing == SHARING_IS_OPERAND ? NULL : portable_form(f, node, call);
     uint32_t length = source.exported ? source.exported->length + 1 : 1;
     if (!form || length > LONGEST_EXPORTED_CHAIN) {
         if (call->step_count) {
-            warn(f);
+            assert_example_shapes(f);
         } else if (result->view == source.view && source.exported) {
             result->exported = source.exported;
         }

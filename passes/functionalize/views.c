@@ -36,33 +36,6 @@ static void bind_alias(struct functionalizer *f, value_id result, struct view *v
     }
 }
 
-static bool may_have_single_size(struct sym_table *syms, const struct tensor_type *layout) {
-    for (uint32_t d = 0; d < layout->rank; d++) {
-        if (!sym_is_constant(layout->sizes[d]) && !sym_proves_less(syms, 1, layout->sizes[d])) {
-            return true;
-        }
-    }
-    return false;
-}
-
-static void note_near_alias(struct functionalizer *f, struct alias_set *source,
-                            struct alias_set *copy) {
-    copy->near_alias = NEW(f->program->scratch, struct near_alias);
-    *copy->near_alias = (struct near_alias){f->node, source, .generation = source->writes.count};
-    VECTOR_PUSH(f->program->scratch, &f->near_aliases, copy->near_alias);
-}
-
-void warn_of_near_aliases(const struct functionalizer *f) {
-    for (uint32_t i = 0; i < f->near_aliases.count; i++) {
-        if (f->near_aliases.items[i]->matters) {
-            pass_remark(
-                f->run, REMARK_WARNING, "alias_depends_on_size", f->near_aliases.items[i]->cause,
-                "this copies, as it did in the example; where a dynamic size is 1, PyTorch "
-                "may share storage instead, and a later write would show that. Clone its result");
-        }
-    }
-}
-
 static void bind_copy(struct functionalizer *f, value_id result, value_id source, struct view *view,
                       const struct view_call *call) {
     const struct view *operand = tensor_of(f, source)->view;
@@ -80,9 +53,8 @@ static void bind_copy(struct functionalizer *f, value_id result, value_id source
     if (call->sharing == SHARING_UNDECIDED) {
         trust_recorded_offset(f, result);
         alias_set_doubt(builder, operand->set, set, f->node);
-    } else if (call->sharing == SHARING_COPIES && op_has(f->node->op, OP_IS_VIEW) &&
-               may_have_single_size(f->program->syms, operand->layout)) {
-        note_near_alias(f, operand->set, set);
+    } else if (call->sharing == SHARING_COPIES && op_has(f->node->op, OP_IS_VIEW)) {
+        near_alias_note(f, operand, set, call);
     }
 }
 
@@ -115,7 +87,7 @@ void functionalize_view(struct functionalizer *f, struct node *node) {
         } else {
             bind_copy(f, result->value, operand, view, &call);
         }
-        if (call.rank_may_differ || shape_is_untrue(f, operand)) {
+        if (call.squeezed_if_one || shape_is_untrue(f, operand)) {
             shapes_keep_view(f, node, *tensor_of(f, operand), tensor_of(f, result->value), &call);
         }
     }

@@ -136,6 +136,9 @@ static inline bool node_is_assertion(const struct node *node) {
     return node->op->id == OP_ASSERT_SCALAR || node->op->id == OP_ASSERT_TENSOR;
 }
 
+/* Words in the message of each assertion that functionalization adds to a program. */
+#define ASSUMED_BY_US "as dealias assumed"
+
 static inline bool node_only_moves(const struct node *node) {
     return op_has(node->op, OP_ONLY_MOVES);
 }

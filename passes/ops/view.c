@@ -56,7 +56,7 @@ void view_call_reset(struct view_call *call, const struct tensor_type *layout) {
     call->layout = call->type = layout;
     call->sharing = SHARING_ALIASES;
     call->format = 0;
-    call->rank_may_differ = false;
+    call->squeezed_if_one = 0;
     call->step_count = 0;
 }
 

@@ -42,7 +42,7 @@ struct view_call {
     enum sharing sharing;
     enum memory_format format;      /* that a copy is given on purpose, or 0 */
     const struct tensor_type *type; /* after the steps so far */
-    bool rank_may_differ;           /* at another size, as after a squeeze of a dynamic one */
+    uint64_t squeezed_if_one; /* a bit for each dimension that a squeeze may drop at another size */
     uint32_t step_count;
     struct step steps[MAX_STEPS];
 };

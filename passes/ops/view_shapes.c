@@ -102,9 +102,9 @@ static void squeeze_among(struct view_call *call, uint64_t dims) {
     for (uint32_t d = 0; d < call->type->rank; d++) {
         sym size = call->type->sizes[d];
         /* As in the trace, a size that depends on data stays. */
-        call->rank_may_differ |= dims >> d & 1 && size != 1 &&
-                                 !sym_proves_less(call->program->syms, 1, size) &&
-                                 !sym_proves_less(call->program->syms, size, 1);
+        bool may_be_one = size != 1 && !sym_proves_less(call->program->syms, 1, size) &&
+                          !sym_proves_less(call->program->syms, size, 1);
+        call->squeezed_if_one |= dims & (uint64_t)may_be_one << d;
         if (!(dims >> d & 1) || equal_as_traced(call->program->syms, size, 1) != ANSWER_YES) {
             sizes[rank++] = size;
         }

@@ -32,8 +32,8 @@ struct attempt {
     struct generated program;
     struct span original; /* `program` as JSON, once it is needed */
     const struct target *target;
-    struct span passes;  /* empty for the whole target */
-    bool warned_of_size; /* the compiler said that its output may be wrong at size 1 */
+    struct span passes;    /* empty for the whole target */
+    bool rejects_size_one; /* the compiler added an assertion, which the checker passes over */
 };
 
 struct tally {
@@ -64,8 +64,9 @@ static struct span compile_body(struct attempt *attempt, struct span body) {
     if (!compile(attempt->compiler, context, &job, &result)) {
         context_unwind(context);
     }
-    attempt->warned_of_size = strstr(result.diagnostics.data, "_depends_on_size") != NULL;
-    return rope_flatten(context, &result.answer);
+    struct span answer = rope_flatten(context, &result.answer);
+    attempt->rejects_size_one |= strstr(answer.data, "as dealias assumed") != NULL;
+    return answer;
 }
 
 /* The checker works out every other size from the examples of the symbols. */
@@ -128,7 +129,7 @@ static void check_properties(void *data) {
     }
     struct span compiled = compile_body(attempt, attempt->original);
     require_equivalent(attempt, attempt->original, compiled);
-    int sets = attempt->warned_of_size ? LARGE_SIZE_SETS : attempt->program.size_sets;
+    int sets = attempt->rejects_size_one ? LARGE_SIZE_SETS : attempt->program.size_sets;
     for (int set = 1; attempt->program.is_symbolic && set < sets; set++) {
         require_equivalent(attempt, with_other_examples(context, attempt->original, set),
                            with_other_examples(context, compiled, set));

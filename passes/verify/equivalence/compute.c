@@ -127,11 +127,20 @@ static bool is_assertion(const struct node *node) {
            node->op->schema.result_count == 0 && node->op->id != OP_PRINT;
 }
 
+/* The output program may reject sizes at which it would differ from the input program. */
+static bool is_assumption(const struct element_call *call) {
+    const struct argument *message = &call->node->arguments[1];
+    return call->node->op->id == OP_ASSERT_SCALAR && message->kind == ARGUMENT_STRING &&
+           strstr(
+               context_format(call->check->context, "%.*s", SPAN_ARGS(argument_text(message))).data,
+               ASSUMED_BY_US);
+}
+
 uint64_t call_record_effect(struct element_call *call, uint64_t identity) {
     struct context *context = call->check->context;
     struct effect_scope *scope = call->machine->scope;
     if (is_assertion(call->node)) {
-        if (memo_find(&scope->assertions, identity)) {
+        if (memo_find(&scope->assertions, identity) || is_assumption(call)) {
             return identity;
         }
         memo_add(context, &scope->assertions, identity, scope);
