@@ -386,6 +386,17 @@ components:
           instructions: {$ref: "#/components/schemas/Count"}
           kernels: {description: What the runtime must link., type: array, items: {type: string}}
           partitions: {type: array, items: {type: object}}
+          guards:
+            description: The instructions that fail a call, with the condition that did not hold.
+            type: array
+            items:
+              type: object
+              required: [instruction, condition]
+              properties:
+                instruction: {$ref: "#/components/schemas/Count"}
+                condition: {type: string}
+                node: {type: string}
+                source: {type: string}
     Summary:
       type: object
       required: [nodes, writes, views, copied_bytes]

@@ -68,6 +68,9 @@ static struct schedule *lower_method(struct program_run *method) {
     run_check(method, false);
     for (enum pass_id id = PASS_BIND_WEIGHTS; id <= PASS_PLAN_MEMORY; id++) {
         pipeline_run_pass(pipeline, id);
+        if (id == PASS_GUARDS) {
+            pipeline_run_pass(pipeline, PASS_CSE);
+        }
     }
     uint64_t start = context_clock();
     plan_check(pipeline->run.program, pipeline->run.schedule);

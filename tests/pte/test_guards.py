@@ -215,3 +215,16 @@ def test_a_mask_bounds_the_rows_that_it_selects(select):
 
     program = export(select, call(4), ({0: AUTO}, {0: AUTO}))
     holds_to(program, [call(2), (wave(16, 6), wave(16) > -9)], [call(17)])
+
+
+def test_an_operand_that_overlaps_its_destination_for_some_data():
+    def add_first_half(x, position):
+        first = position.item()
+        torch._check(first >= 0)
+        torch._check(first <= 4)
+        y = x.clone()
+        y.narrow(1, first, 4).add_(y[:, :4])
+        return y
+
+    same, apart, across = ((wave(2, 8), torch.tensor(first)) for first in (0, 4, 1))
+    holds_to(export(add_first_half, same), [same, apart], [across])
