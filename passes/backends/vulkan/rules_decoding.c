@@ -92,8 +92,10 @@ static vk_id heads_operand(struct vk_builder *b, const struct argument *argument
 
 /* No axis of these shaders has more groups than a tensor has positions, heads or features. */
 static uint64_t heads_groups(struct vk_builder *b, vk_id x) {
-    const uint32_t *sizes = vk_tensor(b, x)->bounds;
-    return vk_larger(sizes[POSITIONS], vk_larger(sizes[HEADS], sizes[FEATURES]));
+    struct vk_shape shape = vk_shape(b, x);
+    return vk_larger(
+        vk_bound(b, shape.sizes[POSITIONS]),
+        vk_larger(vk_bound(b, shape.sizes[HEADS]), vk_bound(b, shape.sizes[FEATURES])));
 }
 
 static const struct argument *named_argument(const struct node *node, const char *name) {

@@ -71,13 +71,13 @@ static vk_id pad_for_depthwise(struct vk_builder *b, struct convolution *c, vk_i
 
 /* Several shaders lay all pixels of the result along one axis. */
 static uint64_t convolution_groups(struct vk_builder *b, const struct convolution *c,
-                                   vk_id result) {
+                                   struct vk_shape result) {
     enum {
         UNFOLDED_ELEMENTS = 4 << 20
     };
-    const uint32_t *sizes = vk_tensor(b, result)->bounds;
-    uint64_t pixels = (uint64_t)sizes[HEIGHT] * sizes[WIDTH];
-    uint64_t texels = vk_groups(sizes[CHANNELS], VK_TEXEL);
+    uint64_t pixels =
+        (uint64_t)vk_bound(b, result.sizes[HEIGHT]) * vk_bound(b, result.sizes[WIDTH]);
+    uint64_t texels = vk_groups(vk_bound(b, result.sizes[CHANNELS]), VK_TEXEL);
     uint64_t area = (uint64_t)(c->kernel.height * c->kernel.width);
     if (c->is_depthwise) {
         return vk_groups(has_tiled_kernel(c) ? pixels : pixels * texels, VK_GROUP_THREADS);
@@ -86,7 +86,7 @@ static uint64_t convolution_groups(struct vk_builder *b, const struct convolutio
         return vk_groups(pixels, (uint64_t)8 * VK_TEXEL);
     }
     /* Some devices unfold the windows, up to 16 MiB of them at a time, with four to a group. */
-    uint64_t inputs = vk_groups(vk_tensor(b, c->weight)->bounds[1], VK_TEXEL) * VK_TEXEL;
+    uint64_t inputs = align_up((uint64_t)vk_shape(b, c->weight).sizes[1], VK_TEXEL);
     uint64_t windows = UNFOLDED_ELEMENTS / (area * inputs);
     return c->is_transposed ? 0 : vk_groups(windows < pixels ? windows : pixels, 4);
 }
@@ -102,8 +102,8 @@ static vk_id convolve_image(struct vk_builder *b, struct convolution *c, vk_id x
     arguments[7] = pair_list(b, c->output_padding);
     arguments[8] = vk_int(b, c->groups);
     arguments[9] = vk_new_tensor(b, VK_FLOAT, result);
-    return vk_dispatch(b, convolution_groups(b, c, arguments[9]), "aten.convolution.default",
-                       VK_TEXTURE, arguments, 10);
+    return vk_dispatch(b, convolution_groups(b, c, result), "aten.convolution.default", VK_TEXTURE,
+                       arguments, 10);
 }
 
 /* A batch becomes one tall image. Rows of zeros after each image serve as its padding and that of
