@@ -259,7 +259,7 @@ static void emit_group(struct partitioner *p, struct builder *builder, uint32_t 
     }
     if (partition && backend->pays(run, partition)) {
         backend->write(run, partition);
-        partition->delegate.node_count = nodes->count;
+        partition->delegate.nodes = *nodes;
         explain_break(p, &partition->delegate);
         builder->origin = nodes->items[0];
         (backend->emit_call ? backend->emit_call : partition_emit_call)(builder, run->lowering,

@@ -164,8 +164,8 @@ static bool letter_fits(char letter, const struct parameter *parameter) {
     }
 }
 
-static void register_one(struct context *context, struct op *op, enum dispatch_key key,
-                         const struct kernel *kernel) {
+void kernel_check_signature(struct context *context, const struct kernel *kernel,
+                            const struct op *op) {
     const char *letters = strchr(kernel->signature, ':') + 1;
     for (uint32_t i = 0; letters[i]; i++) {
         if (i == op->schema.parameter_count ||
@@ -174,6 +174,11 @@ static void register_one(struct context *context, struct op *op, enum dispatch_k
                          kernel->signature, SPAN_ARGS(op->name));
         }
     }
+}
+
+static void register_one(struct context *context, struct op *op, enum dispatch_key key,
+                         const struct kernel *kernel) {
+    kernel_check_signature(context, kernel, op);
     if (op->kernels[key]) {
         context_fail(context, ERROR_INTERNAL, "%.*s has two kernels.", SPAN_ARGS(op->name));
     }

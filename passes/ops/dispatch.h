@@ -143,9 +143,13 @@ void dispatch_register(struct context *context, struct registry *registry, enum 
                        const struct kernel_entry *entries);
 
 /* The same for a key with many kernels, few of which one program needs: no operator is parsed for
- * it, so start-up stays short. A test checks the signatures, through `dispatch_register`. */
+ * it, so start-up stays short. A test checks the signatures. */
 void dispatch_register_lazily(struct context *context, struct registry *registry,
                               enum dispatch_key key, const struct kernel_entry *entries);
+
+/* Fails if the kernel's signature does not fit the operator's schema. */
+void kernel_check_signature(struct context *context, const struct kernel *kernel,
+                            const struct op *op);
 
 /* Takes the next name off the front of an entry's `operators`. Empty at the end. */
 struct span kernel_entry_next(const char **operators);

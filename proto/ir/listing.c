@@ -203,3 +203,11 @@ void program_list(const struct program *program, bool sources, struct rope *out)
         rope_splice(program->context, out, body.pieces.items[i]);
     }
 }
+
+void list_operators(struct context *context, const node_list *nodes, struct rope *out) {
+    struct lister lister = {context, .out = out};
+    for (uint32_t i = 0; i < nodes->count; i++) {
+        put_comma(&lister, i);
+        listing_put_target(&lister, nodes->items[i]->target);
+    }
+}

@@ -14,6 +14,9 @@
  * model.py:41`. */
 void program_list(const struct program *program, bool sources, struct rope *out);
 
+/* The operators of `nodes` alone: "linear, add.Tensor". */
+void list_operators(struct context *context, const node_list *nodes, struct rope *out);
+
 /* The listing's word for a dtype, memory format or layout; NULL for a number that has none. */
 const char *listing_enumerator(enum argument_kind kind, int64_t number);
 

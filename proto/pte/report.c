@@ -6,6 +6,7 @@
 #include "proto/base/json.h"
 #include "proto/base/real.h"
 #include "proto/base/utf8.h"
+#include "proto/ir/listing.h"
 
 struct printer {
     struct context *context;
@@ -98,7 +99,7 @@ static void describe_partitions(const struct printer *printer, const uint32_t *n
             const struct delegate *delegate = &schedule->delegates.items[call->target];
             PRINT(printer,
                   "%s{\"backend\":\"%s\",\"instruction\":%u,\"nodes\":%u,\"bytes\":%" PRIu64,
-                  call->target ? "," : "", delegate->backend, numbers[i], delegate->node_count,
+                  call->target ? "," : "", delegate->backend, numbers[i], delegate->nodes.count,
                   delegate->blob->size);
             describe_origin(printer, SPAN(""), call->node);
             describe_break(printer, delegate);
@@ -279,9 +280,15 @@ void plan_list(const struct plan_report *report, struct rope *out) {
     PRINT(printer, "):  # arena %" PRIu64 " bytes, state %" PRIu64 "\n", schedule->arena_bytes,
           schedule->state_bytes);
     for (uint32_t i = 0; i < schedule->instructions.count; i++) {
-        if (instruction_runs(&schedule->instructions.items[i])) {
+        const struct instruction *instruction = &schedule->instructions.items[i];
+        if (instruction_runs(instruction)) {
             PRINT(printer, "  %u: ", numbers[i]);
-            list_instruction(printer, &schedule->instructions.items[i], numbers);
+            list_instruction(printer, instruction, numbers);
+            if (instruction->kind == INSTRUCTION_DELEGATE) {
+                PRINT(printer, "\n     # runs ");
+                list_operators(printer->context,
+                               &schedule->delegates.items[instruction->target].nodes, out);
+            }
             PRINT(printer, "\n");
         }
     }

@@ -143,7 +143,7 @@ struct named_data {
 struct delegate {
     const char *backend; /* "XnnpackBackend" */
     const struct payload *blob;
-    uint32_t node_count;    /* of the graph, that it stands for */
+    node_list nodes;        /* of the graph, that it stands for */
     struct span option_key; /* one compile spec, if it is not empty */
     struct span option_value;
     VECTOR(struct named_data) named_data;

@@ -211,9 +211,9 @@ void fuzz_one(struct context *context, struct span input) {
     }
     struct compile_result result;
     struct span file;
-    if (job.options.executable
-            ? lower_with_made_up_weights(lasting.compiler, context, job, &result, &file)
-            : compile(lasting.compiler, context, &job, &result)) {
+    if (job.options.executable ? lower_with_made_up_weights(lasting.compiler, context, job,
+                                                            ARBITRARY_BYTES, &result, &file)
+                               : compile(lasting.compiler, context, &job, &result)) {
         return;
     }
     if (error_cause(context->error->code) == CAUSE_INTERNAL) {

@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "passes/driver/compile.h"
-#include "proto/base/json.h"
 #include "tests/passes/cases.h"
+#include "tests/support/executable.h"
 #include "tests/support/sandbox.h"
 #include "tests/support/text.h"
 
@@ -57,17 +57,13 @@ static void read_settings(struct trial *trial, struct span text) {
     while (text.size) {
         struct span line = take_line(&text);
         struct span value;
-        if (take_setting(line, "target", &value)) {
-            set_option(trial, "target", value);
-        } else if (take_setting(line, "opset", &value)) {
-            set_option(trial, "opset", value);
-        } else if (take_setting(line, "keep", &value)) {
-            set_option(trial, "keep", value);
-        } else if (take_setting(line, "passes", &value)) {
-            set_option(trial, "passes", value);
-            trial->whole_target = false;
-        } else if (take_setting(line, "skip", &value)) {
-            set_option(trial, "skip", value);
+        const struct option_description *option;
+        for (size_t i = 0; (option = compile_options_describe(i)); i++) {
+            if (take_setting(line, option->name, &value)) {
+                set_option(trial, option->name, value);
+            }
+        }
+        if (take_setting(line, "passes", &value) || take_setting(line, "skip", &value)) {
             trial->whole_target = false;
         } else if (take_setting(line, "schema", &value)) {
             VECTOR_PUSH(trial->context, &trial->schemas, value);
@@ -83,9 +79,11 @@ static void prepare_job(struct trial *trial) {
     trial->job.options = compile_options_default();
     trial->whole_target = true;
     set_option(trial, "verify", SPAN("true"));
-    set_option(trial, "output", SPAN("program"));
     read_settings(trial, trial->subject->input);
     read_settings(trial, trial->subject->shared);
+    /* A case's line numbers would only clutter the listings of a .pte. */
+    set_option(trial, "metadata", trial->job.options.executable ? SPAN("strip") : SPAN("keep"));
+    set_option(trial, "output", trial->job.options.executable ? SPAN("text") : SPAN("program"));
     trial->job.body = text_to_json(trial->context, trial->subject->input);
     trial->job.op_schemas = trial->schemas.items;
     trial->job.op_schema_count = trial->schemas.count;
@@ -101,38 +99,30 @@ static void add_line(struct trial *trial, struct span kind, struct span code, st
     rope_append(trial->context, &trial->outcome, line);
 }
 
-/* The text of a member's value, or none. */
-static struct span member(struct context *context, struct span object, const char *key) {
-    struct json json = json_start(context, object);
-    return json_find(&json, span_of(key)) ? json_skip(&json) : SPAN("");
-}
-
-static struct span string_member(struct context *context, struct span object, const char *key) {
-    struct json json = json_start(context, member(context, object, key));
-    return json_peek(&json) ? json_string(&json) : SPAN("");
-}
-
-static void add_remarks(struct trial *trial, struct span pass) {
-    struct context *context = trial->context;
-    struct json json = json_start(context, member(context, pass, "remarks"));
-    for (bool more = json_first_item(&json); more; more = json_next_item(&json)) {
-        struct span remark = json_skip(&json);
-        struct span kind = string_member(context, remark, "kind");
-        if (trial->all_remarks || !span_equal(kind, SPAN("applied"))) {
-            add_line(trial, kind, string_member(context, remark, "code"),
-                     string_member(context, remark, "node"));
+static void add_remarks(struct trial *trial, const struct compile_result *result) {
+    for (uint32_t i = 0; i < result->report->pass_count; i++) {
+        const struct pass_report *pass = &result->report->passes[i];
+        for (uint32_t j = 0; j < pass->remarks.count; j++) {
+            const struct remark *remark = &pass->remarks.items[j];
+            if (trial->all_remarks || remark->kind != REMARK_APPLIED) {
+                add_line(trial, span_of(remark_kind_name(remark->kind)), span_of(remark->code),
+                         remark->node ? node_label(result->program, remark->node) : SPAN(""));
+            }
         }
     }
 }
 
-static void add_diagnostics(struct trial *trial, struct span diagnostics) {
-    struct context *context = trial->context;
-    struct json json = json_start(context, member(context, diagnostics, "passes"));
-    for (bool more = json_first_item(&json); more; more = json_next_item(&json)) {
-        add_remarks(trial, json_skip(&json));
+/* Returns whether `print_after` asked for any. */
+static bool add_listings(struct trial *trial, const struct diagnostics *report) {
+    bool any = false;
+    for (uint32_t i = 0; i < report->pass_count; i++) {
+        if (report->passes[i].listing.size) {
+            add_line(trial, SPAN("after"), span_of(report->passes[i].name), SPAN(""));
+            rope_append(trial->context, &trial->outcome, report->passes[i].listing);
+            any = true;
+        }
     }
-    struct span verification = member(context, diagnostics, "verification");
-    add_line(trial, SPAN("verdict"), string_member(context, verification, "verdict"), SPAN(""));
+    return any;
 }
 
 /* A finished program has nothing left for the passes to do. */
@@ -164,7 +154,12 @@ static void find_outcome(void *data) {
     struct context *context = trial->context;
     prepare_job(trial);
     struct compile_result result;
-    if (!compile(trial->compiler, context, &trial->job, &result)) {
+    struct span file;
+    bool is_executable = trial->job.options.executable;
+    bool compiled = is_executable ? lower_with_made_up_weights(trial->compiler, context, trial->job,
+                                                               PLAUSIBLE_NUMBERS, &result, &file)
+                                  : compile(trial->compiler, context, &trial->job, &result);
+    if (!compiled) {
         /* Our own fault is never what a test expects. */
         if (error_cause(context->error->code) == CAUSE_INTERNAL) {
             context_unwind(context);
@@ -174,11 +169,16 @@ static void find_outcome(void *data) {
                  span_of(trial->refusal.node));
         return;
     }
-    struct span program = rope_flatten(context, &result.answer);
-    rope_append(context, &trial->outcome, text_from_json(context, program));
-    add_diagnostics(trial, result.diagnostics);
-    if (trial->whole_target) {
-        check_fixed_point(trial, program);
+    struct span answer = rope_flatten(context, &result.answer);
+    if (!add_listings(trial, result.report)) {
+        rope_append(context, &trial->outcome,
+                    is_executable ? answer : text_from_json(context, answer));
+    }
+    add_remarks(trial, &result);
+    add_line(trial, SPAN("verdict"), span_of(verdict_name(result.report->verification.verdict)),
+             SPAN(""));
+    if (trial->whole_target && !is_executable) {
+        check_fixed_point(trial, answer);
     }
 }
 

@@ -11,6 +11,7 @@ struct made_up {
     struct weights weights;
     struct context *context;
     struct span body;
+    enum made_up_values values;
     const struct program *program;
 };
 
@@ -35,11 +36,28 @@ static struct weight find(struct weights *weights, const struct input_spec *spec
     return (struct weight){layout_contiguous(program, type, type->sizes, type->rank), input};
 }
 
+/* The byte at `position` of a tensor. A float is positive and at most 2, since only its highest
+ * byte is fixed; an integer that may be an index, or a boolean, is 0 or 1. */
+static unsigned char plausible_byte(enum dtype dtype, uint64_t position, unsigned char arbitrary) {
+    uint64_t width = (uint64_t)dtype_width(dtype_to_real(dtype));
+    if (dtype_category(dtype) >= CATEGORY_FLOATING) {
+        return position % width == width - 1 ? 0x3F : arbitrary;
+    }
+    if (dtype == DTYPE_INT8 || dtype == DTYPE_UINT8) {
+        return arbitrary;
+    }
+    return position % width == 0 && arbitrary % 2;
+}
+
 static const void *read(struct weights *weights, uint64_t storage, uint64_t offset, size_t size,
                         void *room) {
-    (void)weights;
+    const struct made_up *made_up = (struct made_up *)weights;
+    const struct program *program = made_up->program;
+    enum dtype dtype = program_type(program, program->graph->inputs.items[storage].value)->dtype;
     for (size_t i = 0; i < size; i++) {
-        ((unsigned char *)room)[i] = (unsigned char)hash_mix(storage, offset + i);
+        unsigned char byte = (unsigned char)hash_mix(storage, offset + i);
+        ((unsigned char *)room)[i] =
+            made_up->values == PLAUSIBLE_NUMBERS ? plausible_byte(dtype, offset + i, byte) : byte;
     }
     return room;
 }
@@ -66,9 +84,9 @@ static void write_file(void *data) {
 }
 
 bool lower_with_made_up_weights(const struct compiler *compiler, struct context *context,
-                                struct compile_job job, struct compile_result *result,
-                                struct span *file) {
-    struct made_up made_up = {{find, read}, context, .body = job.body};
+                                struct compile_job job, enum made_up_values values,
+                                struct compile_result *result, struct span *file) {
+    struct made_up made_up = {{find, read}, context, .body = job.body, .values = values};
     job.weights = &made_up.weights;
     job.method_name = SPAN("forward");
     struct executable_job methods = {&job, .method_count = 1};

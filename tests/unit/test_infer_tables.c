@@ -1,9 +1,10 @@
-/* The tables of inference rules and decompositions, which start-up registers without checking.
+/* The tables of kernels, many of which start-up registers without checking.
  * With REFRESH=1 in the environment, this writes the table in docs/operators.md anew. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "passes/decompose/decompose.h"
+#include "passes/driver/compile_run.h"
 #include "passes/ops/infer.h"
 #include "proto/base/rope.h"
 #include "tests/support/sandbox.h"
@@ -11,16 +12,34 @@
 #define DOCUMENT "docs/operators.md"
 #define TABLE_HEAD "| family | operators |\n| --- | --- |\n"
 
+static void check_signatures(struct context *context, const struct op_list *list,
+                             uint32_t checked[KEY_COUNT]) {
+    for (uint32_t i = 1; i < list->ops.count; i++) {
+        const struct op *op = list->ops.items[i];
+        for (enum dispatch_key key = 0; key < KEY_COUNT; key++) {
+            if (op->kernels[key]) {
+                kernel_check_signature(context, op->kernels[key], op);
+                checked[key]++;
+            }
+        }
+    }
+}
+
+/* Of every kernel that the compiler has, so that a new backend is covered too. */
 static void signatures_fit_their_schemas(struct context *context) {
-    struct registry *registry = registry_create(context);
-    for (const struct kernel_entry *const *table = infer_tables; *table; table++) {
-        dispatch_register(context, registry, KEY_INFER, *table);
+    struct compiler *compiler = compiler_create(context->error);
+    assert_non_null(compiler);
+    struct registry *registry = registry_extend(context, compiler->registry);
+    for (uint32_t i = 0; i < registry->sources.count; i++) {
+        registry_edit(context, registry, registry->sources.items[i].name);
     }
-    for (const struct decomposition_family *family = decomposition_families; family->name;
-         family++) {
-        dispatch_register(context, registry, KEY_DECOMPOSE, family->entries);
+    uint32_t checked[KEY_COUNT] = {0};
+    check_signatures(context, registry->inherited, checked);
+    check_signatures(context, registry->own, checked);
+    for (enum dispatch_key key = 0; key < KEY_COUNT; key++) {
+        assert_true(checked[key] > 0);
     }
-    assert_non_null(registry_edit(context, registry, SPAN("linear"))->kernels[KEY_DECOMPOSE]);
+    compiler_destroy(compiler);
 }
 
 static void registering_parses_no_operator(struct context *context) {
@@ -46,7 +65,6 @@ static void each_core_operator_has_a_rule(struct context *context) {
     }
 }
 
-/* The overloads of one operator are named once. */
 /* Without its overload, and without the "torch.ops.library." of an operator outside ATen. */
 static struct span stem_of(struct span name) {
     const char *dot = memrchr(name.data, '.', name.size);
@@ -55,6 +73,7 @@ static struct span stem_of(struct span name) {
     return dot ? (struct span){dot + 1, name.size - (size_t)(dot + 1 - name.data)} : name;
 }
 
+/* The overloads of one operator are named once. */
 static struct span coverage_table(struct context *context) {
     struct rope table = {0};
     for (const struct decomposition_family *family = decomposition_families; family->name;
