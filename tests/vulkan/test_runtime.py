@@ -98,7 +98,7 @@ def test_decoding_keeps_its_cache_on_the_device():
     steps = [([1, 2, 3], 0), ([4], 3), ([5], 4), ([6, 7, 8, 9, 1], 5), ([2], 10), ([3] * 15, 0)]
     calls = [(torch.tensor([tokens]), torch.tensor([start])) for tokens, start in steps]
     lowered = assert_right(decoder(), calls)
-    assert (lowered.kernels, lowered.plan["state_bytes"]) == ([], 0)
+    assert (len(lowered.plan["partitions"]), lowered.plan["state_bytes"]) == (1, 0)
 
 
 @pytest.mark.parametrize("sizes", CACHE_WRITES, ids=str)
