@@ -61,7 +61,7 @@ def encoded(value):
 
 
 class App:
-    """One process, which holds one loaded file at a time."""
+    """One process, whose calls go to the file that it loaded last."""
 
     def __init__(self, processor="native", *flags):
         self.command = [*command_for(processor), *flags]
@@ -93,6 +93,9 @@ class App:
         if status == "error":
             raise CallError(f"{int(number):#x}: {self.last_words()}")
         return [self.read_value() for _ in range(int(number))]
+
+    def keep(self):
+        self.ask(b"keep\n")
 
     def heap_bytes(self):
         return int(self.ask(b"heap\n")[1])

@@ -3,6 +3,7 @@
  *
  *     load PATH                   ok
  *     call METHOD COUNT values    ok COUNT values, or: error CODE
+ *     keep                        ok, and the file stays loaded beside the later ones
  *     heap                        ok BYTES, those that are allocated now
  *
  * A value is a line: `int N`, `float X`, `bool N`, `none`, or `tensor TYPE RANK SIZES... ORDER...`
@@ -92,6 +93,9 @@ class App {
             std::cout << "ok\n";
         } else if (command == "call" && module) {
             call(next<std::string>());
+        } else if (command == "keep") {
+            kept.push_back(std::move(module));
+            std::cout << "ok\n";
         } else if (command == "heap") {
             std::cout << "ok " << mallinfo2().uordblks + mallinfo2().hblkhd << '\n';
         } else {
@@ -102,6 +106,7 @@ class App {
 
   private:
     std::unique_ptr<extension::Module> module;
+    std::vector<std::unique_ptr<extension::Module>> kept;
     std::vector<EValue> outputs;
     std::vector<extension::TensorPtr> tensors; /* all inputs so far, since an output may be one */
 

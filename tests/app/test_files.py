@@ -159,13 +159,16 @@ def test_a_product_over_nothing_fails_and_the_next_call_is_right(apps):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
 def test_the_weight_cache_frees_what_a_file_loaded(dtype):
-    """The first layer runs twice, so its filter is shared."""
+    """The first layer runs twice, so it is shared. The cache lasts while any file uses it."""
     twice = nn.Linear(16, 16)
     stack = nn.Sequential(twice, twice, nn.Conv1d(256, 256, 4), nn.Flatten(), nn.Linear(3328, 64))
     x = wave(1, 256, 16, dtype=dtype)
     file = device.lower(device.export(layers(stack.to(dtype)), (x,)), "--delegate", "xnnpack").file
     heaps = []
     with App("native", "--weight-cache") as app:
+        app.load(file)
+        app.call(x)
+        app.keep()
         for _ in range(4):
             app.load(file)
             app.call(x)
