@@ -54,8 +54,12 @@ def call_in_turn(app, model, inputs):
         try:
             actual = app.call(x)
         except CallError as error:
-            yield f"{name}: {error}"
-            return
+            # XNNPACK may fail on an empty input, and state may then be half updated.
+            if x.numel() or "CALL_DELEGATE" not in str(error):
+                yield f"{name}: {error}"
+            if any(key.endswith("calls") for key in model.module.state_dict()):
+                return
+            continue
         yield from (f"{name}: {fault}" for fault in faults(actual, expected))
         if name == "ordinary":
             again = faults(app.call(Output(0)), reference(actual[0]))

@@ -56,6 +56,7 @@ static struct xnn_tensor *apply_filter(struct subgraph *g, struct xnn_node node,
     bool is_matrix = node.kind == XNN_FULLY_CONNECTED;
     bool is_static = node.inputs[0]->quantization;
     bool is_dynamic = node_fusion(g->node) == FUSION_DYNAMIC;
+    bool is_grouped = quantization && quantization->kind == QUANTIZED_PER_GROUP;
     enum dtype dtype = quantization ? DTYPE_FLOAT32 : node.inputs[0]->dtype; /* of float weights */
     node.inputs[0] = xnn_widen(g, node.inputs[0]);
     struct xnn_tensor *output = xnn_new_like(g, node.inputs[0], sizes);
@@ -69,8 +70,7 @@ static struct xnn_tensor *apply_filter(struct subgraph *g, struct xnn_node node,
         require(g, packs_bias || !bias, "its bias is no constant");
         require_rescalable(g, &node, output);
     } else if (is_dynamic) {
-        require(g, quantization->kind == QUANTIZED_PER_GROUP || most_sum(g, filter) < INT32_MAX,
-                "its sums may exceed int32");
+        require(g, is_grouped || most_sum(g, filter) < INT32_MAX, "its sums may exceed int32");
         node.inputs[0] =
             xnn_convert(g, node.inputs[0], DTYPE_INT8, is_matrix ? &per_token : &per_image);
     } else if (quantization && !is_matrix) {
@@ -78,7 +78,7 @@ static struct xnn_tensor *apply_filter(struct subgraph *g, struct xnn_node node,
     } else {
         require(g, quantization || filter->dtype == dtype, "its operands have different dtypes");
     }
-    if (quantization && quantization->kind == QUANTIZED_PER_GROUP) {
+    if (is_grouped) {
         require(g,
                 is_dynamic && is_matrix && quantization->is_4bit &&
                     quantization->span % GROUP_MULTIPLE == 0,
