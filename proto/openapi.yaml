@@ -286,7 +286,9 @@ components:
         - bind-weights
         - fold-constants
         - guards
+        - expand
         - partition
+        - repair-kernels
         - schedule
         - free-views
         - reinplace

@@ -14,12 +14,17 @@ struct partition {
 };
 
 struct backend {
-    const char *name; /* "xnnpack" */
+    const char *name;   /* "xnnpack" */
+    const char *target; /* whose default delegate it is */
+    void (*register_kernels)(struct context *context, struct registry *registry);
+    enum dispatch_key expansions;
 
-    /* Whether `decompose` should leave a call whole for the delegate's sake. If the call ends up in
-     * no partition, it is decomposed then. */
-    bool (*keeps)(const struct lowering *lowering, const struct program *program,
-                  const struct node *node);
+    /* Whether `decompose` should leave a call whole for the delegate's sake. Nobody knows yet which
+     * operands are constants. */
+    bool (*may_take)(const struct program *program, const struct node *node);
+
+    /* The same for `expand`, which comes after they are known. NULL if `may_take` decides. */
+    bool (*takes)(const struct lowering *lowering, const struct node *node);
 
     /* Rewrites the graph into the shape that the delegate likes best. Constants are folded before
      * and after, and what it no longer keeps is decomposed. May be NULL. */

@@ -80,16 +80,10 @@ static void evaluate(void *data) {
 
 /* Where PyTorch would fail, or a kernel of ours does not cover the case, the node just stays. */
 static const struct constant *evaluated_now(const struct constant *recipe) {
-    struct context *context = recipe->program->context;
     struct attempt attempt = {recipe, NULL};
-    if (context_run(context, evaluate, &attempt)) {
-        return constant_of_bytes(recipe->program, recipe->layout, attempt.elements);
-    }
-    if (context->error->code != ERROR_INVALID_PROGRAM) {
-        context_unwind(context);
-    }
-    *context->error = (struct error){0};
-    return NULL;
+    return context_attempt(recipe->program->scratch, evaluate, &attempt)
+               ? NULL
+               : constant_of_bytes(recipe->program, recipe->layout, attempt.elements);
 }
 
 static const struct constant *from_recipe(const struct program *program,

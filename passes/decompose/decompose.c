@@ -5,7 +5,6 @@
  * operands were cast to the recorded one. */
 #include "passes/decompose/decompose.h"
 
-#include "passes/decompose/quantized_embeddings.h"
 #include "passes/rewrite/formula.h"
 #include "passes/rewrite/rewriter.h"
 #include "proto/ir/autocast.h"
@@ -118,21 +117,15 @@ static void keep_recorded_strides(struct rewriter *rewriter, const struct node *
     }
 }
 
-/* On failure the reason is in the context's error. */
-static bool try_expanding(struct rewriter *rewriter, struct node *node,
-                          struct tensor_list (*expand)(struct builder *b,
-                                                       const struct node *node)) {
-    struct context *context = rewriter->program->context;
+/* Returns NULL, or why the expansion declined. */
+static const char *try_expanding(struct rewriter *rewriter, struct node *node,
+                                 struct tensor_list (*expand)(struct builder *b,
+                                                              const struct node *node)) {
     struct builder *b = &rewriter->builder;
-    uint32_t start = b->nodes.count;
     struct attempt attempt = {rewriter, node, expand, {0}};
-    if (!context_run(context, run_attempt, &attempt)) {
-        if (context->error->code == ERROR_MEMORY_LIMIT || context->error->code == ERROR_DEADLINE) {
-            context_unwind(context);
-        }
-        builder_rewind(b, start);
-        b->depth = 0;
-        return false;
+    const char *reason = builder_attempt(b, run_attempt, &attempt);
+    if (reason) {
+        return reason;
     }
     struct tensor_list old = node_result_values(b, node);
     for (uint32_t i = 0; i < old.count && i < attempt.results.count; i++) {
@@ -143,12 +136,11 @@ static bool try_expanding(struct rewriter *rewriter, struct node *node,
         }
     }
     pass_count(rewriter->run, "decomposed");
-    return true;
+    return NULL;
 }
 
 static bool decompose_node(struct rewriter *rewriter, struct node *node) {
     const struct opset *opset = rewriter->run->opset;
-    struct error *error = rewriter->program->context->error;
     bool is_aten = op_has_schema(node->op) && !op_has(node->op, OP_IS_CUSTOM);
     if (node->autocast &&
         (op_has(node->op, OP_IS_SCALAR) || !runs_under_autocast(&rewriter->builder, node) ||
@@ -160,23 +152,19 @@ static bool decompose_node(struct rewriter *rewriter, struct node *node) {
     if (is_admitted && !(node->autocast && is_aten)) {
         return false;
     }
-    bool replaced = node->autocast && is_aten ? try_expanding(rewriter, node, emit_again) ||
-                                                    try_expanding(rewriter, node, emit_with_casts)
-                                              : try_expanding(rewriter, node, emit_expansion);
-    if (!replaced && !is_admitted) {
+    bool is_autocast = node->autocast && is_aten;
+    const char *reason = try_expanding(rewriter, node, is_autocast ? emit_again : emit_expansion);
+    if (reason && is_autocast) {
+        reason = try_expanding(rewriter, node, emit_with_casts);
+    }
+    if (reason && !is_admitted) {
         pass_remark(rewriter->run, REMARK_MISSED, "not_decomposed", node, "%.*s stays: %s",
-                    SPAN_ARGS(node->op->name), error->detail);
+                    SPAN_ARGS(node->op->name), reason);
     }
-    if (error->code) {
-        *error = (struct error){0};
-    }
-    return replaced;
+    return !reason;
 }
 
 void decompose(struct pass_run *run) {
-    if (run->lowering) {
-        decompose_quantized_embeddings(run);
-    }
     rewrite_program(run, (struct rewrite_rules){
                              .begin = begin_graph, .visit = decompose_node, .counts_uses = true});
 }

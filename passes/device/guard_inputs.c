@@ -21,12 +21,27 @@ static void require(struct builder *b, const struct input_size *size, const char
                                   sign, SPAN_ARGS(sym_pretty(program->syms, expected))));
 }
 
+/* The export has a range for a derived size too. PyTorch enforces no minimum of 2 or less. */
+static int64_t least_size(const struct program *program, sym size) {
+    int64_t least = sym_range(program->syms, size).least;
+    if (!relation_is_proven(program->syms, least, RELATION_AT_MOST, size)) {
+        least = 0; /* its symbol may be 0 */
+    }
+    struct span derived =
+        sym_name(program->syms, size).size ? SPAN("") : sym_pretty(program->syms, size);
+    for (uint32_t i = 0; derived.size && i < program->ranges.count; i++) {
+        const struct size_range *range = &program->ranges.items[i];
+        context_poll(program->context);
+        if (span_equal(range->name, derived) && range->least > 2 && range->least > least) {
+            least = range->least;
+        }
+    }
+    return least;
+}
+
 static void require_in_range(struct builder *b, const struct input_size *size) {
     struct sym_table *syms = b->program->syms;
-    sym smallest = sym_range(syms, size->recorded).least;
-    int64_t least = relation_is_proven(syms, smallest, RELATION_AT_MOST, size->recorded)
-                        ? smallest
-                        : 0; /* its symbol may be 0 */
+    int64_t least = least_size(b->program, size->recorded);
     int64_t most;
     if (least > 0) {
         require(b, size, ">=", least,

@@ -1,17 +1,16 @@
-/* To a graph: read, functionalize, decompose if asked, eliminate, lower, check, write. */
-#include "passes/driver/compile_run.h"
+/* To a graph: read, run the passes, write. */
+#include "passes/driver/pipeline.h"
 #include "passes/ops/core.h"
-#include "passes/verify/structure.h"
 #include "proto/export/writer.h"
 #include "proto/ir/listing.h"
 
-static void write_graph_output(struct program_run *run) {
-    struct context *context = run->context;
-    const struct program *program = run->pipeline.run.program;
-    struct compile_result *result = run->result;
+static void write_graph_output(struct pipeline *pipeline) {
+    struct context *context = pipeline->context;
+    const struct program *program = pipeline->run.program;
+    struct compile_result *result = pipeline->result;
     struct rope *answer = &result->answer;
     bool strip = result->options.strip_metadata;
-    run_report(run);
+    pipeline_finish(pipeline);
     switch (result->options.output) {
     case OUTPUT_FORM_FULL:
         rope_append(context, answer, SPAN("{\"program\": "));
@@ -34,40 +33,31 @@ static void write_graph_output(struct program_run *run) {
 }
 
 static void compile_graph(void *data) {
-    struct program_run *run = data;
-    struct pipeline *pipeline = &run->pipeline;
-    const struct compile_options *options = &run->result->options;
-    run_read(run);
+    struct pipeline *pipeline = data;
+    pipeline_start(pipeline);
+    const struct compile_options *options = pipeline->options;
     if (options->executable) {
         context_fail(
-            run->context, ERROR_WEIGHTS_NEEDED,
+            pipeline->context, ERROR_WEIGHTS_NEEDED,
             "A .pte file holds weights, and bare JSON has none. Send the .pt2 archive that torch.export.save wrote.");
     }
     if (options->core_opset) {
         pipeline->run.opset =
-            opset_core(run->context, pipeline->run.registry, span_of(options->keep.text));
+            opset_core(pipeline->context, pipeline->run.registry, span_of(options->keep.text));
     }
     if (pipeline->diagnostics.pass_count) {
-        pipeline_functionalize(pipeline);
-        if (options->core_opset) {
-            run_decomposition(run);
-        }
-        pipeline_eliminate(pipeline);
-        pipeline_lower(pipeline);
-        run_finish_passes(run);
-        uint64_t start = context_clock();
-        structure_check(pipeline->run.program, pipeline->run.registry, pipeline_promise(options));
-        run_end_stage(run, "check", start);
+        pipeline_run(pipeline, graph_pipeline);
+    } else {
+        check_final_equivalence(pipeline);
     }
-    run_check(run, true);
     uint64_t start = context_clock();
-    write_graph_output(run);
-    run_end_stage(run, "write", start);
+    write_graph_output(pipeline);
+    pipeline_end_stage(pipeline, "write", start);
 }
 
 bool compile(const struct compiler *compiler, struct context *context,
              const struct compile_job *job, struct compile_result *result) {
     *result = (struct compile_result){.options = job->options};
-    struct program_run run = {compiler, context, job, .result = result};
-    return context_run(context, compile_graph, &run);
+    struct pipeline pipeline = {compiler, context, job, .result = result};
+    return context_run(context, compile_graph, &pipeline);
 }

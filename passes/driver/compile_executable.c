@@ -1,9 +1,6 @@
-/* To an ExecuTorch program: each method is read, functionalized, decomposed, cleaned up, folded,
- * partitioned, scheduled and planned; then all go into one file. */
+/* To an ExecuTorch program: each method goes through the passes, and then all go into one file. */
 #include "passes/backends/portable/portable.h"
-#include "passes/backends/vulkan/vulkan.h"
-#include "passes/backends/xnnpack/xnnpack.h"
-#include "passes/driver/compile_run.h"
+#include "passes/driver/pipeline.h"
 #include "passes/verify/plan.h"
 #include "proto/pte/constant_methods.h"
 #include "proto/pte/file.h"
@@ -16,43 +13,34 @@ struct executable {
 struct executable_run {
     struct context *context;
     const struct executable_job *job;
-    struct program_run *methods;
-    const struct program_run *current;
+    struct pipeline *methods;
+    const struct pipeline *current;
     struct executable *executable;
 };
 
-static const struct backend *const delegates[] = {
-    [DELEGATE_XNNPACK] = &xnnpack_backend, [DELEGATE_VULKAN] = &vulkan_backend};
-
-static void start_method(struct program_run *method, struct shared_memory *shared) {
+static void start_method(struct pipeline *method, struct shared_memory *shared) {
     struct context *context = method->context;
-    struct pass_run *run = &method->pipeline.run;
-    const struct compile_options *options = &method->result->options;
-    run_read(method);
+    struct pass_run *run = &method->run;
+    pipeline_start(method);
     run->lowering = NEW(context, struct lowering);
-    *run->lowering =
-        (struct lowering){.shared = shared,
-                          .weights = method->job->weights,
-                          .method_name = method->job->method_name,
-                          .bounds = span_of(options->bounds.text),
-                          .delegate = delegates[options->delegate],
-                          .decomposition = method->pipeline.tallies[PASS_DECOMPOSE].report,
-                          .kernels = kernel_table_create(context, run->registry)};
-    run->opset = portable_opset(context, run->lowering, run->lowering->delegate);
-    pipeline_functionalize(&method->pipeline);
-    shared->shared_arenas |= options->shared_arenas;
-    states_add(run);
+    *run->lowering = (struct lowering){.shared = shared,
+                                       .weights = method->job->weights,
+                                       .method_name = method->job->method_name,
+                                       .bounds = span_of(method->options->bounds.text),
+                                       .delegate = delegate_backends[method->options->delegate],
+                                       .decomposition = method->tallies[PASS_DECOMPOSE].report,
+                                       .kernels = kernel_table_create(context, run->registry)};
+    shared->shared_arenas |= method->options->shared_arenas;
+    pipeline_run(method, method_start_pipeline);
 }
 
-static void report_method(struct program_run *method) {
+static void report_method(struct pipeline *method) {
     struct compile_result *result = method->result;
-    const struct pass_run *run = &method->pipeline.run;
-    struct plan_report report = {run->program, run->schedule,
+    struct plan_report report = {method->run.program, method->run.schedule,
                                  .with_sources = !result->options.strip_metadata,
                                  .with_buffers = result->options.print_after.has[PASS_PLAN_MEMORY]};
-    method->pipeline.diagnostics.plan = plan_describe(&report);
-    run_finish_passes(method);
-    run_report(method);
+    method->diagnostics.plan = plan_describe(&report);
+    pipeline_finish(method);
     if (result->options.output == OUTPUT_FORM_TEXT) {
         plan_list(&report, &result->answer);
     } else {
@@ -61,26 +49,6 @@ static void report_method(struct program_run *method) {
     rope_finish(method->context, &result->answer);
 }
 
-static struct schedule *lower_method(struct program_run *method) {
-    struct pipeline *pipeline = &method->pipeline;
-    run_decomposition(method);
-    pipeline_eliminate(pipeline);
-    run_check(method, false);
-    for (enum pass_id id = PASS_BIND_WEIGHTS; id <= PASS_PLAN_MEMORY; id++) {
-        pipeline_run_pass(pipeline, id);
-        if (id == PASS_GUARDS) {
-            pipeline_run_pass(pipeline, PASS_CSE);
-        }
-    }
-    uint64_t start = context_clock();
-    plan_check(pipeline->run.program, pipeline->run.schedule);
-    plan_check_exchanges(pipeline->run.program, &pipeline->run.schedule, 1);
-    run_end_stage(method, "check", start);
-    report_method(method);
-    return pipeline->run.schedule;
-}
-
-/* What one method writes is state in all, so none is lowered before all are functional. */
 static void compile_methods(void *data) {
     struct executable_run *run = data;
     struct context *context = run->context;
@@ -94,13 +62,15 @@ static void compile_methods(void *data) {
     }
     for (size_t i = 0; i < run->job->method_count; i++) {
         run->current = &run->methods[i];
-        struct schedule *schedule = lower_method(&run->methods[i]);
+        pipeline_run(&run->methods[i], method_pipeline);
+        report_method(&run->methods[i]);
+        struct schedule *schedule = run->methods[i].run.schedule;
         VECTOR_PUSH(context, &schedules, schedule);
         shared->last_planned = schedule;
     }
     run->current = NULL;
     if (shared->shared_arenas) {
-        plan_check_exchanges(run->methods->pipeline.run.program, schedules.items, schedules.count);
+        plan_check_exchanges(run->methods->run.program, schedules.items, schedules.count);
     }
     constant_methods_read(context, run->job->constant_methods, &schedules);
     run->executable = NEW(context, struct executable);
@@ -109,7 +79,7 @@ static void compile_methods(void *data) {
 
 static void allocate_methods(void *data) {
     struct executable_run *run = data;
-    run->methods = NEW_ARRAY(run->context, struct program_run, run->job->method_count);
+    run->methods = NEW_ARRAY(run->context, struct pipeline, run->job->method_count);
 }
 
 struct executable *compile_executable(const struct compiler *compiler, struct context *context,
@@ -124,7 +94,7 @@ struct executable *compile_executable(const struct compiler *compiler, struct co
     }
     for (size_t i = 0; i < job->method_count; i++) {
         run.methods[i] =
-            (struct program_run){compiler, context, &job->methods[i], .result = &results[i]};
+            (struct pipeline){compiler, context, &job->methods[i], .result = &results[i]};
     }
     if (!context_run(context, compile_methods, &run) && run.current && job->method_count > 1) {
         const struct error cause = *context->error;

@@ -1,10 +1,8 @@
 /* Fills the operator table with the kernels of every pass. */
 #include "passes/backends/portable/portable.h"
-#include "passes/backends/vulkan/vulkan.h"
-#include "passes/backends/xnnpack/xnnpack.h"
 #include "passes/constants/evaluation.h"
 #include "passes/decompose/decompose.h"
-#include "passes/driver/compile_run.h"
+#include "passes/driver/pipeline.h"
 #include "passes/functionalize/functionalize.h"
 #include "passes/ops/view.h"
 #include "passes/verify/equivalence.h"
@@ -24,8 +22,9 @@ static void set_up(void *data) {
     equivalence_register_kernels(context, registry);
     evaluation_register_kernels(context, registry);
     portable_register_kernels(context, registry);
-    xnnpack_register_kernels(context, registry);
-    vulkan_register_kernels(context, registry);
+    for (enum delegate_choice choice = DELEGATE_NONE + 1; choice < DELEGATE_COUNT; choice++) {
+        delegate_backends[choice]->register_kernels(context, registry);
+    }
     setup->compiler = NEW(context, struct compiler);
     *setup->compiler = (struct compiler){context->arena, registry};
 }

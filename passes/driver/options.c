@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "passes/backends/backend.h"
+
 enum {
     MOST_CHOICES = PASS_COUNT + 2,
     LONGEST_SHOWN = 60
@@ -147,14 +149,14 @@ static bool set_format(struct compile_options *options, struct span value, struc
 }
 
 static bool set_delegate(struct compile_options *options, struct span value, struct error *error) {
-    static const enum delegate_choice delegates[] = {DELEGATE_NONE, DELEGATE_XNNPACK,
-                                                     DELEGATE_VULKAN};
-    uint32_t index = 0;
-    if (!choose(CHOICES("none", "xnnpack", "vulkan"), "delegate", value, &index, error)) {
-        return false;
+    struct choices choices = CHOICES("none");
+    for (; DELEGATE_NONE + choices.count < DELEGATE_COUNT; choices.count++) {
+        choices.names[choices.count] = delegate_backends[DELEGATE_NONE + choices.count]->name;
     }
-    options->delegate = delegates[index];
-    return true;
+    uint32_t index;
+    bool valid = choose(choices, "delegate", value, &index, error);
+    options->delegate = valid ? DELEGATE_NONE + index : options->delegate;
+    return valid;
 }
 
 static bool set_text(struct option_text *option, const char *name, struct span value,
@@ -255,9 +257,20 @@ bool compile_options_allow(const struct compile_options *options, enum pass_id i
     }
     if (options->executable) {
         return pass->scope != FOR_GRAPHS &&
-               (id != PASS_PARTITION || options->delegate != DELEGATE_NONE);
+               ((id != PASS_EXPAND && id != PASS_PARTITION) || options->delegate != DELEGATE_NONE);
     }
     return pass_serves(pass, options->target);
+}
+
+bool compile_options_choose(const struct compile_options *options, enum pass_id id) {
+    bool is_needed = pipeline_passes[id]->is_required || id == PASS_PARTITION;
+    /* Whatever ran leaves logical contents, and only `legalize` makes a program of them again. */
+    for (enum pass_id other = 0; id == PASS_LEGALIZE && other < id; other++) {
+        is_needed |= compile_options_choose(options, other);
+    }
+    return compile_options_allow(options, id) &&
+           (is_needed ||
+            (!options->skip.has[id] && (!options->passes_chosen || options->passes.has[id])));
 }
 
 static bool was_given(const struct compile_options *options, const char *name) {
@@ -272,25 +285,30 @@ bool compile_options_demand_check(const struct compile_options *options) {
     return options->verify && was_given(options, "verify");
 }
 
+/* A delegate goes with one target, and is its default. */
 static bool settle_executable(struct compile_options *options, struct error *error) {
+    const struct backend *given = delegate_backends[options->delegate];
     if (!was_given(options, "target")) {
-        set_target(options,
-                   options->delegate == DELEGATE_VULKAN ? SPAN("vulkan") : SPAN("executorch"),
-                   error);
+        set_target(options, span_of(given ? given->target : "executorch"), error);
     }
-    bool is_vulkan = strcmp(options->target->name, "vulkan") == 0;
-    enum delegate_choice own = is_vulkan ? DELEGATE_VULKAN : DELEGATE_XNNPACK;
-    options->delegate = options->delegate == DELEGATE_DEFAULT ? own : options->delegate;
-    if (!is_vulkan && strcmp(options->target->name, "executorch") != 0) {
+    enum delegate_choice own = DELEGATE_NONE + 1;
+    while (own < DELEGATE_COUNT &&
+           strcmp(delegate_backends[own]->target, options->target->name) != 0) {
+        own++;
+    }
+    if (own == DELEGATE_COUNT) {
         return error_set(error, ERROR_INVALID_OPTION,
                          "format=pte needs the target executorch or vulkan, not %s.",
                          options->target->name);
     }
-    if (options->delegate != own && options->delegate != DELEGATE_NONE) {
+    if (given && strcmp(given->target, options->target->name) != 0) {
         return error_set(error, ERROR_INVALID_OPTION,
                          "The target %s takes the delegate %s or none.", options->target->name,
-                         is_vulkan ? "vulkan" : "xnnpack");
+                         delegate_backends[own]->name);
     }
+    options->delegate = options->skip.has[PASS_PARTITION]       ? DELEGATE_NONE
+                        : options->delegate == DELEGATE_DEFAULT ? own
+                                                                : options->delegate;
     if (options->keep.text[0]) {
         return error_set(
             error, ERROR_INVALID_OPTION,
@@ -314,6 +332,12 @@ bool compile_options_check(struct compile_options *options, struct error *error)
         return error_set(error, ERROR_INVALID_OPTION, "keep needs opset=core.");
     }
     for (enum pass_id id = 0; id < PASS_COUNT; id++) {
+        if (options->skip.has[id] && pipeline_passes[id]->is_required &&
+            compile_options_allow(options, id)) {
+            return error_set(error, ERROR_INVALID_OPTION,
+                             "This opset and format need the pass %s. Take it out of `skip`.",
+                             pipeline_passes[id]->name);
+        }
         if (options->passes.has[id] && !compile_options_allow(options, id)) {
             return error_set(
                 error, ERROR_INVALID_OPTION,

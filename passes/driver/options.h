@@ -11,13 +11,6 @@ enum output_form {
     OUTPUT_FORM_TEXT,
 };
 
-enum delegate_choice {
-    DELEGATE_DEFAULT, /* of the target */
-    DELEGATE_NONE,
-    DELEGATE_XNNPACK,
-    DELEGATE_VULKAN,
-};
-
 struct pass_set {
     bool has[PASS_COUNT];
 };
@@ -78,5 +71,8 @@ bool compile_options_demand_check(const struct compile_options *options);
 
 /* Whether a pass may run for this target, opset, format and delegate. */
 bool compile_options_allow(const struct compile_options *options, enum pass_id id);
+
+/* Whether it does. */
+bool compile_options_choose(const struct compile_options *options, enum pass_id id);
 
 #endif

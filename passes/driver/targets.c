@@ -1,10 +1,10 @@
 #include "passes/driver/targets.h"
 
-#include "passes/backends/backend.h"
+#include "passes/backends/portable/portable.h"
 #include "passes/decompose/decompose.h"
 #include "passes/device/guards.h"
-#include "passes/driver/device_passes.h"
 #include "passes/eliminate/eliminate.h"
+#include "passes/fold/fold.h"
 #include "passes/functionalize/functionalize.h"
 #include "passes/lower/lower.h"
 #include "passes/memory/memory.h"
@@ -38,6 +38,16 @@ const struct target *const pipeline_targets[] = {
     NULL,
 };
 
+#define DELEGATE(enumerator, name) extern const struct backend name##_backend;
+#include "passes/ops/delegates.def"
+#undef DELEGATE
+
+const struct backend *const delegate_backends[DELEGATE_COUNT] = {
+#define DELEGATE(enumerator, name) [DELEGATE_##enumerator] = &name##_backend,
+#include "passes/ops/delegates.def"
+#undef DELEGATE
+};
+
 static bool lacks_views(const struct target *target) {
     return target->views != VIEWS_ALLOWED;
 }
@@ -59,7 +69,7 @@ const struct pass *const pipeline_passes[PASS_COUNT + 1] = {
         &(const struct pass){
             "decompose",
             "Rewrites the operators that the consumer lacks in terms of those that it has.",
-            .run = decompose},
+            .run = decompose, .is_required = true},
     [PASS_PROPAGATE_RESHAPES] =
         &(const struct pass){
             "propagate-reshapes",
@@ -85,16 +95,16 @@ const struct pass *const pipeline_passes[PASS_COUNT + 1] = {
                                       .run = eliminate_dead_code},
     [PASS_VIEWS_TO_COPIES] =
         &(const struct pass){"views-to-copies", "Turns every view into its _copy variant.",
-                             views_to_copies, FOR_GRAPHS, lacks_views},
+                             views_to_copies, FOR_GRAPHS, .serves = lacks_views},
     [PASS_ELIDE_VIEW_COPIES] =
         &(const struct pass){"elide-view-copies",
                              "Turns each view_copy that is no graph output into a free view.",
-                             elide_view_copies, FOR_GRAPHS, has_free_reshapes},
+                             elide_view_copies, FOR_GRAPHS, .serves = has_free_reshapes},
     [PASS_REMOVE_SCALAR_READS] =
         &(const struct pass){
             "remove-scalar-reads",
             "Passes a one-element integer tensor in place of the scalar read from it.",
-            remove_scalar_reads, FOR_GRAPHS, takes_tensors_as_scalars},
+            remove_scalar_reads, FOR_GRAPHS, .serves = takes_tensors_as_scalars},
     [PASS_LEGALIZE] =
         &(const struct pass){
             "legalize", "Adds the copies that memory layout and the rules for outputs require.",
@@ -103,18 +113,28 @@ const struct pass *const pipeline_passes[PASS_COUNT + 1] = {
         &(const struct pass){
             "bind-weights",
             "Makes weights constants or state, and gives each dynamic size a maximum.",
-            bind_weights, .scope = FOR_EXECUTABLES},
+            bind_weights, .is_required = true, .scope = FOR_EXECUTABLES},
     [PASS_FOLD_CONSTANTS] = &(
         const struct pass){"fold-constants",
                            "Computes what depends on no input; folds batch norm into convolution.",
-                           device_fold, .scope = FOR_EXECUTABLES},
-    [PASS_GUARDS] = &(const struct pass){"guards", "Makes the file check what the export assumed.",
-                                         insert_guards, .scope = FOR_EXECUTABLES},
+                           fold_constants, .scope = FOR_EXECUTABLES},
+    [PASS_GUARDS] =
+        &(const struct pass){"guards", "Makes the file check what the export assumed.",
+                             insert_guards, .is_required = true, .scope = FOR_EXECUTABLES},
+    [PASS_EXPAND] =
+        &(const struct pass){
+            "expand",
+            "Rewrites the calls that the delegate turns down, and then those that it did not get.",
+            decompose, .is_required = true, .scope = FOR_EXECUTABLES},
     [PASS_PARTITION] = &(const struct pass){"partition", "Hands groups of nodes to the delegate.",
-                                            device_partition, .scope = FOR_EXECUTABLES},
+                                            partition_graph, .scope = FOR_EXECUTABLES},
+    [PASS_REPAIR_KERNELS] =
+        &(const struct pass){"repair-kernels",
+                             "Keeps the runtime's kernels from the values that they get wrong.",
+                             repair_kernels, .is_required = true, .scope = FOR_EXECUTABLES},
     [PASS_SCHEDULE] =
         &(const struct pass){"schedule", "Turns nodes into instructions of the runtime.",
-                             device_schedule, .scope = FOR_EXECUTABLES},
+                             schedule_program, .is_required = true, .scope = FOR_EXECUTABLES},
     [PASS_FREE_VIEWS] =
         &(const struct pass){"free-views",
                              "Lets reshapes and contiguous slices use the bytes of their operand.",
@@ -132,7 +152,7 @@ const struct pass *const pipeline_passes[PASS_COUNT + 1] = {
                              update_state, .scope = FOR_EXECUTABLES},
     [PASS_PLAN_MEMORY] =
         &(const struct pass){"plan-memory", "Gives each tensor its offset in the arena.",
-                             plan_memory, .scope = FOR_EXECUTABLES},
+                             plan_memory, .is_required = true, .scope = FOR_EXECUTABLES},
 };
 
 bool pass_serves(const struct pass *pass, const struct target *target) {

@@ -4,7 +4,7 @@
 
 #include "passes/rewrite/pass.h"
 
-/* In the order in which they run. */
+/* In the order in which they first run. */
 enum pass_id {
     PASS_FUNCTIONALIZE,
     PASS_DECOMPOSE,
@@ -24,7 +24,9 @@ enum pass_id {
     PASS_BIND_WEIGHTS,
     PASS_FOLD_CONSTANTS,
     PASS_GUARDS,
+    PASS_EXPAND,
     PASS_PARTITION,
+    PASS_REPAIR_KERNELS,
     PASS_SCHEDULE,
     PASS_FREE_VIEWS,
     PASS_REINPLACE,
@@ -48,11 +50,24 @@ struct pass {
     void (*run)(struct pass_run *run);
     enum pass_scope scope;
     bool (*serves)(const struct target *target); /* NULL if it serves all */
+    bool is_required; /* where the options allow it at all: `skip` may not name it */
 };
 
 /* Both end with NULL. */
 extern const struct pass *const pipeline_passes[PASS_COUNT + 1];
 extern const struct target *const pipeline_targets[];
+
+enum delegate_choice {
+    DELEGATE_DEFAULT, /* of the target */
+    DELEGATE_NONE,
+#define DELEGATE(enumerator, name) DELEGATE_##enumerator,
+#include "passes/ops/delegates.def"
+#undef DELEGATE
+    DELEGATE_COUNT,
+};
+
+/* NULL for the first two choices. */
+extern const struct backend *const delegate_backends[DELEGATE_COUNT];
 
 /* Whether the target runs it by default: for a graph whose operators stay as exported. */
 bool pass_serves(const struct pass *pass, const struct target *target);

@@ -293,7 +293,7 @@ void functionalize(struct pass_run *run) {
         const struct tensor_object *tensor = bindings.items[id].tensor;
         program_value(program, id)->overwritten = tensor && tensor->view->set->writes.count;
     }
-    program->functional = true;
+    program->functional = run->changed = true;
     remove_unused_moves(run);
     vmap_lower(run);
 }

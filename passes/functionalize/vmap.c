@@ -212,17 +212,6 @@ static void batch_node(struct batcher *v, const struct node *node) {
     }
 }
 
-/* Whether `body` succeeded. If not, the reason is in the context's error. */
-static bool attempt(struct context *context, void (*body)(void *data), void *data) {
-    if (context_run(context, body, data)) {
-        return true;
-    }
-    if (context->error->code == ERROR_MEMORY_LIMIT || context->error->code == ERROR_DEADLINE) {
-        context_unwind(context);
-    }
-    return false;
-}
-
 struct decomposed {
     struct builder *builder;
     const struct node *node;
@@ -239,7 +228,7 @@ void batch_by_decomposition(struct batcher *v, const struct node *node) {
     uint32_t start = b->nodes.count;
     struct decomposed call = {b, node, {0}};
     if (node->autocast || v->decompositions == MAX_DECOMPOSITIONS ||
-        !attempt(b->program->context, run_decomposition, &call)) {
+        context_attempt(b->program->scratch, run_decomposition, &call)) {
         builder_decline(b, "There is no batching rule for %.*s%s.", SPAN_ARGS(node->op->name),
                         node->autocast ? " under autocast" : "");
     }
@@ -286,18 +275,17 @@ static bool has_left_all_regions(const struct batcher *v, const struct argument 
 
 static bool visit(struct rewriter *rewriter, struct node *node) {
     struct batcher *v = rewriter->state;
-    struct context *context = rewriter->program->context;
     v->builder = &rewriter->builder;
     if (!op_has(node->op, OP_IS_VMAP) && !has_batched_operand(v, node) &&
         !(v->open_regions && node_draws(node))) {
         return false;
     }
-    if (!attempt(context, batch_visited_node, v)) {
-        struct error cause = *context->error;
+    const char *reason = context_attempt(rewriter->program->scratch, batch_visited_node, v);
+    if (reason) {
         node_fail(rewriter->program, node, ERROR_UNSUPPORTED_OPERATOR,
                   "We cannot rewrite %.*s inside torch.vmap. %s Call it outside the mapped "
                   "function, on the whole batch.",
-                  SPAN_ARGS(node->op->name), cause.detail);
+                  SPAN_ARGS(node->op->name), reason);
     }
     FOR_EACH_RESULT (result, node) {
         if (has_left_all_regions(v, result)) {

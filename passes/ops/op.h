@@ -44,16 +44,18 @@ enum op_flag {
 
 /* What a kernel can tell of an operator. See dispatch.h. */
 enum dispatch_key {
-    KEY_VIEW,          /* the steps from an operand to a result; see view.h */
-    KEY_FUNCTIONALIZE, /* how to do without its writes and aliases */
-    KEY_BATCH,         /* how to run it on a whole batch; see functionalize/vmap.h */
-    KEY_ELEMENT,       /* which element of an operand a result's element is, for the checker */
-    KEY_INFER,         /* the sizes and dtypes of its results; see infer.h */
-    KEY_DECOMPOSE,     /* how to compute it from other operators; see rewrite/emit.h */
-    KEY_EVALUATE,      /* its result for constant operands; see constants/evaluation.h */
-    KEY_PORTABLE,      /* whether and how the kernels of ExecuTorch run it */
-    KEY_XNNPACK,       /* the same for each delegate */
-    KEY_VULKAN,
+    KEY_VIEW,               /* the steps from an operand to a result; see view.h */
+    KEY_FUNCTIONALIZE,      /* how to do without its writes and aliases */
+    KEY_BATCH,              /* how to run it on a whole batch; see functionalize/vmap.h */
+    KEY_ELEMENT,            /* which element of an operand a result's element is, for the checker */
+    KEY_INFER,              /* the sizes and dtypes of its results; see infer.h */
+    KEY_DECOMPOSE,          /* how to compute it from other operators; see rewrite/emit.h */
+    KEY_EVALUATE,           /* its result for constant operands; see constants/evaluation.h */
+    KEY_PORTABLE,           /* whether and how the kernels of ExecuTorch run it */
+    KEY_PORTABLE_EXPANSION, /* how to compute it where they do not, as for KEY_DECOMPOSE */
+#define DELEGATE(enumerator, name) KEY_##enumerator, KEY_##enumerator##_EXPANSION,
+#include "passes/ops/delegates.def" /* the same two for each delegate */
+#undef DELEGATE
     KEY_COUNT,
 };
 

@@ -25,6 +25,19 @@ struct opset {
     /* `node` is bound and its results have their types, but it may not be in a graph yet. */
     bool (*admits)(const struct opset *opset, const struct program *program,
                    const struct node *node);
+
+    /* The keys of the consumer's own expansions, which are tried in this order before the common
+     * decomposition. */
+    enum dispatch_key expansions[2];
+    uint32_t expansion_count;
+};
+
+/* The opsets on the way to an ExecuTorch program. Each has what the runtime's own kernels take. */
+enum legal_calls {
+    CALLS_AS_BEFORE,
+    CALLS_DELEGATE_MAY_TAKE, /* by operator and dtype, while nobody knows what is a constant */
+    CALLS_DELEGATE_TAKES,
+    CALLS_RUNTIME_TAKES,
 };
 
 #endif

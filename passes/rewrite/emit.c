@@ -18,6 +18,17 @@ void builder_decline(struct builder *builder, const char *format, ...) {
     context_unwind(context);
 }
 
+const char *builder_attempt(struct builder *builder, void (*body)(void *data), void *data) {
+    uint32_t start = builder->nodes.count;
+    uint32_t depth = builder->depth;
+    const char *reason = context_attempt(builder->program->scratch, body, data);
+    if (reason) {
+        builder_rewind(builder, start);
+        builder->depth = depth;
+    }
+    return reason;
+}
+
 struct tensor_list tensors_copy(struct builder *builder, struct tensor_list list) {
     list.items = COPY_ARRAY(builder->program->scratch, value_id, list.items, list.count);
     return list;
@@ -150,9 +161,38 @@ void emit_check_results(struct builder *builder, const struct node *node,
     }
 }
 
+struct expansion_call {
+    struct expansion expansion;
+    const struct kernel *kernel;
+    const struct node *node;
+};
+
+static void run_expansion(void *data) {
+    struct expansion_call *call = data;
+    struct builder *builder = call->expansion.builder;
+    value_id first_new = builder->program->values.count;
+    builder->depth++;
+    call->kernel->boxed(&call->expansion, builder->program, call->node);
+    builder->depth--;
+    if (call->node->result_count && call->node->op->schema.result_count) {
+        emit_check_results(builder, call->node, call->expansion.results, first_new);
+    }
+}
+
+/* Each kernel but the last may decline in favour of the next. */
 struct tensor_list emit_expansion(struct builder *builder, const struct node *node) {
-    const struct kernel *kernel = node->op->kernels[KEY_DECOMPOSE];
-    if (!kernel || builder->depth == MAX_DEPTH) {
+    const struct opset *opset = builder->opset;
+    uint32_t own_count = opset ? opset->expansion_count : 0;
+    struct expansion_call call = {{.builder = builder}, .node = node};
+    for (uint32_t i = 0; i <= own_count && builder->depth < MAX_DEPTH; i++) {
+        const struct kernel *next =
+            node->op->kernels[i < own_count ? opset->expansions[i] : KEY_DECOMPOSE];
+        if (next && call.kernel && !builder_attempt(builder, run_expansion, &call)) {
+            return call.expansion.results;
+        }
+        call.kernel = next ? next : call.kernel;
+    }
+    if (!call.kernel) {
         builder_decline(
             builder,
             builder->depth
@@ -160,15 +200,8 @@ struct tensor_list emit_expansion(struct builder *builder, const struct node *no
                 : "%.*s has no decomposition.",
             SPAN_ARGS(node->op->name));
     }
-    value_id first_new = builder->program->values.count;
-    struct expansion expansion = {.builder = builder};
-    builder->depth++;
-    kernel->boxed(&expansion, builder->program, node);
-    builder->depth--;
-    if (node->result_count && node->op->schema.result_count) {
-        emit_check_results(builder, node, expansion.results, first_new);
-    }
-    return expansion.results;
+    run_expansion(&call);
+    return call.expansion.results;
 }
 
 struct tensor_list emit_whole_if_admitted(struct builder *builder, struct node *node,

@@ -47,6 +47,10 @@ const struct op *builder_op(struct builder *builder, const char *name);
 _Noreturn void builder_decline(struct builder *builder, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
+/* `context_attempt`, which also takes back what `body` emitted before it declined. The reason is in
+ * the scratch. */
+const char *builder_attempt(struct builder *builder, void (*body)(void *data), void *data);
+
 /* The input program's symbol for a size that depends on data, and that the node being rewritten
  * brings into being. Declines if there is none. */
 sym builder_size_from_data(struct builder *builder);
@@ -60,7 +64,8 @@ struct tensor_list emit_boxed(struct builder *builder, const struct op *op,
 /* The same for a node that has its results: appends it if it is admitted, or else expands it. */
 struct tensor_list emit_node(struct builder *builder, struct node *node);
 
-/* Runs the node's decomposition, and checks what that gives against the node's results, if any. */
+/* Runs the first of the opset's expansions that does not decline, or else the common decomposition,
+ * and checks what that gives against the node's results, if any. */
 struct tensor_list emit_expansion(struct builder *builder, const struct node *node);
 
 /* Declines unless `results` have the sizes and dtypes of the node's own. Values from `first_new` on

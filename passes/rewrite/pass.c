@@ -7,7 +7,7 @@ void pass_count(struct pass_run *run, const char *counter) {
 
 void pass_remark(struct pass_run *run, enum remark_kind kind, const char *code,
                  const struct node *node, const char *format, ...) {
-    if (run->repeating && kind != REMARK_APPLIED) {
+    if (run->repeating && kind == REMARK_MISSED) {
         return;
     }
     struct context *context = run->program->context;

@@ -14,6 +14,7 @@ struct checker {
     const struct program *program;
     const struct registry *registry;
     enum view_policy policy;
+    bool is_export; /* it has been through `legalize` */
     struct value_state *values;
 };
 
@@ -28,10 +29,15 @@ static void define(struct checker *checker, const struct graph *graph, const str
                    value_id value, value_id root) {
     struct value_state *state = &checker->values[value];
     require(checker, node, state->defined_in != graph, "A value is defined twice");
-    require(checker, node, program_value(checker->program, value)->name.size,
+    require(checker, node, !checker->is_export || program_value(checker->program, value)->name.size,
             "A value has no name");
     state->defined_in = graph;
     state->root = root ? root : value;
+}
+
+static bool is_defined(const struct checker *checker, const struct graph *graph, value_id value) {
+    return checker->values[value].defined_in == graph ||
+           program_value(checker->program, value)->constant;
 }
 
 static void check_view_sizes(const struct checker *checker, const struct node *node) {
@@ -83,7 +89,7 @@ static void check_graph(struct checker *checker, const struct graph *graph) {
         const struct node *node = graph->nodes.items[i];
         context_poll(program->context);
         FOR_EACH_OPERAND (operand, node) {
-            require(checker, node, checker->values[operand->value].defined_in == graph,
+            require(checker, node, is_defined(checker, graph, operand->value),
                     "A value is used before it is defined");
         }
         node_check_schema(program, node, ERROR_INTERNAL);
@@ -102,7 +108,7 @@ static void check_graph(struct checker *checker, const struct graph *graph) {
         }
     }
     FOR_EACH_LEAF (output, graph->outputs.items, graph->outputs.count) {
-        require(checker, NULL, checker->values[output->value].defined_in == graph,
+        require(checker, NULL, is_defined(checker, graph, output->value),
                 "An output is not defined");
     }
 }
@@ -140,18 +146,20 @@ static void check_write_backs(struct checker *checker) {
 static void check_program(void *data) {
     struct checker *checker = data;
     check_graph(checker, checker->program->graph);
-    check_write_backs(checker);
+    if (checker->is_export) {
+        check_write_backs(checker);
+    }
 }
 
-void structure_check(const struct program *program, const struct registry *registry,
-                     enum view_policy policy) {
+static void check(const struct program *program, const struct registry *registry,
+                  enum view_policy policy, bool is_export) {
     struct context *context = program->context;
     /* The types that the kernels work out are only compared, so they are scratch too. */
     struct program checked = *program;
     checked.context = program->scratch;
     checked.recent_types = NEW_ARRAY(checked.context, const struct tensor_type *, RECENT_TYPES);
     struct checker checker = {
-        &checked, registry, policy,
+        &checked, registry, policy, is_export,
         NEW_ARRAY(checked.context, struct value_state, program->values.count)};
     if (context_run(context, check_program, &checker)) {
         return;
@@ -164,4 +172,13 @@ void structure_check(const struct program *program, const struct registry *regis
                      found.detail);
     }
     context_unwind(context);
+}
+
+void structure_check(const struct program *program, const struct registry *registry,
+                     enum view_policy policy) {
+    check(program, registry, policy, true);
+}
+
+void structure_check_unfinished(const struct program *program, const struct registry *registry) {
+    check(program, registry, VIEWS_ALLOWED, false);
 }

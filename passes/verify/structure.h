@@ -11,4 +11,8 @@
 void structure_check(const struct program *program, const struct registry *registry,
                      enum view_policy policy);
 
+/* The same for a graph on its way to an ExecuTorch program. It has constants and views, its values
+ * need no names, and the schedule sees to its write-backs. */
+void structure_check_unfinished(const struct program *program, const struct registry *registry);
+
 #endif

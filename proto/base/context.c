@@ -35,6 +35,29 @@ void context_fail(struct context *context, enum error_code code, const char *for
     context_unwind(context);
 }
 
+void context_decline(struct context *context, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    error_set_list(context->error, ERROR_UNSUPPORTED_OPERATOR, format, arguments);
+    va_end(arguments);
+    context_unwind(context);
+}
+
+const char *context_attempt(struct context *context, void (*body)(void *data), void *data) {
+    if (context_run(context->owner ? context->owner : context, body, data)) {
+        return NULL;
+    }
+    struct error *error = context->error;
+    if (error->code != ERROR_UNSUPPORTED_OPERATOR && error->code != ERROR_INVALID_PROGRAM &&
+        error->code != ERROR_UNKNOWN_SIZE && error->code != ERROR_RANK_LIMIT) {
+        context_unwind(context);
+    }
+    const char *reason = context_copy(context, error->detail, strlen(error->detail) + 1, 1);
+    error->code = ERROR_NONE;
+    error->detail[0] = error->node[0] = error->source[0] = '\0';
+    return reason;
+}
+
 void context_fail_within(struct context *context, const char *file, enum error_code malformed) {
     const struct error cause = *context->error;
     bool replaces = malformed && error_cause(cause.code) == CAUSE_MALFORMED;

@@ -38,6 +38,24 @@ bool context_run(struct context *context, void (*body)(void *data), void *data);
 _Noreturn void context_fail(struct context *context, enum error_code code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* ---- Declining: how a rule, a decomposition or an evaluation says that it does not cover a call.
+ * Outside an attempt, that refuses the program. ---- */
+
+_Noreturn void context_decline(struct context *context, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+static inline void context_decline_unless(struct context *context, bool condition,
+                                          const char *reason) {
+    if (!condition) {
+        context_decline(context, "%s", reason);
+    }
+}
+
+/* Calls `body`. Returns NULL if that ran to its end, or else why it declined, in the arena of
+ * `context`. Arguments that do not fit what `body` expects of them count as declining. Any other
+ * error, and above all an internal one, goes on unwinding. */
+const char *context_attempt(struct context *context, void (*body)(void *data), void *data);
+
 /* Unwinds with the error that is already in `context->error`. */
 _Noreturn void context_unwind(struct context *context);
 

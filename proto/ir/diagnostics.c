@@ -18,6 +18,15 @@ void report_count(struct pass_report *report, const char *name, uint64_t count) 
     VECTOR_PUSH(report->context, &report->counters, ((struct counter){name, count}));
 }
 
+void name_list_add(struct context *context, name_list *list, const char *name) {
+    for (uint32_t i = 0; i < list->count; i++) {
+        if (strcmp(list->items[i], name) == 0) {
+            return;
+        }
+    }
+    VECTOR_PUSH(context, list, name);
+}
+
 void report_remark(struct context *context, struct pass_report *report, struct remark remark) {
     if (report->remarks_of_kind[remark.kind] == MAX_REMARKS) {
         report->remarks_omitted++;
@@ -139,6 +148,14 @@ static void add_pass(const struct printer *printer, cJSON *array, const struct p
     add_if_any(printer, object, "listing", pass->listing);
 }
 
+static void add_names(const struct printer *printer, cJSON *object, const char *key,
+                      const name_list *names) {
+    cJSON *array = add(printer, object, key, cJSON_CreateArray());
+    for (uint32_t i = 0; i < names->count; i++) {
+        add_text(printer, array, NULL, span_of(names->items[i]));
+    }
+}
+
 static void add_verification(const struct printer *printer, const struct verification *result) {
     cJSON *object = add(printer, printer->root, "verification", cJSON_CreateObject());
     add_text(printer, object, "verdict", span_of(verdict_name(result->verdict)));
@@ -149,15 +166,9 @@ static void add_verification(const struct printer *printer, const struct verific
         add(printer, object, "elements", cJSON_CreateNumber(result->elements));
         add(printer, object, "elements_followed", cJSON_CreateNumber(result->elements_followed));
     }
-    cJSON *covers = add(printer, object, "covers", cJSON_CreateArray());
-    add_text(printer, covers, NULL, SPAN("functionalization"));
-    add_text(printer, covers, NULL, SPAN("elimination"));
-    if (printer->diagnostics->plan.size) {
-        add_text(printer, covers, NULL, SPAN("memory plan"));
-    }
-    if (printer->diagnostics->decomposed) {
-        add_text(printer, add(printer, object, "types_only", cJSON_CreateArray()), NULL,
-                 SPAN("decomposition"));
+    add_names(printer, object, "covers", &printer->diagnostics->covers);
+    if (printer->diagnostics->types_only.count) {
+        add_names(printer, object, "types_only", &printer->diagnostics->types_only);
     }
 }
 

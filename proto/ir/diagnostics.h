@@ -41,7 +41,6 @@ struct pass_report {
     uint64_t nodes_before;
     uint64_t nodes_after;
     uint64_t copied_bytes_after;
-    uint64_t nanoseconds; /* never printed: the same request gives the same bytes */
     VECTOR(struct counter) counters;
     VECTOR(struct remark) remarks;
     uint32_t remarks_of_kind[REMARK_KIND_COUNT];
@@ -64,6 +63,8 @@ struct verification {
     double elements_followed;
 };
 
+typedef VECTOR(const char *) name_list;
+
 struct diagnostics {
     const char *target;
     struct graph_summary before;
@@ -72,13 +73,17 @@ struct diagnostics {
     struct pass_report *passes;
     uint32_t pass_count;
     struct verification verification;
-    bool decomposed;  /* so the verdict covers only the stages on either side of that */
-    struct span plan; /* JSON with a NUL after it, for an ExecuTorch program */
+    name_list covers;     /* the phases whose values were checked */
+    name_list types_only; /* those of which only the structure, sizes and dtypes were */
+    struct span plan;     /* JSON with a NUL after it, for an ExecuTorch program */
 };
 
 /* `name`, `code` and `message` must outlive the report. */
 void report_count(struct pass_report *report, const char *name, uint64_t count);
 void report_remark(struct context *context, struct pass_report *report, struct remark remark);
+
+/* Appends a name that is not yet in the list. */
+void name_list_add(struct context *context, name_list *list, const char *name);
 
 /* The words that the diagnostics use: "missed", "proved". */
 const char *remark_kind_name(enum remark_kind kind);

@@ -75,7 +75,7 @@ def test_equal_and_derived_sizes():
     n = Dim("n", min=2, max=8)
     shapes = ({0: 2 * n}, {0: n + 1}, {0: 2 * n})
     program = export(lambda x, y, z: x.sum() + y.sum() - z.sum(), waves([6], [4], [6]), shapes)
-    rejected = [waves([7], [4], [7]), waves([6], [5], [6]), waves([6], [4], [8])]
+    rejected = [waves([7], [4], [7]), waves([6], [5], [6]), waves([6], [4], [8]), waves([2], [2], [2])]
     holds_to(program, [waves([4], [3], [4]), waves([16], [9], [16])], rejected)
 
 

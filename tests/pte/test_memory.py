@@ -38,7 +38,7 @@ def test_a_dynamic_reshape_only_sets_sizes():
     lowered = check(
         lambda x: x.view(-1, 2).sum(1), (wave(3, 4),), shapes=shapes, others=[(wave(7, 4),)]
     )
-    assert lowered.kernels == ["et_view", "sum"]
+    assert lowered.kernels[-2:] == ["et_view", "sum"]  # after the guards
 
 
 # ---- reinplace ----

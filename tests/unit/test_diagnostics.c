@@ -46,7 +46,7 @@ static void prints_the_report(struct context *context) {
         "\"remarks\":[{\"kind\":\"missed\",\"code\":\"kept\",\"node\":\"y\","
         "\"source\":\"listing.py:2\",\"message\":\"a \\\"why\\\"\"}],\"remarks_omitted\":0}],"
         "\"verification\":{\"verdict\":\"unknown\",\"reason\":\"cut ??\","
-        "\"covers\":[\"functionalization\",\"elimination\"]}}");
+        "\"covers\":[]}}");
 }
 
 static void leaves_out_what_was_not_asked_for(struct context *context) {

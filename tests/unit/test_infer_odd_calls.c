@@ -145,7 +145,7 @@ static void try_operator(void *data) {
     struct program *program = request_read(context, text_to_json(context, span_of(inputs))).program;
     program->scratch = context;
     const struct registry *registry = registry_extend(context, tally->registry);
-    struct trial trial = {{admits_inner_calls},
+    struct trial trial = {{.admits = admits_inner_calls},
                           builder_start(program, registry, program->graph, (node_list){0}),
                           tally->op,
                           span_hash(tally->op->name)};

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "passes/decompose/decompose.h"
-#include "passes/driver/compile_run.h"
+#include "passes/driver/pipeline.h"
 #include "passes/ops/infer.h"
 #include "proto/base/rope.h"
 #include "tests/support/sandbox.h"

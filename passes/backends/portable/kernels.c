@@ -178,23 +178,3 @@ const char *portable_objection(const struct lowering *lowering, const struct pro
                ? objection
                : rule->objection(&(struct rule_call){lowering, program, node});
 }
-
-struct portable_opset {
-    struct opset opset;
-    const struct lowering *lowering;
-    const struct backend *delegate;
-};
-
-static bool portable_admits(const struct opset *opset, const struct program *program,
-                            const struct node *node) {
-    const struct portable_opset *own = (const struct portable_opset *)opset;
-    return (own->delegate && own->delegate->keeps(own->lowering, program, node)) ||
-           !portable_objection(own->lowering, program, node);
-}
-
-const struct opset *portable_opset(struct context *context, const struct lowering *lowering,
-                                   const struct backend *delegate) {
-    struct portable_opset *own = NEW(context, struct portable_opset);
-    *own = (struct portable_opset){{portable_admits}, lowering, delegate};
-    return &own->opset;
-}

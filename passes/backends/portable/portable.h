@@ -12,12 +12,8 @@ struct kernel_table *kernel_table_create(struct context *context, const struct r
 const char *portable_objection(const struct lowering *lowering, const struct program *program,
                                const struct node *node);
 
-/* What has no objection, and what `delegate` keeps, which may be NULL. */
-const struct opset *portable_opset(struct context *context, const struct lowering *lowering,
-                                   const struct backend *delegate);
-
-/* Rewrites the calls whose kernels are wrong on some of the values that can reach them. It runs
- * once, on what the delegate has left. */
+/* The pass `repair-kernels`: rewrites the calls whose kernels are wrong on some of the values that
+ * can reach them. It runs once, on what the delegate has left. */
 void repair_kernels(struct pass_run *run);
 
 /* The pass `schedule`: sets `run->schedule`. Refuses the program, naming every operator that the

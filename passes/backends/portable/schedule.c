@@ -1,5 +1,6 @@
 /* schedule: the inputs, then the nodes in their order, then the outputs and the write-backs. */
 #include "passes/backends/portable/empty_tensors.h"
+#include "passes/memory/memory.h"
 #include "proto/base/rope.h"
 
 /* ---- What the runtime cannot run ---- */
@@ -270,5 +271,6 @@ void schedule_program(struct pass_run *run) {
     emit_inputs(&emitter);
     emit_nodes(&emitter, run->program->graph);
     emit_outputs(&emitter);
+    memory_find_lifetimes(run->schedule);
     report_count(run->report, "instructions", run->schedule->instructions.count);
 }

@@ -1,8 +1,7 @@
 /* Which nodes go to the Vulkan delegate, and the way from a partition to its blob. */
 #include "passes/backends/vulkan/builder.h"
-#include "passes/backends/vulkan/vulkan.h"
 
-void vulkan_register_kernels(struct context *context, struct registry *registry) {
+static void register_kernels(struct context *context, struct registry *registry) {
     dispatch_register_lazily(context, registry, KEY_VULKAN, vk_pointwise_rules);
     dispatch_register_lazily(context, registry, KEY_VULKAN, vk_move_rules);
     dispatch_register_lazily(context, registry, KEY_VULKAN, vk_reduce_rules);
@@ -12,9 +11,7 @@ void vulkan_register_kernels(struct context *context, struct registry *registry)
 }
 
 /* Nobody knows yet which operands are constants, so a rule that is kept must take any. */
-static bool keeps(const struct lowering *lowering, const struct program *program,
-                  const struct node *node) {
-    (void)lowering;
+static bool may_take(const struct program *program, const struct node *node) {
     value_id result = node->op->kernels[KEY_VULKAN] ? node_only_result(node) : NO_VALUE;
     const struct tensor_type *type = result ? program_type(program, result) : NULL;
     return type && type->dtype == DTYPE_FLOAT32;
@@ -154,7 +151,10 @@ static void write_partition(struct pass_run *run, struct partition *partition) {
 /* The runtime verifies a graph of at most a million tables. An operand or a result of a node
  * rarely brings more than 30 values, of two tables each. */
 const struct backend vulkan_backend = {.name = "vulkan",
-                                       .keeps = keeps,
+                                       .target = "vulkan",
+                                       .register_kernels = register_kernels,
+                                       .expansions = KEY_VULKAN_EXPANSION,
+                                       .may_take = may_take,
                                        .objection = objection,
                                        .pays = pays,
                                        .write = write_partition,

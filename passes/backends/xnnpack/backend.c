@@ -1,13 +1,12 @@
 #include "passes/backends/xnnpack/prepare.h"
 #include "passes/backends/xnnpack/quantized.h"
-#include "passes/backends/xnnpack/xnnpack.h"
 
 /* A call of the delegate costs about as much as the runtime's kernels take for this many. */
 enum {
     WORTHWHILE_ELEMENTS = 512
 };
 
-void xnnpack_register_kernels(struct context *context, struct registry *registry) {
+static void register_kernels(struct context *context, struct registry *registry) {
     dispatch_register_lazily(context, registry, KEY_XNNPACK, xnnpack_elementwise_rules);
     dispatch_register_lazily(context, registry, KEY_XNNPACK, xnnpack_move_rules);
     dispatch_register_lazily(context, registry, KEY_XNNPACK, xnnpack_product_rules);
@@ -21,17 +20,18 @@ static bool gives_int8(const struct program *program, const struct node *node) {
     return type && type->dtype == DTYPE_INT8;
 }
 
-/* Until `prepare`, nobody knows which operands are constants, so we keep whatever might do. After
- * it, a call that quantizes stays until the partitions are written, since they may read its result
- * and must know what that stands for. */
-static bool keeps(const struct lowering *lowering, const struct program *program,
-                  const struct node *node) {
+/* A call that quantizes stays until the partitions are written, since they may read its result and
+ * must know what that stands for. */
+static bool takes(const struct lowering *lowering, const struct node *node) {
+    struct xnnpack_state *state = lowering->delegate_state;
+    return node->op->kernels[KEY_XNNPACK] &&
+           (!translate_objection(state, node) ||
+            (is_quantizer_call(node) && gives_int8(state->run->program, node)));
+}
+
+static bool may_take(const struct program *program, const struct node *node) {
     if (!node->op->kernels[KEY_XNNPACK]) {
         return false;
-    }
-    if (lowering->delegate_state) {
-        return !translate_objection(lowering->delegate_state, node) ||
-               (is_quantizer_call(node) && gives_int8(program, node));
     }
     FOR_EACH_RESULT (result, node) {
         const struct tensor_type *type = program_type(program, result->value);
@@ -85,7 +85,11 @@ static void write_partition(struct pass_run *run, struct partition *partition) {
 
 /* A rule adds at most three constants to the two or more tensors of its node. */
 const struct backend xnnpack_backend = {.name = "xnnpack",
-                                        .keeps = keeps,
+                                        .target = "executorch",
+                                        .register_kernels = register_kernels,
+                                        .expansions = KEY_XNNPACK_EXPANSION,
+                                        .may_take = may_take,
+                                        .takes = takes,
                                         .prepare = prepare,
                                         .objection = objection,
                                         .pays = pays,

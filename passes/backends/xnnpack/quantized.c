@@ -138,7 +138,7 @@ const struct quantization *static_quantization(const struct program *program,
         zero_point > INT8_MAX) {
         return NULL;
     }
-    struct quantization *quantization = NEW(program->scratch, struct quantization);
+    struct quantization *quantization = NEW(program->context, struct quantization);
     quantization->scale = (float)scale->real;
     quantization->zero_point = (int32_t)zero_point;
     return quantization;
@@ -192,7 +192,7 @@ const struct quantization *weight_quantization(const struct program *program,
         !holds_only(scales, FLT_MIN, FLT_MAX / 2)) {
         return NULL;
     }
-    struct quantization *quantization = NEW(program->scratch, struct quantization);
+    struct quantization *quantization = NEW(program->context, struct quantization);
     *quantization = (struct quantization){
         length == channel_length ? QUANTIZED_PER_CHANNEL : QUANTIZED_PER_GROUP, .scales = scales,
         .axis = (uint32_t)axis, .span = (uint32_t)length,

@@ -174,7 +174,7 @@ static void translate_node(void *data) {
 }
 
 static struct subgraph *subgraph_create(struct xnnpack_state *state) {
-    struct subgraph *g = NEW(state->run->program->scratch, struct subgraph);
+    struct subgraph *g = NEW(state->run->program->context, struct subgraph);
     *g = (struct subgraph){state->run->program, .state = state};
     return g;
 }

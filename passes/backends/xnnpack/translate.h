@@ -38,7 +38,7 @@ struct xnnpack_state {
 };
 
 static inline struct value_facts *facts_of(struct xnnpack_state *state, value_id value) {
-    return SIDE_ARRAY_AT(state->run->program->scratch, &state->values, value);
+    return SIDE_ARRAY_AT(state->run->program->context, &state->values, value);
 }
 
 static inline struct value_facts *result_facts(struct subgraph *g) {
