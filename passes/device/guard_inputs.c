@@ -76,26 +76,17 @@ static sym missing_symbol(struct builder *b, sym size) {
     return missing ? missing : missing_symbol(b, parts[1]);
 }
 
-/* A derived dimension, such as `2*n + 1`, may be the only place where its symbol shows. */
-static void solve_for(struct builder *b, sym symbol, const struct input_size *size) {
-    struct sym_table *syms = b->program->syms;
-    sym factor;
-    sym offset = sym_divide(syms, size->recorded, symbol, &factor);
-    if (sym_is_constant(offset) && factor > 0) {
-        struct argument multiple = emit_size_operation(
-            b, SYM_ADD, size->actual, argument_int(-offset), sym_mul(syms, factor, symbol));
-        emit_size_operation(b, SYM_FLOOR_DIV, multiple, argument_int(factor), symbol);
-    }
-}
-
+/* A derived dimension, such as `2*n + 1`, may be the only place where its symbol shows. The builder
+ * then solves for that. */
 static void require_as_recorded(struct builder *b, const struct input_size *size) {
     sym symbol = missing_symbol(b, size->recorded);
     if (symbol) {
+        sym factor;
         require_in_range(b, size);
-        solve_for(b, symbol, size);
-    }
-    if (missing_symbol(b, size->recorded)) {
-        return;
+        if (!sym_is_constant(sym_divide(b->program->syms, size->recorded, symbol, &factor)) ||
+            factor <= 0) {
+            return;
+        }
     }
     struct argument expected = emit_from_symbols(b, size->recorded);
     if (argument_equal(&expected, &size->actual)) {
