@@ -48,6 +48,11 @@ static uint16_t to_bfloat(float real) {
     return (uint16_t)(isnan(real) ? 0x7FC0 : round_to_even(bits_of_float(real), 16));
 }
 
+/* The NaN that an operation makes is negative on x86 and positive on arm64. */
+static double with_one_nan(double real) {
+    return isnan(real) ? NAN : real;
+}
+
 /* Out of range, PyTorch gives whatever the processor does. */
 static int64_t to_integer(double real) {
     return fabs(real) < 0x1p63 ? (int64_t)real : INT64_MIN;
@@ -116,13 +121,13 @@ void store_reals(char *to, int64_t step, enum dtype dtype, const double *from, u
     case DTYPE_BOOL:
         STORE(uint8_t, from[i] != 0);
     case DTYPE_FLOAT16:
-        STORE(uint16_t, to_half((float)from[i]));
+        STORE(uint16_t, to_half((float)with_one_nan(from[i])));
     case DTYPE_BFLOAT16:
         STORE(uint16_t, to_bfloat((float)from[i]));
     case DTYPE_FLOAT32:
-        STORE(float, from[i]);
+        STORE(float, with_one_nan(from[i]));
     case DTYPE_FLOAT64:
-        STORE(double, from[i]);
+        STORE(double, with_one_nan(from[i]));
     default:
         for (uint32_t i = 0; i < count; i++) {
             store_integers(to + i * step, 0, dtype, &(int64_t){to_integer(from[i])}, 1);
