@@ -11,9 +11,10 @@ PYTHON_ENV := deploy/tools/python-env
 PYTORCH_VERSION := 2.14.1
 PYTORCH_ENV := $(CACHE)/pytorch-$(PYTORCH_VERSION)
 
-# The newest releases that we support. That of ExecuTorch asks for a PyTorch of its own.
-NEWEST_PYTORCH := PYTORCH_VERSION=2.16.0
-NEWEST_EXECUTORCH := EXECUTORCH_VERSION=1.6.0 PYTORCH_VERSION=2.15.0
+# The newest releases that we support. ExecuTorch asks for a PyTorch of its own.
+NEWEST_PYTORCH := 2.16.0
+NEWEST_EXECUTORCH := 1.6.0
+NEWEST_EXECUTORCH_PYTORCH := 2.15.0
 
 .PHONY: test run-tests test-packages pytorch-env
 
