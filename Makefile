@@ -8,8 +8,8 @@ ENGINE_PACKAGES := libcjson libzip zlib
 
 # The library and `dealias compile` are POSIX. The daemon is built on Linux only.
 SYSTEM := $(shell uname -s)
-on_linux = $(if $(filter Linux,$(SYSTEM)),$(1),$(2))
-PACKAGES := $(call on_linux,libmicrohttpd libuv) $(ENGINE_PACKAGES)
+DAEMON := $(filter Linux,$(SYSTEM))
+PACKAGES := $(if $(DAEMON),libmicrohttpd libuv) $(ENGINE_PACKAGES)
 
 # Takes PROBE:DEBIAN_PACKAGE pairs, and installs the packages whose probe is missing.
 NEED := deploy/tools/need-packages
@@ -21,9 +21,12 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wfo
 FEATURES_Linux := -D_GNU_SOURCE
 # macOS has POSIX's times of a file under other names.
 FEATURES_Darwin := -Dst_mtim=st_mtimespec -Dst_ctim=st_ctimespec
-ALL_CPPFLAGS = -I. $(FEATURES_$(SYSTEM)) $(PACKAGE_CFLAGS) $(CPPFLAGS)
-ALL_CFLAGS = -std=c11 $(WARNINGS) -pthread -fPIC -fvisibility=hidden $(CFLAGS)
-LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -lm
+ALL_CPPFLAGS = -I. $(FEATURES_$(SYSTEM)) $(if $(DAEMON),,-DNO_DAEMON) $(PACKAGE_CFLAGS) $(CPPFLAGS)
+# A fused multiply-add rounds differently, so folded constants would depend on the machine.
+ALL_CFLAGS = -std=c11 -ffp-contract=off $(WARNINGS) -pthread -fPIC -fvisibility=hidden $(CFLAGS)
+LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) $(C_LIBRARIES)
+ENGINE_LIBRARIES = $(shell pkg-config --libs $(ENGINE_PACKAGES)) $(C_LIBRARIES)
+C_LIBRARIES = -lm $(if $(filter Darwin,$(SYSTEM)),-liconv)
 
 # For a make that we start ourselves: all cores, unless the caller chose with -j.
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell getconf _NPROCESSORS_ONLN))
@@ -37,7 +40,7 @@ ENGINE := $(call objects,$(call sources,proto passes)) $(OPERATOR_TABLES)
 DAEMON_SOURCES := $(call sources,server/daemon server/http) \
     $(addprefix server/,address.c spool.c workspace.c cli/health.c)
 SERVER := $(call objects,$(filter-out $(DAEMON_SOURCES),$(call sources,server))) \
-    $(call on_linux,$(call objects,$(DAEMON_SOURCES)) $(call embedded,page openapi))
+    $(if $(DAEMON),$(call objects,$(DAEMON_SOURCES)) $(call embedded,page openapi))
 
 .DELETE_ON_ERROR:
 .PHONY: all library run demo clean help build-packages
@@ -62,7 +65,7 @@ help: ## List the targets
 
 build-packages:
 	@$(NEED) $(firstword $(CC)):build-essential pkg-config:pkg-config \
-	    $(call on_linux,libmicrohttpd.pc:libmicrohttpd-dev libuv.pc:libuv1-dev) \
+	    $(if $(DAEMON),libmicrohttpd.pc:libmicrohttpd-dev libuv.pc:libuv1-dev) \
 	    libcjson.pc:libcjson-dev libzip.pc:libzip-dev zlib.pc:zlib1g-dev
 
 $(BUILD)/dealias: $(SERVER) $(BUILD)/libdealias.a
@@ -75,7 +78,7 @@ SONAME := libdealias.so.0
 SHARED_Linux = -Wl,-soname,$(SONAME) -Wl,--version-script,$<
 $(BUILD)/libdealias.so: passes/driver/library/exports.map $(ENGINE)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -shared $(SHARED_$(SYSTEM)) -o $@ \
-	    $(ENGINE) $(shell pkg-config --libs $(ENGINE_PACKAGES)) -lm
+	    $(ENGINE) $(ENGINE_LIBRARIES)
 
 # A text file as the C string `embedded_NAME`. The rules.mk of its folder names the file.
 $(BUILD)/embedded/%.o: $(BUILD)/embedded/%.c

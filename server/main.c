@@ -26,7 +26,7 @@ static const struct command_entry {
      "IN may be -. An OUT named *.pte is an ExecuTorch program; any other is the program in the\n"
      "form of IN, unless --output says otherwise.\n"
      "Exit status: 0 done, 1 the program was refused, 2 wrong usage or I/O, 3 internal error."},
-#ifdef __linux__
+#ifndef NO_DAEMON
     {"serve", COMMAND_SERVE, command_serve, "[FLAGS]", "Runs the daemon.",
      "A flag wins over its environment variable. Sizes may end in K, M or G."},
     {"health", COMMAND_HEALTH, command_health, "[FLAGS]", "Asks a daemon whether it is alive.",
