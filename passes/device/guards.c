@@ -102,8 +102,11 @@ static bool guard_node(struct rewriter *rewriter, struct node *node) {
     guard_against_empty(b, node);
     guard_cache_positions(b, node);
     guard_quantized_embedding(b, node);
-    if (lowering->delegate && lowering->delegate->trusts_indexes &&
-        rewriter->graph == rewriter->program->graph) {
+    bool may_be_delegated = lowering->delegate && rewriter->graph == rewriter->program->graph;
+    /* From ExecuTorch 1.6 on, the kernel behind `index_copy` counts a negative index from the end.
+     */
+    if ((may_be_delegated && lowering->delegate->trusts_indexes) ||
+        node->op == builder_op(b, "index_copy")) {
         guard_indexes(b, node);
     }
     bool reads_integer = (node->op->id == OP_ITEM || node->op->id == OP_LOCAL_SCALAR_DENSE) &&

@@ -107,9 +107,11 @@ def decoder():
 
 def test_a_cache_update_writes_only_its_rows():
     lowered = check(*decoder(), others=[(torch.tensor([9]), wave(2, 1, 8))])
-    assert lowered.kernels == ["index_put_", "sum"] and lowered.plan["arena_bytes"] < 256
+    *guard, write, read = lowered.kernels
+    assert (write, read) == ("index_put_", "sum") and lowered.plan["arena_bytes"] < 256
+    assert "clone" not in guard
     kernels = check(*decoder(), "--skip", "update-state").kernels
-    assert kernels == ["clone", "index_put_", "sum", "clone"]
+    assert kernels == [*guard, "clone", "index_put_", "sum", "clone"]
 
 
 def test_a_contiguous_part_of_a_buffer_is_written_directly():

@@ -218,8 +218,8 @@ static const char *index_copy_objection(const struct rule_call *call) {
     return is_plain ? NULL : "its index or its source has no dimension";
 }
 
-/* A copy, which the plan may spare, and then `index_put_` on that. It writes whole rows at once,
- * and refuses a negative index, as `index_copy` does. */
+/* A copy, which the plan may spare, and then `index_put_` on that. It writes whole rows at once.
+ * A guard has refused a negative index, as `index_copy` does. */
 static void emit_index_copy(struct emitter *emitter, const struct node *node) {
     const struct tensor_type *type = result_type(emitter->program, node);
     uint32_t dim = (uint32_t)(node->arguments[1].integer % type->rank + type->rank) % type->rank;
