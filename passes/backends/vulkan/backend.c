@@ -122,7 +122,8 @@ static void write_partition(struct pass_run *run, struct partition *partition) {
     for (uint32_t i = 0; i < partition->nodes.count; i++) {
         const char *reason = vk_translate(b, partition->nodes.items[i]);
         if (reason) {
-            vk_decline(b, reason);
+            node_fail(b->program, b->node, ERROR_INTERNAL, "The Vulkan delegate declined late: %s.",
+                      reason);
         }
     }
     for (uint32_t i = 0; i < partition->outputs.count; i++) {

@@ -20,7 +20,8 @@ struct vk_split vk_split(struct vk_builder *b, struct vk_shape shape) {
             return (struct vk_split){(uint32_t)vk_groups(size, length), d, (sym)length, (sym)size};
         }
     }
-    vk_decline(b, "its result is too large to read back at once, and no static size divides it");
+    context_decline(b->graph.context,
+                    "its result is too large to read back at once, and no static size divides it");
 }
 
 static struct vk_split split_of_value(struct vk_builder *b, value_id value) {

@@ -40,8 +40,6 @@ struct vk_builder {
     VECTOR(value_id) sources; /* parallel to the graph's inputs */
     const struct node *node;  /* being translated */
     vk_id first_new;          /* values from here on were added for that node */
-    const char *objection;
-    jmp_buf *escape;
     struct vk_number {
         double number;
         vk_id id;
@@ -56,12 +54,8 @@ void vk_builder_restart(struct vk_builder *b);
 /* NULL if the node's calls were appended; else why not, as a phrase for a remark. */
 const char *vk_translate(struct vk_builder *b, const struct node *node);
 
-_Noreturn void vk_decline(struct vk_builder *b, const char *reason);
-
 static inline void vk_require(struct vk_builder *b, bool condition, const char *reason) {
-    if (!condition) {
-        vk_decline(b, reason);
-    }
+    context_decline_unless(b->graph.context, condition, reason);
 }
 
 /* A tensor or a symbolic integer. One that no call has defined becomes an input or a constant.

@@ -67,7 +67,8 @@ VK_RULE(strided_rule, TENSOR);
 
 static void bitcast_rule(struct vk_builder *b, const struct node *node) {
     (void)node;
-    vk_decline(b, "the Vulkan runtime cannot bitcast, so the tensor makes a trip to the host");
+    context_decline(b->graph.context,
+                    "the Vulkan runtime cannot bitcast, so the tensor makes a trip to the host");
 }
 BOXED_KERNEL(vk_builder, bitcast_rule);
 

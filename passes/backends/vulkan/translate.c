@@ -15,16 +15,9 @@ void vk_builder_restart(struct vk_builder *b) {
     vk_add_value(graph, (struct vk_value){.kind = VK_KIND_NONE});
 }
 
-_Noreturn void vk_decline(struct vk_builder *b, const char *reason) {
-    if (!b->escape) {
-        node_fail(b->program, b->node, ERROR_INTERNAL, "The Vulkan delegate declined late: %s.",
-                  reason);
-    }
-    b->objection = reason;
-    longjmp(*b->escape, 1);
-}
-
-static void run_rule(struct vk_builder *b, const struct node *node) {
+static void run_rule(void *data) {
+    struct vk_builder *b = data;
+    const struct node *node = b->node;
     const struct kernel *rule = node->op->kernels[KEY_VULKAN];
     vk_require(b, rule && node->result_count, "the Vulkan runtime has no operator for it");
     vk_require(b, argument_is_value(node->results) || node->op->id == OP_AUTO_FUNCTIONALIZED,
@@ -38,17 +31,10 @@ static void run_rule(struct vk_builder *b, const struct node *node) {
 }
 
 const char *vk_translate(struct vk_builder *b, const struct node *node) {
-    jmp_buf escape;
     context_poll(b->program->context);
     b->node = node;
     b->first_new = b->graph.values.count;
-    b->objection = NULL;
-    b->escape = &escape;
-    if (!setjmp(escape)) {
-        run_rule(b, node);
-    }
-    b->escape = NULL;
-    return b->objection;
+    return context_attempt(b->graph.context, run_rule, b);
 }
 
 /* ---- Types ---- */
@@ -63,7 +49,8 @@ enum vk_dtype vk_dtype_of(struct vk_builder *b, enum dtype dtype) {
     case DTYPE_BOOL:
         return VK_BOOL;
     default:
-        vk_decline(b, "we use only float32, int32, int64 and bool on the device");
+        context_decline(b->graph.context,
+                        "we use only float32, int32, int64 and bool on the device");
     }
 }
 
