@@ -1,7 +1,7 @@
 /* Each size of a dynamic input is read and compared with its type. The first size that holds a
  * symbol defines that symbol, and has only to be in range. Every other must be what its expression
  * gives. */
-#include "passes/backends/backend.h"
+#include "passes/device/backend.h"
 #include "passes/device/guards.h"
 
 struct input_size {

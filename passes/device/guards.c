@@ -1,6 +1,6 @@
 #include "passes/device/guards.h"
 
-#include "passes/backends/backend.h"
+#include "passes/device/backend.h"
 #include "passes/rewrite/formula.h"
 #include "passes/rewrite/rewriter.h"
 

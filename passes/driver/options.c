@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "passes/backends/backend.h"
+#include "passes/device/backend.h"
 
 enum {
     MOST_CHOICES = PASS_COUNT + 2,

@@ -1,8 +1,8 @@
 #include "passes/driver/pipeline.h"
 
-#include "passes/device/lowering.h"
+#include "passes/backends/opsets.h"
 #include "passes/driver/summary.h"
-#include "passes/lower/names.h"
+#include "passes/export/names.h"
 
 void pipeline_end_stage(struct pipeline *pipeline, const char *name, uint64_t start) {
     struct compile_result *result = pipeline->result;

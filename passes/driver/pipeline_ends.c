@@ -1,7 +1,7 @@
 /* Before the first pass, and after the last. */
 #include "passes/driver/pipeline.h"
 #include "passes/driver/summary.h"
-#include "passes/lower/names.h"
+#include "passes/export/names.h"
 #include "passes/ops/bind.h"
 #include "proto/export/reader.h"
 

@@ -1,8 +1,8 @@
 /* The order of the passes. A pass that the options do not choose is left out wherever it stands. */
+#include "passes/backends/opsets.h"
+#include "passes/constants/fold.h"
 #include "passes/decompose/quantized_embeddings.h"
-#include "passes/device/lowering.h"
 #include "passes/driver/pipeline.h"
-#include "passes/fold/fold.h"
 
 // clang-format off
 #define END {.is_end = true}

@@ -1,13 +1,13 @@
 #include "passes/driver/targets.h"
 
 #include "passes/backends/portable/portable.h"
+#include "passes/constants/fold.h"
 #include "passes/decompose/decompose.h"
 #include "passes/device/guards.h"
+#include "passes/device/memory/memory.h"
 #include "passes/eliminate/eliminate.h"
-#include "passes/fold/fold.h"
+#include "passes/export/export.h"
 #include "passes/functionalize/functionalize.h"
-#include "passes/lower/lower.h"
-#include "passes/memory/memory.h"
 
 const struct target *const pipeline_targets[] = {
     &(const struct target){

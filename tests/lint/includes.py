@@ -9,8 +9,6 @@ import re
 import sys
 from pathlib import Path
 
-PASS = ["passes/rewrite", "passes/constants"]
-
 # What each folder may include: itself, these, and whatever those may.
 MAY_USE = {
     "proto/base": [],
@@ -20,20 +18,17 @@ MAY_USE = {
     "proto/pte": ["proto/ir"],
     "passes/ops": ["proto/ir"],
     "passes/rewrite": ["passes/ops"],
-    "passes/constants": ["passes/ops", "proto/pte"],
+    "passes/constants": ["passes/rewrite", "proto/pte"],
     "passes/verify": ["passes/ops", "proto/pte"],
     "passes/functionalize": ["passes/rewrite"],
     "passes/decompose": ["passes/rewrite"],
     "passes/eliminate": ["passes/rewrite"],
-    "passes/lower": ["passes/rewrite"],
-    "passes/fold": PASS,
-    "passes/memory": PASS,
-    "passes/backends": PASS,
-    "passes/device": ["passes/backends"],
-    "passes/backends/partition.c": ["passes/device"],
-    "passes/backends/portable": ["passes/backends"],
-    "passes/backends/xnnpack": ["passes/backends"],
-    "passes/backends/vulkan": ["passes/backends"],
+    "passes/export": ["passes/rewrite"],
+    "passes/device": ["passes/constants"],
+    "passes/backends/portable": ["passes/device"],
+    "passes/backends/xnnpack": ["passes/device"],
+    "passes/backends/vulkan": ["passes/device"],
+    "passes/backends": ["passes/backends/portable"],
     "passes/driver/dealias.h": [],
     "server": ["passes/driver/dealias.h", "proto/base"],
     "server/http": ["server"],

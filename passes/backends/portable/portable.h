@@ -2,7 +2,7 @@
 #ifndef DEALIAS_PASSES_BACKENDS_PORTABLE_PORTABLE_H
 #define DEALIAS_PASSES_BACKENDS_PORTABLE_PORTABLE_H
 
-#include "passes/backends/backend.h"
+#include "passes/device/backend.h"
 
 void portable_register_kernels(struct context *context, struct registry *registry);
 

@@ -1,6 +1,6 @@
 /* schedule: the inputs, then the nodes in their order, then the outputs and the write-backs. */
 #include "passes/backends/portable/empty_tensors.h"
-#include "passes/memory/memory.h"
+#include "passes/device/memory/memory.h"
 #include "proto/base/rope.h"
 
 /* ---- What the runtime cannot run ---- */

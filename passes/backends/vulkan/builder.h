@@ -8,8 +8,8 @@
 #ifndef DEALIAS_PASSES_BACKENDS_VULKAN_BUILDER_H
 #define DEALIAS_PASSES_BACKENDS_VULKAN_BUILDER_H
 
-#include "passes/backends/backend.h"
 #include "passes/backends/vulkan/graph.h"
+#include "passes/device/backend.h"
 #include "passes/ops/dispatch.h"
 
 /* What is known of a value of the program. */

@@ -4,7 +4,7 @@
 #ifndef DEALIAS_PASSES_BACKENDS_VULKAN_GRAPH_H
 #define DEALIAS_PASSES_BACKENDS_VULKAN_GRAPH_H
 
-#include "passes/backends/backend.h"
+#include "passes/device/backend.h"
 
 typedef uint32_t vk_id; /* an index in the table of values; 0 is None */
 typedef VECTOR(vk_id) vk_id_list;

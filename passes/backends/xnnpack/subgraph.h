@@ -5,7 +5,7 @@
 #ifndef DEALIAS_PASSES_BACKENDS_XNNPACK_SUBGRAPH_H
 #define DEALIAS_PASSES_BACKENDS_XNNPACK_SUBGRAPH_H
 
-#include "passes/backends/backend.h"
+#include "passes/device/backend.h"
 #include "passes/ops/dispatch.h"
 
 enum {

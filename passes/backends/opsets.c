@@ -1,0 +1,42 @@
+#include "passes/backends/opsets.h"
+
+#include "passes/backends/portable/portable.h"
+
+struct device_opset {
+    struct opset opset;
+    const struct lowering *lowering;
+    enum legal_calls calls;
+};
+
+static bool admits(const struct opset *opset, const struct program *program,
+                   const struct node *node) {
+    const struct device_opset *own = (const struct device_opset *)opset;
+    const struct backend *delegate = own->lowering->delegate;
+    if (own->calls == CALLS_DELEGATE_TAKES && delegate->takes) {
+        if (delegate->takes(own->lowering, node)) {
+            return true;
+        }
+    } else if (own->calls != CALLS_RUNTIME_TAKES && delegate->may_take(program, node)) {
+        return true;
+    }
+    return !portable_objection(own->lowering, program, node);
+}
+
+const struct opset *lowering_opset(const struct pass_run *run, enum legal_calls calls) {
+    const struct backend *delegate = run->lowering->delegate;
+    struct device_opset *own = NEW(run->program->context, struct device_opset);
+    *own = (struct device_opset){
+        {.admits = admits}, run->lowering, delegate ? calls : CALLS_RUNTIME_TAKES};
+    struct opset *opset = &own->opset;
+    if (own->calls == CALLS_DELEGATE_TAKES) {
+        opset->expansions[opset->expansion_count++] = delegate->expansions;
+    }
+    opset->expansions[opset->expansion_count++] = KEY_PORTABLE_EXPANSION;
+    return opset;
+}
+
+void prepare_for_delegate(struct pass_run *run) {
+    if (run->lowering->delegate->prepare) {
+        run->lowering->delegate->prepare(run);
+    }
+}
