@@ -61,12 +61,11 @@ static bool parse_number(const struct setting *setting, const char *text, uint64
 }
 
 static bool parse_choice(const char *choices, const char *text, uint64_t *field) {
-    for (*field = 0; *choices; ++*field) {
-        size_t length = strcspn(choices, "|");
-        if (span_equal((struct span){choices, length}, span_of(text))) {
+    *field = 0;
+    for (struct span rest = span_of(choices); rest.size; ++*field) {
+        if (span_equal(span_take_until(&rest, '|'), span_of(text))) {
             return true;
         }
-        choices += length + (choices[length] == '|');
     }
     return false;
 }

@@ -21,13 +21,8 @@ struct decomposition_family {
 /* Ends with {0}. */
 extern const struct decomposition_family decomposition_families[];
 
-struct operator_names {
-    const struct span *items; /* as in ops/aten.txt: "silu", "softmax.int" */
-    uint32_t count;
-};
-
 /* In alphabetical order. */
-struct operator_names decomposition_family_operators(struct context *context,
-                                                     const struct decomposition_family *family);
+span_vector decomposition_family_operators(struct context *context,
+                                           const struct decomposition_family *family);
 
 #endif

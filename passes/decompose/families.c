@@ -1,5 +1,3 @@
-#include <stdlib.h>
-
 #include "passes/decompose/decompose.h"
 #include "passes/decompose/decomposition.h"
 #include "passes/ops/infer.h"
@@ -19,24 +17,14 @@ void decompose_register_kernels(struct context *context, struct registry *regist
     }
 }
 
-static int compare_names(const void *left, const void *right) {
-    const struct span *a = left;
-    const struct span *b = right;
-    int order = memcmp(a->data, b->data, a->size < b->size ? a->size : b->size);
-    return order ? order : (a->size > b->size) - (a->size < b->size);
-}
-
-struct operator_names decomposition_family_operators(struct context *context,
-                                                     const struct decomposition_family *family) {
-    VECTOR(struct span) names = {0};
+span_vector decomposition_family_operators(struct context *context,
+                                           const struct decomposition_family *family) {
+    span_vector names = {0};
     for (const struct kernel_entry *entry = family->entries; entry->kernel; entry++) {
-        const char *rest = entry->operators;
-        for (struct span name; (name = kernel_entry_next(&rest)).size;) {
-            VECTOR_PUSH(context, &names, name);
+        for (struct span rest = span_of(entry->operators); rest.size;) {
+            VECTOR_PUSH(context, &names, span_take_until(&rest, ' '));
         }
     }
-    if (names.count) {
-        qsort(names.items, names.count, sizeof *names.items, compare_names);
-    }
-    return (struct operator_names){names.items, names.count};
+    VECTOR_SORT(&names, span_compare);
+    return names;
 }

@@ -4,11 +4,11 @@
 #include "passes/verify/plan.h"
 #include "passes/verify/structure.h"
 
-static void enter_unchecked(struct pipeline *pipeline, name_list *checked) {
-    for (uint32_t i = 0; i < pipeline->unchecked.count; i++) {
-        name_list_add(pipeline->context, checked, pipeline->unchecked.items[i]);
+static void enter_unchecked(struct pipeline *pipeline, struct name_set *checked) {
+    for (uint32_t i = 0; i < pipeline->unchecked.names.count; i++) {
+        name_set_add(pipeline->context, checked, pipeline->unchecked.names.items[i]);
     }
-    pipeline->unchecked.count = 0;
+    pipeline->unchecked = (struct name_set){0};
 }
 
 /* A copy of the program as it stands, legalized so that the equivalence checker can run it. */

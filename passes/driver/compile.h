@@ -23,7 +23,7 @@ struct compile_job {
     size_t op_schema_count;
     const struct span *shared_state; /* parameters and buffers that share storage with another */
     size_t shared_state_count;
-    enum ties ties; /* an envelope may know better */
+    enum tied_weights tied_weights; /* an envelope may know better */
 
     /* For `compile_executable`. */
     struct span method_name;

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "passes/device/backend.h"
+#include "proto/base/text.h"
 
 enum {
     MOST_CHOICES = PASS_COUNT + 2,
@@ -49,16 +50,12 @@ static struct choices pass_names(void) {
 static bool choose_several(struct choices choices, struct span list, bool *chosen,
                            struct error *error) {
     memset(chosen, 0, choices.count * sizeof *chosen);
-    for (size_t start = 0, end = 0; start < list.size; start = ++end) {
-        while (end < list.size && list.data[end] != ',' && list.data[end] != ' ') {
-            end++;
-        }
-        uint32_t index = 0;
-        struct span word = {list.data + start, end - start};
-        if (word.size && !choose(choices, "pass", word, &index, error)) {
+    for (struct span word; (word = text_take_word(&list)).size;) {
+        uint32_t index;
+        if (!choose(choices, "pass", word, &index, error)) {
             return false;
         }
-        chosen[index] |= word.size != 0;
+        chosen[index] = true;
     }
     return true;
 }

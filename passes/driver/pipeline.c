@@ -48,7 +48,7 @@ static bool run_pass(struct pipeline *pipeline, const struct stage *stage) {
     tally->turns += !stage->run;
     run_counted(pipeline, stage->run ? stage->run : pipeline_passes[stage->pass]->run, tally);
     if (stage->phase) {
-        name_list_add(pipeline->context, &pipeline->unchecked, stage->phase);
+        name_set_add(pipeline->context, &pipeline->unchecked, span_of(stage->phase));
     }
     if (tally->turns == 1 && !stage->run && pipeline->options->print_after.has[stage->pass]) {
         tally->report->listing = list_unfinished(run->program, !pipeline->options->strip_metadata);

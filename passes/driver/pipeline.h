@@ -30,7 +30,7 @@ struct pipeline {
     struct pass_tally tallies[PASS_COUNT];
 
     const struct program *reference; /* what the checker compares with next; NULL if it is off */
-    name_list unchecked;             /* the phases that have run since the last check */
+    struct name_set unchecked;       /* the phases that have run since the last check */
 };
 
 /* An entry of a pipeline is a pass, unless it has an `action` or a `fixed_point`. */

@@ -65,7 +65,8 @@ void pipeline_start(struct pipeline *pipeline) {
         .target = options->target,
         .shared_state = request.shared_state.items,
         .shared_state_count = request.shared_state.count,
-        .ties = request.ties == TIES_UNRECORDED ? job->ties : request.ties,
+        .tied_weights = request.tied_weights == TIED_WEIGHTS_UNRECORDED ? job->tied_weights
+                                                                        : request.tied_weights,
     };
     start_reports(pipeline);
     if (options->verify && (!only_reads || compile_options_demand_check(options))) {

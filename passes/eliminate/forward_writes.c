@@ -4,7 +4,7 @@
  * A *run* is a chain of scatters along one dimension, each into the result of the one before. */
 #include "passes/eliminate/eliminate.h"
 #include "passes/eliminate/merge_scatters.h"
-#include "passes/eliminate/stretch.h"
+#include "passes/eliminate/slice_bounds.h"
 #include "passes/eliminate/write_index.h"
 #include "passes/rewrite/rewriter.h"
 
@@ -34,10 +34,10 @@ static const struct indexed_run *run_of(const struct forwarder *forwarder, value
     return value < forwarder->runs.covered ? forwarder->runs.items[value] : NULL;
 }
 
-static bool locate(struct sym_table *syms, const struct indexed_run *run, struct stretch stretch,
-                   struct index_range *range) {
-    *range = (struct index_range){sym_sub(syms, stretch.first, run->origin),
-                                  sym_sub(syms, stretch.end, run->origin)};
+static bool locate(struct sym_table *syms, const struct indexed_run *run,
+                   struct slice_bounds bounds, struct index_range *range) {
+    *range = (struct index_range){sym_sub(syms, bounds.first, run->origin),
+                                  sym_sub(syms, bounds.end, run->origin)};
     return sym_is_constant(range->first) && sym_is_constant(range->end) &&
            run->writes.domain.first <= range->first && range->first < range->end &&
            range->end <= run->writes.domain.end;
@@ -51,17 +51,17 @@ static void index_scatter(struct rewriter *rewriter, const struct node *scatter)
     if (!scatters_along(rewriter_producer(rewriter, whole), scatter->step->dim)) {
         return;
     }
-    struct stretch stretch = stretch_of(program, scatter);
+    struct slice_bounds bounds = slice_bounds_of(program, scatter);
     const struct indexed_run *before = run_of(forwarder, whole);
-    struct indexed_run run = {whole, stretch.first, {.domain = {-SYMBOLIC_REACH, SYMBOLIC_REACH}}};
+    struct indexed_run run = {whole, bounds.first, {.domain = {-SYMBOLIC_REACH, SYMBOLIC_REACH}}};
     sym size = program_type(program, whole)->sizes[scatter->step->dim];
     struct index_range range;
-    if (before && locate(program->syms, before, stretch, &range)) {
+    if (before && locate(program->syms, before, bounds, &range)) {
         run = *before;
-    } else if (sym_is_constant(size) && sym_is_constant(stretch.first)) {
+    } else if (sym_is_constant(size) && sym_is_constant(bounds.first)) {
         run = (struct indexed_run){whole, 0, {.domain = {0, size}}};
     }
-    if (locate(program->syms, &run, stretch, &range)) {
+    if (locate(program->syms, &run, bounds, &range)) {
         value_id result = scatter->results[0].value;
         run.writes = write_index_add(program->scratch, run.writes, range, result);
         *SIDE_ARRAY_AT(program->scratch, &forwarder->runs, result) =
@@ -71,7 +71,7 @@ static void index_scatter(struct rewriter *rewriter, const struct node *scatter)
 
 /* The earliest value of the run that is known to hold in `wanted` what `source` does. */
 static value_id skip_indexed(const struct rewriter *rewriter, value_id source,
-                             struct stretch wanted) {
+                             struct slice_bounds wanted) {
     const struct indexed_run *run = run_of(rewriter->state, source);
     struct index_range range;
     if (!run || !locate(rewriter->program->syms, run, wanted, &range)) {
@@ -84,8 +84,8 @@ static value_id skip_indexed(const struct rewriter *rewriter, value_id source,
 /* ---- Reads ---- */
 
 static value_id read_within(struct rewriter *rewriter, const struct node *read,
-                            struct stretch wanted, const struct node *scatter,
-                            struct stretch written) {
+                            struct slice_bounds wanted, const struct node *scatter,
+                            struct slice_bounds written) {
     struct builder *builder = &rewriter->builder;
     value_id part = node_operand(scatter, 1);
     const struct tensor_type *type = read->step->type;
@@ -93,7 +93,7 @@ static value_id read_within(struct rewriter *rewriter, const struct node *read,
         return emit_reshape(builder, part, type->sizes, type->rank);
     }
     wanted.first = sym_sub(rewriter->program->syms, wanted.first, written.first);
-    return scatter->step->kind == STEP_SLICE ? emit_stretch(builder, part, read->step, wanted)
+    return scatter->step->kind == STEP_SLICE ? emit_slice_like(builder, part, read->step, wanted)
                                              : NO_VALUE;
 }
 
@@ -115,17 +115,17 @@ static bool forward_read(struct rewriter *rewriter, const struct node *read) {
             return rewriter_replace(rewriter, read, node_operand(scatter, 1), "reads_forwarded",
                                     "takes the value that was written there");
         }
-        if (!step_is_stretch(step) || !scatters_along(scatter, step->dim)) {
+        if (!step_is_slice_or_select(step) || !scatters_along(scatter, step->dim)) {
             return hoist_read(rewriter, read, source);
         }
-        struct stretch wanted = stretch_of(rewriter->program, read);
-        struct stretch written = stretch_of(rewriter->program, scatter);
+        struct slice_bounds wanted = slice_bounds_of(rewriter->program, read);
+        struct slice_bounds written = slice_bounds_of(rewriter->program, scatter);
         value_id earlier = skip_indexed(rewriter, source, wanted);
-        if (earlier != source || stretch_disjoint(syms, wanted, written)) {
+        if (earlier != source || slice_bounds_disjoint(syms, wanted, written)) {
             source = earlier != source ? earlier : node_operand(scatter, 0);
             continue;
         }
-        value_id value = stretch_contains(syms, written, wanted)
+        value_id value = slice_bounds_contains(syms, written, wanted)
                              ? read_within(rewriter, read, wanted, scatter, written)
                              : NO_VALUE;
         return value ? rewriter_replace(rewriter, read, value, "reads_forwarded",
@@ -151,7 +151,7 @@ static bool simplify_scatter(struct rewriter *rewriter, struct node *scatter) {
         return rewriter_replace(rewriter, scatter, whole, "scatters_dropped",
                                 "writes what is there already");
     }
-    if (step_is_stretch(step) && step_length(step) == type->sizes[step->dim]) {
+    if (step_is_slice_or_select(step) && step_length(step) == type->sizes[step->dim]) {
         return rewriter_replace(rewriter, scatter,
                                 emit_reshape(&rewriter->builder, part, type->sizes, type->rank),
                                 "scatters_dropped", "replaces the whole tensor");
@@ -161,7 +161,7 @@ static bool simplify_scatter(struct rewriter *rewriter, struct node *scatter) {
         rewriter_set_operand(rewriter, &scatter->arguments[0], node_operand(before, 0));
         pass_applied(rewriter->run, "scatters_covered", before, "overwritten by the next scatter");
     }
-    if (step_is_stretch(step)) {
+    if (step_is_slice_or_select(step)) {
         ((struct forwarder *)rewriter->state)->scatters++;
         index_scatter(rewriter, scatter);
     }

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-#include "passes/eliminate/stretch.h"
+#include "passes/eliminate/slice_bounds.h"
 #include "passes/rewrite/rewriter.h"
 
 enum {
@@ -15,7 +15,7 @@ enum {
 
 struct piece {
     const struct node *scatter;
-    struct stretch stretch;
+    struct slice_bounds bounds;
     int64_t example_first;
     int64_t example_length;
     uint32_t age; /* 0 for the last of the run */
@@ -28,7 +28,7 @@ static void find_runs(struct rewriter *rewriter) {
     value_table *continued = rewriter->state;
     for (uint32_t i = 0; i < rewriter->graph->nodes.count; i++) {
         const struct node *node = rewriter->graph->nodes.items[i];
-        if (node_is_scatter(node) && step_is_stretch(node->step)) {
+        if (node_is_scatter(node) && step_is_slice_or_select(node->step)) {
             value_id whole = node_operand(node, 0);
             continued->items[whole] =
                 rewriter_uses(rewriter, whole) == 1 &&
@@ -47,9 +47,9 @@ static bool collect(struct rewriter *rewriter, const struct node *scatter, piece
     const struct program *program = rewriter->program;
     for (;; scatter = rewriter_producer(rewriter, node_operand(scatter, 0))) {
         struct piece piece = {
-            .scatter = scatter, .stretch = stretch_of(program, scatter), .age = pieces->count};
-        if (!sym_hint(program->syms, piece.stretch.first, &piece.example_first) ||
-            !sym_hint(program->syms, piece.stretch.length, &piece.example_length)) {
+            .scatter = scatter, .bounds = slice_bounds_of(program, scatter), .age = pieces->count};
+        if (!sym_hint(program->syms, piece.bounds.first, &piece.example_first) ||
+            !sym_hint(program->syms, piece.bounds.length, &piece.example_length)) {
             return false;
         }
         VECTOR_PUSH(program->scratch, pieces, piece);
@@ -83,11 +83,11 @@ static bool drop_covered(struct rewriter *rewriter, piece_list *pieces) {
     for (uint32_t i = 1; i < pieces->count; i++) {
         const struct piece *last = &pieces->items[kept - 1];
         struct piece piece = pieces->items[i];
-        if (last->age < piece.age && stretch_contains(syms, last->stretch, piece.stretch)) {
+        if (last->age < piece.age && slice_bounds_contains(syms, last->bounds, piece.bounds)) {
             pass_applied(rewriter->run, "scatters_covered", piece.scatter,
                          "overwritten by a later scatter");
         } else {
-            apart &= sym_proves_at_most(syms, last->stretch.end, piece.stretch.first);
+            apart &= sym_proves_at_most(syms, last->bounds.end, piece.bounds.first);
             pieces->items[kept++] = piece;
         }
     }
@@ -108,15 +108,15 @@ struct group {
 
 static struct group group_at(struct rewriter *rewriter, const piece_list *pieces, uint32_t index) {
     struct group group = {.pieces = &pieces->items[index],
-                          .first = pieces->items[index].stretch.first};
+                          .first = pieces->items[index].bounds.first};
     group.end = group.first;
     do {
         const struct piece *piece = &group.pieces[group.count++];
         group.selects += piece->scatter->step->kind == STEP_SELECT;
-        group.end = piece->stretch.end;
-    } while (index + group.count < pieces->count && group.pieces[0].stretch.stride == 1 &&
-             group.pieces[group.count].stretch.stride == 1 &&
-             group.pieces[group.count].stretch.first == group.end);
+        group.end = piece->bounds.end;
+    } while (index + group.count < pieces->count && group.pieces[0].bounds.stride == 1 &&
+             group.pieces[group.count].bounds.stride == 1 &&
+             group.pieces[group.count].bounds.first == group.end);
     const struct node *scatter = group.pieces[0].scatter;
     sym size = rewriter_type(rewriter, node_operand(scatter, 0))->sizes[scatter->step->dim];
     group.tiles = group.first == 0 && group.end == size;
@@ -197,10 +197,9 @@ static bool have_fixed_bounds(const struct rewriter *rewriter, const piece_list 
     const struct node *any = pieces->items[0].scatter;
     sym size = rewriter_type(rewriter, node_operand(any, 0))->sizes[any->step->dim];
     for (uint32_t i = 0; i < pieces->count; i++) {
-        struct stretch stretch = pieces->items[i].stretch;
-        if (!sym_is_constant(stretch.first) || !sym_is_constant(stretch.end) ||
-            stretch.stride != 1 ||
-            !sym_proves_at_most(rewriter->program->syms, stretch.end, size)) {
+        struct slice_bounds bounds = pieces->items[i].bounds;
+        if (!sym_is_constant(bounds.first) || !sym_is_constant(bounds.end) || bounds.stride != 1 ||
+            !sym_proves_at_most(rewriter->program->syms, bounds.end, size)) {
             return false;
         }
     }
@@ -218,18 +217,18 @@ static value_id emit_with_gaps(struct rewriter *rewriter, value_id whole,
     sym end = 0;
     for (uint32_t i = 0; i <= pieces->count; i++) {
         const struct piece *piece = i < pieces->count ? &pieces->items[i] : NULL;
-        sym next = piece ? piece->stretch.first : type->sizes[dim];
+        sym next = piece ? piece->bounds.first : type->sizes[dim];
         if (next != end) {
             struct step gap = step_slice(program, type, dim, end, next, 1);
             value_id part = emit_step(builder, whole, &gap);
             VECTOR_PUSH(program->scratch, &parts, part);
         }
         if (piece) {
-            shape.sizes[dim] = piece->stretch.length;
+            shape.sizes[dim] = piece->bounds.length;
             value_id part =
                 emit_reshape(builder, node_operand(piece->scatter, 1), shape.sizes, type->rank);
             VECTOR_PUSH(program->scratch, &parts, part);
-            end = piece->stretch.end;
+            end = piece->bounds.end;
         }
     }
     pass_applied(rewriter->run, "concatenations", builder->origin,
@@ -241,7 +240,7 @@ static value_id emit_with_gaps(struct rewriter *rewriter, value_id whole,
 
 static bool merge_run(struct rewriter *rewriter, struct node *last) {
     piece_list pieces = {0};
-    if (!node_is_scatter(last) || !step_is_stretch(last->step) ||
+    if (!node_is_scatter(last) || !step_is_slice_or_select(last->step) ||
         is_continued(rewriter, last->results[0].value) ||
         !is_continued(rewriter, node_operand(last, 0)) || !collect(rewriter, last, &pieces)) {
         return false;

@@ -192,9 +192,7 @@ static void hold_elections(struct rewriter *rewriter) {
         }
     }
     struct vote *votes = regions->votes.items;
-    if (regions->votes.count) {
-        qsort(votes, regions->votes.count, sizeof *votes, by_region_and_rows);
-    }
+    VECTOR_SORT(&regions->votes, by_region_and_rows);
     for (uint32_t start = 0, end = 0; start < regions->votes.count; start = end) {
         while (end < regions->votes.count && votes[end].region == votes[start].region) {
             end++;

@@ -6,7 +6,7 @@
  * else uses it. */
 #include "passes/eliminate/eliminate.h"
 #include "passes/eliminate/shuffle.h"
-#include "passes/eliminate/stretch.h"
+#include "passes/eliminate/slice_bounds.h"
 #include "passes/rewrite/rewriter.h"
 
 /* How many reshapes and permutes are considered together. */
@@ -110,7 +110,7 @@ static bool shorten_chain(struct rewriter *rewriter, const struct node *node) {
 /* A select, and a slice of one index, differ only by a reshape; either absorbs it. */
 static bool absorb_reshape(struct rewriter *rewriter, const struct node *node) {
     const struct node *before = view_before(rewriter, node);
-    if (!before || !step_is_stretch(before->step) || step_length(before->step) != 1) {
+    if (!before || !step_is_slice_or_select(before->step) || step_length(before->step) != 1) {
         return false;
     }
     const struct program *program = rewriter->program;
@@ -121,10 +121,10 @@ static bool absorb_reshape(struct rewriter *rewriter, const struct node *node) {
     if (!tensor_type_same_sizes(other.type, node->step->type)) {
         return false;
     }
-    struct stretch stretch = stretch_of(program, before);
-    stretch.stride = 1;
+    struct slice_bounds bounds = slice_bounds_of(program, before);
+    bounds.stride = 1;
     return replace_by(rewriter, node,
-                      emit_stretch(&rewriter->builder, node_operand(before, 0), &other, stretch));
+                      emit_slice_like(&rewriter->builder, node_operand(before, 0), &other, bounds));
 }
 
 /* ---- Slices and selects ---- */
@@ -132,8 +132,8 @@ static bool absorb_reshape(struct rewriter *rewriter, const struct node *node) {
 static bool fuse_stretches(struct rewriter *rewriter, const struct node *node,
                            const struct node *slice) {
     struct sym_table *syms = rewriter->program->syms;
-    struct stretch outer = stretch_of(rewriter->program, slice);
-    struct stretch inner = stretch_of(rewriter->program, node);
+    struct slice_bounds outer = slice_bounds_of(rewriter->program, slice);
+    struct slice_bounds inner = slice_bounds_of(rewriter->program, node);
     /* A select at an index that is not fixed keeps the bounds that it is checked against. */
     if (node->step->kind == STEP_SELECT && !sym_proves_less(syms, inner.first, outer.length)) {
         return false;
@@ -141,8 +141,9 @@ static bool fuse_stretches(struct rewriter *rewriter, const struct node *node,
     inner.first = sym_add(syms, outer.first, sym_mul(syms, inner.first, outer.stride));
     inner.stride = sym_mul(syms, inner.stride, outer.stride);
     inner.end = node->step->end == OPEN_END && slice->step->end == OPEN_END ? OPEN_END : 0;
-    return replace_by(rewriter, node,
-                      emit_stretch(&rewriter->builder, node_operand(slice, 0), node->step, inner));
+    return replace_by(
+        rewriter, node,
+        emit_slice_like(&rewriter->builder, node_operand(slice, 0), node->step, inner));
 }
 
 /* The dimension of a reshape's operand that dimension `dim` of its result is, or -1. */

@@ -201,7 +201,7 @@ static bool claim_storage(struct rewriter *rewriter, struct placement placement,
 }
 
 /* Why an output cannot be its value as it is, or NULL. */
-static const char *objection(struct rewriter *rewriter, uint32_t index) {
+static const char *why_output_needs_copy(struct rewriter *rewriter, uint32_t index) {
     struct legalizer *legalizer = rewriter->state;
     const struct program *program = rewriter->program;
     struct context *scratch = program->scratch;
@@ -237,7 +237,8 @@ static void legalize_outputs(struct rewriter *rewriter) {
     const struct graph *graph = rewriter->graph;
     for (uint32_t i = 0; i < graph->outputs.count; i++) {
         struct argument *output = &graph->outputs.items[i];
-        const char *reason = output->kind == ARGUMENT_TENSOR ? objection(rewriter, i) : NULL;
+        const char *reason =
+            output->kind == ARGUMENT_TENSOR ? why_output_needs_copy(rewriter, i) : NULL;
         if (reason) {
             const struct node *origin = graph->output_origins[i].node;
             rewriter->builder.origin = origin ? origin : rewriter->builder.origin;

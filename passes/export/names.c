@@ -8,9 +8,8 @@
 
 struct namer {
     struct program *program;
-    struct table taken;
-    VECTOR(struct span) names;
-    SIDE_ARRAY(uint32_t) last_numbers; /* parallel to `names`, for those that are stems */
+    struct name_set taken;
+    SIDE_ARRAY(uint32_t) last_numbers; /* parallel to `taken`, for those that are stems */
     VECTOR(struct nameless) nameless;
     bool avoids_getitem; /* the loader will make up such names itself */
 };
@@ -19,23 +18,6 @@ struct nameless {
     struct span *name;
     struct span stem;
 };
-
-/* The index of `name`, which is added if it is new. */
-static uint32_t intern(struct namer *namer, struct span name, bool *added) {
-    struct context *scratch = namer->program->scratch;
-    uint64_t hash = span_hash(name);
-    struct table_probe probe = table_probe(&namer->taken, hash);
-    *added = false;
-    for (uint32_t index; (index = table_next(&probe));) {
-        if (span_equal(namer->names.items[index - 1], name)) {
-            return index - 1;
-        }
-    }
-    *added = true;
-    VECTOR_PUSH(scratch, &namer->names, name);
-    table_insert(scratch, &namer->taken, hash, namer->names.count);
-    return namer->names.count - 1;
-}
 
 static struct span stem_of(const struct node *node) {
     struct span stem = op_has_schema(node->op) ? node->op->schema.name : node->target;
@@ -49,11 +31,9 @@ static struct span stem_of(const struct node *node) {
 }
 
 static void claim(struct namer *namer, struct span *name, struct span stem) {
-    bool added = false;
-    if (name->size && !(namer->avoids_getitem && span_starts_with(*name, SPAN("getitem")))) {
-        intern(namer, *name, &added);
-    }
-    if (!added) {
+    bool is_usable =
+        name->size && !(namer->avoids_getitem && span_starts_with(*name, SPAN("getitem")));
+    if (!is_usable || !name_set_add(namer->program->scratch, &namer->taken, *name)) {
         VECTOR_PUSH(namer->program->scratch, &namer->nameless, ((struct nameless){name, stem}));
     }
 }
@@ -83,13 +63,13 @@ static void claim_nodes(struct namer *namer, const struct graph *graph) {
 }
 
 static struct span fresh_name(struct namer *namer, struct span stem) {
-    bool added;
-    uint32_t index = intern(namer, stem, &added);
+    struct context *scratch = namer->program->scratch;
+    uint32_t index = name_set_intern(scratch, &namer->taken, stem);
     char *text = context_alloc_raw(namer->program->context, stem.size + sizeof "_4294967295", 1);
     memcpy(text, stem.data, stem.size);
     text[stem.size] = '_';
     for (;;) {
-        uint32_t number = ++*SIDE_ARRAY_AT(namer->program->scratch, &namer->last_numbers, index);
+        uint32_t number = ++*SIDE_ARRAY_AT(scratch, &namer->last_numbers, index);
         size_t size = stem.size + 1;
         for (uint32_t rest = number; rest; rest /= 10) {
             size++;
@@ -97,8 +77,7 @@ static struct span fresh_name(struct namer *namer, struct span stem) {
         for (size_t at = size; number; number /= 10) {
             text[--at] = (char)('0' + number % 10);
         }
-        intern(namer, (struct span){text, size}, &added);
-        if (added) {
+        if (name_set_add(scratch, &namer->taken, (struct span){text, size})) {
             return (struct span){text, size};
         }
     }
@@ -147,8 +126,8 @@ static void claim_inputs(struct namer *namer, const struct graph *graph) {
 static void name_graph(struct program *program, struct graph *graph) {
     struct namer namer = {.program = program};
     size_t expected = (size_t)graph->nodes.count + graph->inputs.count + graph->nodes.count / 4;
-    table_reserve(program->scratch, &namer.taken, expected);
-    VECTOR_RESERVE(program->scratch, &namer.names, expected);
+    table_reserve(program->scratch, &namer.taken.index, expected);
+    VECTOR_RESERVE(program->scratch, &namer.taken.names, expected);
     claim_inputs(&namer, graph);
     namer.avoids_getitem = has_nested_results(graph);
     claim_nodes(&namer, graph);

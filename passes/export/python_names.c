@@ -13,8 +13,8 @@ static const char reserved[] =
     "staticmethod str sum super torch try tuple type vars while with yield zip ";
 
 bool python_name_is_reserved(struct span name) {
-    for (const char *word = reserved; *word; word = strchr(word, ' ') + 1) {
-        if (span_equal(name, (struct span){word, strcspn(word, " ")})) {
+    for (struct span words = span_of(reserved); words.size;) {
+        if (span_equal(name, span_take_until(&words, ' '))) {
             return true;
         }
     }

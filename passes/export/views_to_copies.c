@@ -101,9 +101,7 @@ static void plan_splits(struct rewriter *rewriter) {
                         ((struct part){node_operand(node, 0), i, node}));
         }
     }
-    if (parts.count) {
-        qsort(parts.items, parts.count, sizeof *parts.items, compare_parts);
-    }
+    VECTOR_SORT(&parts, compare_parts);
     for (uint32_t start = 0, end = 0; start < parts.count; start = end) {
         /* The siblings that follow each other from index 0 are moved to the front. */
         struct part first = parts.items[start];

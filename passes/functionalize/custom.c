@@ -12,17 +12,6 @@ static bool is_written_tensor(const struct node *node, const struct argument *ar
     return false;
 }
 
-/* The written parameter that a result hands back, or `parameter_count`. */
-static uint32_t returned_parameter(const struct schema *schema, uint32_t result) {
-    uint32_t i = schema->results[result].written ? 0 : schema->parameter_count;
-    while (i < schema->parameter_count &&
-           !(schema->parameters[i].written &&
-             schema->parameters[i].alias_set == schema->results[result].alias_set)) {
-        i++;
-    }
-    return i;
-}
-
 /* Whether the schema has the form that the tag `inplace` or `out` asks for: it writes its first
  * parameter, or keyword parameters, and returns just those. */
 static bool returns_what_it_writes(const struct schema *schema) {
@@ -30,7 +19,7 @@ static bool returns_what_it_writes(const struct schema *schema) {
     for (uint32_t i = 0; i < schema->parameter_count; i++) {
         const struct parameter *parameter = &schema->parameters[i];
         if (parameter->written &&
-            (result == schema->result_count || returned_parameter(schema, result++) != i ||
+            (result == schema->result_count || schema_returned_parameter(schema, result++) != i ||
              parameter->is_list || parameter->is_optional ||
              !(parameter->keyword_only || (i == 0 && schema->result_count == 1)))) {
             return false;

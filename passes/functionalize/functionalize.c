@@ -286,7 +286,7 @@ void functionalize(struct pass_run *run) {
                                .bindings = &bindings,
                                .assumptions = &(shape_assumptions){0},
                                .allows_empty = program_allows_empty_inputs(program)};
-    ties_prepare(&f);
+    tied_weights_prepare(&f);
     functionalize_nodes(&f);
     functionalize_finish(&f);
     for (value_id id = 1; id < original_values; id++) {

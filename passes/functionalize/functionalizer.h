@@ -64,24 +64,24 @@ struct functionalizer {
     uint64_t next_symbol;           /* above the number of each `u` symbol before the cursor */
     VECTOR(struct near_alias *) near_aliases;
     struct {
-        struct table listed; /* to one more than the index in the run's `shared_state` */
+        struct name_set listed; /* the run's `shared_state` */
         /* If the list may lack some: the weights that the graph uses, and the views among them. */
         input_list used;
         input_list used_views;
-    } ties;
+    } tied_weights;
 
     const struct autocast *autocast; /* of the node being handled */
     /* In a body that runs inside autocast regions: regions that switch those off. */
     const struct autocast *without_autocast;
 };
 
-/* ---- Tied weights (ties.c) ---- */
+/* ---- Tied weights (tied_weights.c) ---- */
 
 /* Looks at the top graph, before any of its nodes changes. */
-void ties_prepare(struct functionalizer *f);
+void tied_weights_prepare(struct functionalizer *f);
 
 /* Refuses a write to a parameter or buffer that another weight may see. */
-void ties_require_none(const struct functionalizer *f, uint32_t input);
+void tied_weights_refuse_write(const struct functionalizer *f, uint32_t input);
 
 /* ---- Bodies (functionalize.c) ---- */
 

@@ -47,9 +47,7 @@ static bool ranges_lie_apart(struct functionalizer *f, const struct node *node, 
             VECTOR_PUSH(f->program->scratch, &ranges, range);
         }
     }
-    if (ranges.count) {
-        qsort(ranges.items, ranges.count, sizeof *ranges.items, compare_ranges);
-    }
+    VECTOR_SORT(&ranges, compare_ranges);
     for (uint32_t i = 1; i < ranges.count; i++) {
         const struct operand_range *before = &ranges.items[i - 1];
         if (before->storage == ranges.items[i].storage &&
@@ -70,8 +68,7 @@ static enum read_order read_order_of(const struct node *node) {
     if (op->id == OP_COPY) {
         return READS_TO_COPY;
     }
-    bool is_foreach = span_starts_with(op->name, SPAN("_foreach"));
-    return is_foreach || op_has(op, OP_IS_POINTWISE) || op_has(node->op, OP_IS_POINTWISE)
+    return op_is_foreach(op) || op_has(op, OP_IS_POINTWISE) || op_has(node->op, OP_IS_POINTWISE)
                ? READS_POINTWISE
                : READS_IN_ANY_ORDER;
 }

@@ -63,7 +63,7 @@ bool region_equal(const struct tensor_type *a, const struct tensor_type *b) {
 }
 
 /* Two sets of columns interleave, so their ranges meet. Counted modulo the stride of a row, each
- * is one short stretch, and those may be apart. */
+ * is one short interval, and those may be apart. */
 static bool apart_in_each_period(struct sym_table *syms, const struct tensor_type *a,
                                  const struct tensor_type *b, sym distance, sym period) {
     sym periods;

@@ -142,8 +142,7 @@ static bool correct_broadcast(struct functionalizer *f, value_id result, uint32_
 /* Returns whether the sizes of all results are now true. */
 static bool correct_results(struct functionalizer *f) {
     const struct node *node = f->node;
-    bool broadcasts = op_has(node->op, OP_IS_POINTWISE | OP_FILLS) ||
-                      span_starts_with(node->op->name, SPAN("_foreach"));
+    bool broadcasts = op_has(node->op, OP_IS_POINTWISE | OP_FILLS) || op_is_foreach(node->op);
     struct inference inference;
     inference.count = 0;
     if (!broadcasts && op_can_infer(node->op)) {

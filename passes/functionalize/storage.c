@@ -1,5 +1,5 @@
 /* `as_strided` addresses the storage, not its operand, and a write through an `expand` or an
- * `unfold` has no inverse but to do the same. Both are restated against an *anchor*, a dense
+ * `unfold` has no inverse but to do the same. Both are rewritten in terms of an *anchor*, a dense
  * ancestor that holds all the elements in question, laid out in one row. Later passes can treat
  * that row as plain logical contents. */
 #include "passes/functionalize/alias_set.h"

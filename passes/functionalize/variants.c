@@ -17,10 +17,6 @@ struct variant_call {
     enum dtype common_dtype; /* of all operands */
 };
 
-static bool is_foreach(const struct op *op) {
-    return span_starts_with(op->name, SPAN("_foreach"));
-}
-
 /* ---- Arguments ---- */
 
 static const struct argument *argument_for(const struct node *writer, struct span name) {
@@ -50,14 +46,11 @@ static void find_destinations(struct variant_call *call) {
     bool taken[MAX_PARAMETERS] = {false};
     uint32_t count = 0;
     for (; count < schema->result_count; count++) {
-        call->destinations[count] = NULL;
-        for (uint32_t i = 0; schema->results[count].written && i < schema->parameter_count; i++) {
-            const struct parameter *parameter = &schema->parameters[i];
-            if (parameter->written && parameter->alias_set == schema->results[count].alias_set) {
-                call->destinations[count] = &call->writer->arguments[i];
-                call->is_out[count] = parameter->keyword_only;
-                taken[i] = true;
-            }
+        uint32_t i = schema_returned_parameter(schema, count);
+        if (i < schema->parameter_count) {
+            call->destinations[count] = &call->writer->arguments[i];
+            call->is_out[count] = schema->parameters[i].keyword_only;
+            taken[i] = true;
         }
     }
     for (int out = true; out >= 0; out--) {
@@ -94,7 +87,7 @@ static void give_option(struct node *node, struct span name, struct argument opt
 /* `cat` and its kin copy each operand straight into an `out=` tensor, with no common dtype
  * between. */
 static bool converts_each_operand(const struct node *node) {
-    return op_has(node->op, OP_PROMOTES) && !is_foreach(node->op) &&
+    return op_has(node->op, OP_PROMOTES) && !op_is_foreach(node->op) &&
            node->arguments[0].kind == ARGUMENT_LIST;
 }
 
@@ -199,7 +192,7 @@ static void make_results(struct variant_call *call) {
         } else {
             results[i] = argument_new_list(f->program->context, LIST_TENSORS, destination->count);
             for (uint32_t j = 0; j < destination->count; j++) {
-                int64_t item = is_foreach(call->node->op) ? (int64_t)j : ALL_ITEMS;
+                int64_t item = op_is_foreach(call->node->op) ? (int64_t)j : ALL_ITEMS;
                 results[i].items[j] = result_for(call, i, item, &destination->items[j]);
             }
         }
@@ -314,7 +307,7 @@ void functionalize_through_variant(struct functionalizer *f, struct node *node) 
         items = written_list ? node->arguments[i].count : 0;
     }
     bool interfere = items > 1 && items_interfere(f, node);
-    if (interfere && is_foreach(node->op)) {
+    if (interfere && op_is_foreach(node->op)) {
         write_item_by_item(f, node, items);
         return;
     }

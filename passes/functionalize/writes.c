@@ -38,7 +38,7 @@ static void require_input_writable(struct functionalizer *f, uint32_t input) {
             SPAN_ARGS(spec->target));
     }
     if (spec->kind != INPUT_USER) {
-        ties_require_none(f, input);
+        tied_weights_refuse_write(f, input);
     }
 }
 

@@ -1,11 +1,12 @@
 #include "passes/ops/core.h"
 
 #include "passes/ops/step.h"
+#include "proto/base/map.h"
+#include "proto/base/text.h"
 
 struct core_opset {
     struct opset opset;
-    VECTOR(const struct op *) kept;
-    struct table kept_index;
+    struct name_set kept; /* targets */
 };
 
 static bool is_assertion(const struct op *op) {
@@ -22,32 +23,18 @@ bool node_is_core(const struct node *node) {
            is_assertion(node->op);
 }
 
-static uint64_t op_hash(const struct op *op) {
-    return hash_mix(0, (uintptr_t)op);
-}
-
-static bool is_kept(const struct core_opset *core, const struct op *op) {
-    struct table_probe probe = table_probe(&core->kept_index, op_hash(op));
-    for (uint32_t index; (index = table_next(&probe));) {
-        if (core->kept.items[index - 1] == op) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static bool core_admits(const struct opset *opset, const struct program *program,
                         const struct node *node) {
     (void)program;
-    return node_is_core(node) || is_kept((const struct core_opset *)opset, node->op);
+    const struct core_opset *core = (const struct core_opset *)opset;
+    return node_is_core(node) || name_set_find(&core->kept, node->op->target) != NO_NAME;
 }
 
 static bool keep_target(struct context *context, const struct registry *registry,
                         struct core_opset *core, struct span target) {
     const struct op *op = registry_find(context, registry, target);
-    if (op && !is_kept(core, op)) {
-        VECTOR_PUSH(context, &core->kept, op);
-        table_insert(context, &core->kept_index, op_hash(op), core->kept.count);
+    if (op) {
+        name_set_add(context, &core->kept, op->target);
     }
     return op != NULL;
 }
@@ -69,16 +56,12 @@ static bool keep_overloads(struct context *context, const struct registry *regis
     return found;
 }
 
-static struct span without_prefix(struct span text, struct span prefix) {
-    size_t size = span_starts_with(text, prefix) ? prefix.size : 0;
-    return (struct span){text.data + size, text.size - size};
-}
-
 static void keep_name(struct context *context, const struct registry *registry,
                       struct core_opset *core, struct span given) {
-    struct span name = without_prefix(given, SPAN("torch.ops."));
-    struct span stem = without_prefix(name, SPAN("aten."));
-    bool found = stem.size < name.size && !memchr(stem.data, '.', stem.size)
+    struct span name = given;
+    span_take_prefix(&name, SPAN("torch.ops."));
+    struct span stem = name;
+    bool found = span_take_prefix(&stem, SPAN("aten.")) && !memchr(stem.data, '.', stem.size)
                      ? keep_overloads(context, registry, core, stem)
                      : keep_target(context, registry, core,
                                    context_format(context, "torch.ops.%.*s", SPAN_ARGS(name)));
@@ -94,14 +77,9 @@ const struct opset *opset_core(struct context *context, const struct registry *r
                                struct span keep) {
     struct core_opset *core = NEW(context, struct core_opset);
     core->opset.admits = core_admits;
-    for (size_t start = 0, end = 0; start < keep.size; start = end + 1) {
+    for (struct span name; (name = text_take_word(&keep)).size;) {
         context_check_deadline(context);
-        for (end = start; end < keep.size && keep.data[end] != ',' && keep.data[end] != ' ';) {
-            end++;
-        }
-        if (end > start) {
-            keep_name(context, registry, core, (struct span){keep.data + start, end - start});
-        }
+        keep_name(context, registry, core, name);
     }
     return &core->opset;
 }

@@ -185,17 +185,11 @@ static void register_one(struct context *context, struct op *op, enum dispatch_k
     op->kernels[key] = kernel;
 }
 
-struct span kernel_entry_next(const char **operators) {
-    struct span name = {*operators, strcspn(*operators, " ")};
-    *operators += name.size + (name.data[name.size] == ' ');
-    return name;
-}
-
 void dispatch_register(struct context *context, struct registry *registry, enum dispatch_key key,
                        const struct kernel_entry *entries) {
     for (; entries->kernel; entries++) {
-        const char *names = entries->operators;
-        for (struct span name; (name = kernel_entry_next(&names)).size;) {
+        for (struct span names = span_of(entries->operators); names.size;) {
+            struct span name = span_take_until(&names, ' ');
             struct op *op = registry_edit(context, registry, name);
             register_one(context, op, key, entries->kernel);
             if (key == KEY_VIEW && op->copy_variant) {
@@ -209,8 +203,8 @@ void dispatch_register(struct context *context, struct registry *registry, enum 
 void dispatch_register_lazily(struct context *context, struct registry *registry,
                               enum dispatch_key key, const struct kernel_entry *entries) {
     for (; entries->kernel; entries++) {
-        const char *names = entries->operators;
-        for (struct span name; (name = kernel_entry_next(&names)).size;) {
+        for (struct span names = span_of(entries->operators); names.size;) {
+            struct span name = span_take_until(&names, ' ');
             const struct kernel **kernel = &registry_kernels(context, registry, name)[key];
             if (*kernel) {
                 context_fail(context, ERROR_INTERNAL, "%.*s has two kernels.", SPAN_ARGS(name));

@@ -151,9 +151,6 @@ void dispatch_register_lazily(struct context *context, struct registry *registry
 void kernel_check_signature(struct context *context, const struct kernel *kernel,
                             const struct op *op);
 
-/* Takes the next name off the front of an entry's `operators`. Empty at the end. */
-struct span kernel_entry_next(const char **operators);
-
 /* Calls the operator's kernel, or else the key's fallback. */
 static inline void dispatch_boxed(const struct registry *registry, enum dispatch_key key,
                                   void *state, const struct program *program,

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "passes/ops/result_dtype.h"
+
 const struct kernel_entry *const infer_tables[] = {infer_pointwise_kernels, infer_reduction_kernels,
                                                    infer_shape_kernels, infer_layer_kernels, NULL};
 
@@ -111,6 +113,12 @@ sym infer_size(const struct inference *call, value_id tensor, int64_t dim) {
 sym infer_item(const struct inference *call, struct sym_list list, uint32_t index) {
     infer_require(call, list.count == 1 || index < list.count, "a list is too short");
     return list.items[list.count == 1 ? 0 : index];
+}
+
+enum dtype infer_next_dtype(const struct inference *call) {
+    enum dtype operand = node_operand_dtype(call->program, call->node, ALL_ITEMS);
+    enum dtype result = op_result_dtype(call->node->op, call->count, operand);
+    return result ? result : operand;
 }
 
 struct inferred *infer_add(struct inference *call, enum dtype dtype) {

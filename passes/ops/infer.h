@@ -83,6 +83,10 @@ sym infer_size(const struct inference *call, value_id tensor, int64_t dim);
 /* Item `index` of a list in which a single item stands for all, as in `stride=[2]`. */
 sym infer_item(const struct inference *call, struct sym_list list, uint32_t index);
 
+/* The dtype that the operator table gives the next result; else the one that the call computes in.
+ */
+enum dtype infer_next_dtype(const struct inference *call);
+
 /* Each adds a result: with no dimension yet, with these sizes, or with the type of a tensor. */
 struct inferred *infer_add(struct inference *call, enum dtype dtype);
 struct inferred *infer_add_sized(struct inference *call, enum dtype dtype, const sym *sizes,

@@ -1,7 +1,7 @@
 /* Operators that work along dimensions: reductions, scans, sorts, transforms and distances. */
 #include "passes/ops/infer.h"
 
-/* No dimension at all stands for every one. */
+/* No dimension at all stands for every one. `dtype` is the one that was asked for, if any. */
 static void reduce(struct inference *call, value_id self, struct sym_list dims, bool keepdim,
                    enum dtype dtype) {
     const struct tensor_type *type = infer_type(call, self);
@@ -9,83 +9,66 @@ static void reduce(struct inference *call, value_id self, struct sym_list dims, 
     for (uint32_t i = 0; i < dims.count; i++) {
         reduced |= UINT64_C(1) << infer_dim(call, dims.items[i], type->rank);
     }
-    struct inferred *result = infer_add(call, dtype);
+    struct inferred *result = infer_add(call, dtype ? dtype : infer_next_dtype(call));
     for (uint32_t d = 0; d < type->rank; d++) {
         if (keepdim || !(reduced >> d & 1)) {
             infer_push(call, result, reduced >> d & 1 ? 1 : type->sizes[d]);
         }
     }
 }
+KERNEL(inference, reduce, TENSOR, OPTIONAL_SYMS, BOOL, DTYPE);
 
 static struct sym_list only(const sym *dim) {
     return (struct sym_list){dim, *dim != SYM_NONE};
 }
 
-static enum dtype accumulated(const struct inference *call, value_id self, enum dtype dtype) {
-    return dtype ? dtype : dtype_of_sum(infer_dtype(call, self));
+static void reduce_along(struct inference *call, value_id self, sym dim, bool keepdim,
+                         enum dtype dtype) {
+    reduce(call, self, only(&dim), keepdim, dtype);
 }
+KERNEL(inference, reduce_along, TENSOR, SYM, BOOL, DTYPE);
 
-static void accumulate(struct inference *call, value_id self, struct sym_list dims, bool keepdim,
-                       enum dtype dtype) {
-    reduce(call, self, dims, keepdim, accumulated(call, self, dtype));
+static void reduce_all(struct inference *call, value_id self, enum dtype dtype) {
+    reduce(call, self, (struct sym_list){0}, false, dtype);
 }
-KERNEL(inference, accumulate, TENSOR, OPTIONAL_SYMS, BOOL, DTYPE);
-
-static void accumulate_along(struct inference *call, value_id self, sym dim, bool keepdim,
-                             enum dtype dtype) {
-    accumulate(call, self, only(&dim), keepdim, dtype);
-}
-KERNEL(inference, accumulate_along, TENSOR, SYM, BOOL, DTYPE);
-
-static void accumulate_all(struct inference *call, value_id self, enum dtype dtype) {
-    infer_add(call, accumulated(call, self, dtype));
-}
-KERNEL(inference, accumulate_all, TENSOR, DTYPE);
+KERNEL(inference, reduce_all, TENSOR, DTYPE);
 
 static void scan(struct inference *call, value_id self, enum dtype dtype) {
-    infer_add_like(call, self)->dtype = accumulated(call, self, dtype);
+    const struct tensor_type *type = infer_type(call, self);
+    infer_add_sized(call, dtype ? dtype : infer_next_dtype(call), type->sizes, type->rank);
 }
 KERNEL(inference, scan, TENSOR, SKIP, DTYPE);
 
 static void variance(struct inference *call, value_id self, struct sym_list dims, bool keepdim) {
-    reduce(call, self, dims, keepdim, dtype_to_real(infer_dtype(call, self)));
+    reduce(call, self, dims, keepdim, DTYPE_UNKNOWN);
 }
 KERNEL(inference, variance, TENSOR, OPTIONAL_SYMS, SKIP, BOOL);
 
 static void extreme(struct inference *call, value_id self, struct sym_list dims, bool keepdim) {
-    reduce(call, self, dims, keepdim, infer_dtype(call, self));
+    reduce(call, self, dims, keepdim, DTYPE_UNKNOWN);
 }
 KERNEL(inference, extreme, TENSOR, SYMS, BOOL);
 
-static void extreme_index(struct inference *call, value_id self, sym dim, bool keepdim) {
-    reduce(call, self, only(&dim), keepdim, DTYPE_INT64);
+/* All results have the same sizes, as the values and the indices of `max.dim` do. */
+static void search_along(struct inference *call, value_id self, sym dim, bool keepdim) {
+    while (call->count < call->node->op->schema.result_count) {
+        reduce(call, self, only(&dim), keepdim, DTYPE_UNKNOWN);
+    }
 }
-KERNEL(inference, extreme_index, TENSOR, OPTIONAL_SYM, BOOL);
-
-static void extreme_and_index(struct inference *call, value_id self, sym dim, bool keepdim) {
-    extreme(call, self, only(&dim), keepdim);
-    infer_add_again(call, DTYPE_INT64);
-}
-KERNEL(inference, extreme_and_index, TENSOR, SYM, BOOL);
+KERNEL(inference, search_along, TENSOR, OPTIONAL_SYM, BOOL);
 
 /* Here an empty list does stand for no dimension. */
 static void any_over(struct inference *call, value_id self, struct sym_list dims, bool keepdim) {
-    enum dtype dtype = infer_dtype(call, self) == DTYPE_UINT8 ? DTYPE_UINT8 : DTYPE_BOOL;
     if (dims.items && !dims.count) {
-        infer_add_like(call, self)->dtype = dtype;
+        scan(call, self, DTYPE_UNKNOWN);
     } else {
-        reduce(call, self, dims, keepdim, dtype);
+        reduce(call, self, dims, keepdim, DTYPE_UNKNOWN);
     }
 }
 KERNEL(inference, any_over, TENSOR, OPTIONAL_SYMS, BOOL);
 
-static void any_along(struct inference *call, value_id self, sym dim, bool keepdim) {
-    any_over(call, self, only(&dim), keepdim);
-}
-KERNEL(inference, any_along, TENSOR, SYM, BOOL);
-
 static void any_at_all(struct inference *call, value_id self) {
-    any_over(call, self, (struct sym_list){0}, false);
+    reduce_all(call, self, DTYPE_UNKNOWN);
 }
 KERNEL(inference, any_at_all, TENSOR);
 
@@ -145,16 +128,14 @@ static void pair_distances(struct inference *call, value_id self) {
 KERNEL(inference, pair_distances, TENSOR);
 
 const struct kernel_entry infer_reduction_kernels[] = {
-    {&accumulate_kernel, "sum.dim_IntList mean.dim"},
-    {&accumulate_along_kernel, "prod.dim_int"},
-    {&accumulate_all_kernel, "prod mean"},
+    {&reduce_kernel, "sum.dim_IntList mean.dim"},
+    {&reduce_along_kernel, "prod.dim_int"},
+    {&reduce_all_kernel, "prod mean"},
     {&scan_kernel, "cumsum"},
     {&variance_kernel, "var.correction var.dim"},
     {&extreme_kernel, "amax amin"},
-    {&extreme_index_kernel, "argmax argmin"},
-    {&extreme_and_index_kernel, "max.dim min.dim"},
+    {&search_along_kernel, "argmax argmin max.dim min.dim any.dim"},
     {&any_over_kernel, "any.dims"},
-    {&any_along_kernel, "any.dim"},
     {&any_at_all_kernel, "any"},
     {&sort_kernel, "sort"},
     {&top_k_kernel, "topk"},

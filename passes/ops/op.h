@@ -27,7 +27,7 @@ enum op_flag {
     OP_PROMOTES = 1 << 9,     /* computes in the common dtype of its operands, not the first's */
     OP_IS_RANDOM = 1 << 10,
     OP_DRAWS_IN_MEMORY_ORDER = 1 << 11,
-    OP_DRAWS_BY_LAYOUT = 1 << 12, /* on some layouts, in a way that no permute can restate */
+    OP_DRAWS_BY_LAYOUT = 1 << 12, /* on some layouts, in a way that no permute can reproduce */
     OP_HAS_EFFECT = 1 << 13,
     OP_READS_LAYOUT = 1 << 14,
     OP_KEEPS_STRIDES = 1 << 15,
@@ -85,6 +85,10 @@ static inline bool op_has_schema(const struct op *op) {
 /* Any other operator puts a new tensor at the start of its storage. */
 static inline bool op_may_offset_results(const struct op *op) {
     return op_has(op, OP_KEEPS_STRIDES | OP_IS_CUSTOM | OP_IS_HIGHER_ORDER);
+}
+
+static inline bool op_is_foreach(const struct op *op) {
+    return span_starts_with(op->name, SPAN("_foreach_"));
 }
 
 static inline bool op_is_scatter(const struct op *op) {

@@ -45,15 +45,6 @@ static const struct {
     {"harmless", 0},
 };
 
-/* Takes the text up to `separator` off the front of `text`. */
-static struct span take_until(struct span *text, char separator) {
-    const char *end = memchr(text->data, separator, text->size);
-    struct span taken = {text->data, end ? (size_t)(end - text->data) : text->size};
-    size_t skipped = taken.size + (end != NULL);
-    *text = (struct span){text->data + skipped, text->size - skipped};
-    return taken;
-}
-
 /* ---- Finding and adding ---- */
 
 static struct op *find_in(const struct op_list *list, struct span target, uint64_t hash) {
@@ -78,13 +69,12 @@ static struct op_source *source_named(const struct registry *registry, struct sp
 
 /* The tables leave out the prefix, and the overload "default". */
 static struct op_source *find_source(const struct registry *registry, struct span target) {
-    const struct span prefix = SPAN(ATEN_PREFIX);
-    if (!span_starts_with(target, prefix)) {
+    struct span name = target;
+    if (!span_take_prefix(&name, SPAN(ATEN_PREFIX))) {
         return NULL;
     }
-    struct span name = {target.data + prefix.size, target.size - prefix.size};
     struct span overload = name;
-    struct span stem = take_until(&overload, '.');
+    struct span stem = span_take_until(&overload, '.');
     if (!overload.size) {
         return NULL;
     }
@@ -220,9 +210,9 @@ void registry_add_custom(struct context *context, struct registry *registry, str
 
 static bool next_entry(struct span *table, struct span *head, struct span *facts) {
     while (table->size) {
-        *facts = take_until(table, '\n');
+        *facts = span_take_until(table, '\n');
         if (facts->size && facts->data[0] != '#') {
-            *head = take_until(facts, '|');
+            *head = span_take_until(facts, '|');
             head->size -= head->data[head->size - 1] == ' ';
             return true;
         }
@@ -252,8 +242,8 @@ static enum op_flag flag_of(struct context *context, struct span word) {
 static void apply_facts(struct context *context, const struct registry *registry, struct op *op,
                         struct span facts) {
     while (facts.size) {
-        struct span value = take_until(&facts, ' ');
-        struct span key = take_until(&value, '=');
+        struct span value = span_take_until(&facts, ' ');
+        struct span key = span_take_until(&value, '=');
         if (span_equal(key, SPAN("functional"))) {
             op->functional_variant = find_by_name(context, registry, value);
         } else if (span_equal(key, SPAN("dtype"))) {
@@ -267,7 +257,7 @@ static void apply_facts(struct context *context, const struct registry *registry
         } else if (span_equal(key, SPAN("writes"))) {
             op->flags |= OP_WRITES;
             while (value.size) {
-                uint32_t index = parameter_of(context, op, take_until(&value, ','));
+                uint32_t index = parameter_of(context, op, span_take_until(&value, ','));
                 op->schema.parameters[index].written = true;
             }
         } else if (key.size) {
@@ -296,7 +286,7 @@ static struct op *load(struct context *context, const struct registry *registry,
 /* Facts are too short to repay what memmem sets up. */
 static bool has_fact(struct span facts, struct span fact) {
     while (facts.size && !span_starts_with(facts, fact)) {
-        take_until(&facts, ' ');
+        span_take_until(&facts, ' ');
     }
     return facts.size > 0;
 }
@@ -306,7 +296,7 @@ static void index_aten(struct context *context, struct registry *registry) {
     struct span table = span_of(embedded_aten);
     VECTOR_RESERVE(context, &registry->sources, table.size / SHORT_LINE);
     while (next_entry(&table, &source.schema, &source.facts)) {
-        source.name = take_until(&(struct span){source.schema.data, source.schema.size}, '(');
+        source.name = span_take_until(&(struct span){source.schema.data, source.schema.size}, '(');
         VECTOR_PUSH(context, &registry->sources, source);
     }
     table_reserve(context, &registry->sources_by_name, registry->sources.count);

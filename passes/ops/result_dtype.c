@@ -9,13 +9,11 @@
 
 #include "passes/ops/promotion.h"
 
-static bool is_one_of(struct span name, const char *const *names) {
-    for (; *names; names++) {
-        if (span_equal(name, span_of(*names))) {
-            return true;
-        }
+static bool is_one_of(struct span name, const struct span *names) {
+    while (names->size && !span_equal(name, *names)) {
+        names++;
     }
-    return false;
+    return names->size > 0;
 }
 
 struct promotion {
@@ -34,9 +32,10 @@ static void add_operand(const struct program *program, struct promotion *promoti
 
 enum dtype node_operand_dtype(const struct program *program, const struct node *node,
                               int64_t item) {
-    static const char *const selectors[] = {"condition", "mask", "index", "indices", NULL};
-    static const char *const numbers[] = {"self", "other", "exponent", "min",
-                                          "max",  "x",     "n",        NULL};
+    const struct span selectors[] = {
+        SPAN("condition"), SPAN("mask"), SPAN("index"), SPAN("indices"), {0}};
+    const struct span numbers[] = {SPAN("self"), SPAN("other"), SPAN("exponent"), SPAN("min"),
+                                   SPAN("max"),  SPAN("x"),     SPAN("n"),        {0}};
     struct promotion promotion = {.promotes = op_has(node->op, OP_PROMOTES)};
     for (uint32_t i = 0; i < node->argument_count; i++) {
         const struct argument *argument = &node->arguments[i];
@@ -62,10 +61,8 @@ enum dtype node_operand_dtype(const struct program *program, const struct node *
         const struct argument real = argument_float(1); /* a true division */
         add_operand(program, &promotion, &real);
     }
-    if (!promotion.promotes || !promotion.first) {
-        return promotion.first;
-    }
-    return promoter_result(&promotion.promoter);
+    return promotion.first && !promotion.promotes ? promotion.first
+                                                  : promoter_result(&promotion.promoter);
 }
 
 enum dtype op_result_dtype(const struct op *op, uint32_t index, enum dtype operand) {

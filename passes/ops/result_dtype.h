@@ -1,11 +1,12 @@
-/* The dtype that an functional variant gives, which no recorded type of the input program tells. */
+/* The dtypes of a call's results, from the rules in aten.txt, which are derived from PyTorch. Type
+ * inference asks for them, and so does `functionalize` when it calls a functional variant. */
 #ifndef DEALIAS_PASSES_OPS_RESULT_DTYPE_H
 #define DEALIAS_PASSES_OPS_RESULT_DTYPE_H
 
 #include "passes/ops/op.h"
 
 /* The dtype in which the call computes, before its own rule applies; DTYPE_UNKNOWN if it has no
- * tensor to compute with. A foreach operator is asked about one `item` of its lists; all others
+ * operand to compute with. A foreach operator is asked about one `item` of its lists; all others
  * with ALL_ITEMS. */
 enum {
     ALL_ITEMS = -1

@@ -309,3 +309,13 @@ uint32_t schema_find(const struct schema *schema, struct span name) {
     }
     return index;
 }
+
+uint32_t schema_returned_parameter(const struct schema *schema, uint32_t result) {
+    uint32_t i = schema->results[result].written ? 0 : schema->parameter_count;
+    while (i < schema->parameter_count &&
+           !(schema->parameters[i].written &&
+             schema->parameters[i].alias_set == schema->results[result].alias_set)) {
+        i++;
+    }
+    return i;
+}

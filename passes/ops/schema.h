@@ -55,6 +55,9 @@ struct schema schema_parse(struct context *context, struct span text);
 /* The index of the parameter with this name, or `parameter_count`. */
 uint32_t schema_find(const struct schema *schema, struct span name);
 
+/* The written parameter that a result hands back, or `parameter_count`. */
+uint32_t schema_returned_parameter(const struct schema *schema, uint32_t result);
+
 /* What an integer means for a parameter of this type. A dtype or a memory format is then numbered
  * as in c10, and not as in the export format. */
 struct argument schema_integer(enum base_type type, int64_t number);

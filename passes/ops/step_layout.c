@@ -21,8 +21,8 @@ static bool fills_exactly(struct sym_table *syms, const struct tensor_type *to, 
     return taken == count;
 }
 
-/* A reshape is a view if it only regroups dimensions within runs: stretches of the operand in
- * which each stride is the next one times its size. Both are walked from the innermost. */
+/* A reshape is a view if it only regroups dimensions within runs: neighbouring dimensions
+ * in which each stride is the next one times its size. Both are walked from the innermost. */
 static enum answer reshape_strides(struct sym_table *syms, const struct tensor_type *from,
                                    const struct tensor_type *to, sym *strides) {
     uint32_t d = from->rank;

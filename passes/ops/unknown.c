@@ -1,15 +1,10 @@
 #include "passes/ops/unknown.h"
 
+#include "proto/base/map.h"
+
 enum {
     /* Of the names in a message, which leaves room for the way out. */
     MOST_LISTED_BYTES = sizeof((struct error){0}.detail) - 256
-};
-
-struct unknown_operators {
-    const struct program *program;
-    const struct registry *registry;
-    VECTOR(struct span) targets;
-    struct table index; /* to one more than the position in `targets` */
 };
 
 /* Forward-mode differentiation leaves calls of PyTorch's own Python functions in the graph. */
@@ -27,29 +22,18 @@ static void refuse_jvp(const struct program *program, const struct node *node) {
     }
 }
 
-static void note_target(struct unknown_operators *unknown, struct span target) {
-    struct table_probe probe = table_probe(&unknown->index, span_hash(target));
-    for (uint32_t position; (position = table_next(&probe));) {
-        if (span_equal(unknown->targets.items[position - 1], target)) {
-            return;
-        }
-    }
-    struct context *context = unknown->program->context;
-    VECTOR_PUSH(context, &unknown->targets, target);
-    table_insert(context, &unknown->index, span_hash(target), unknown->targets.count);
-}
-
-static void collect(struct unknown_operators *unknown, const struct graph *graph) {
-    struct context *context = unknown->program->context;
+static void collect(const struct program *program, const struct registry *registry,
+                    const struct graph *graph, struct name_set *unknown) {
+    struct context *context = program->context;
     for (uint32_t i = 0; i < graph->nodes.count; i++) {
         context_poll(context);
         const struct node *node = graph->nodes.items[i];
-        if (!registry_find(context, unknown->registry, node->target)) {
-            refuse_jvp(unknown->program, node);
-            note_target(unknown, node->target);
+        if (!registry_find(context, registry, node->target)) {
+            refuse_jvp(program, node);
+            name_set_add(context, unknown, node->target);
         }
         FOR_EACH_BODY (body, node) {
-            collect(unknown, body);
+            collect(program, registry, body, unknown);
         }
     }
 }
@@ -61,29 +45,29 @@ static bool has_schema(struct span target) {
 
 void refuse_unknown_operators(const struct program *program, const struct registry *registry,
                               const struct node *first) {
-    struct unknown_operators unknown = {.program = program, .registry = registry};
-    note_target(&unknown, first->target);
-    collect(&unknown, program->graph);
+    struct name_set unknown = {0};
+    name_set_add(program->context, &unknown, first->target);
+    collect(program, registry, program->graph, &unknown);
     struct span list = first->target;
     uint32_t listed = 1;
-    for (; listed < unknown.targets.count &&
-           list.size + unknown.targets.items[listed].size < MOST_LISTED_BYTES;
+    for (; listed < unknown.names.count &&
+           list.size + unknown.names.items[listed].size < MOST_LISTED_BYTES;
          listed++) {
         list = context_format(program->context, "%.*s, %.*s", SPAN_ARGS(list),
-                              SPAN_ARGS(unknown.targets.items[listed]));
+                              SPAN_ARGS(unknown.names.items[listed]));
     }
-    if (listed < unknown.targets.count) {
+    if (listed < unknown.names.count) {
         list = context_format(program->context, "%.*s and %u more", SPAN_ARGS(list),
-                              unknown.targets.count - listed);
+                              unknown.names.count - listed);
     }
     uint32_t with_schema = 0;
-    for (uint32_t i = 0; i < unknown.targets.count; i++) {
-        with_schema += has_schema(unknown.targets.items[i]);
+    for (uint32_t i = 0; i < unknown.names.count; i++) {
+        with_schema += has_schema(unknown.names.items[i]);
     }
     node_fail(program, first, ERROR_UNKNOWN_OPERATOR,
               "We do not know what these operators write or alias: %.*s.%s%s", SPAN_ARGS(list),
               with_schema ? " Send each schema, str(operator._schema), in `op_schemas`." : "",
-              with_schema < unknown.targets.count
+              with_schema < unknown.names.count
                   ? " Export the program without those that have no schema, or decompose it first."
                   : "");
 }

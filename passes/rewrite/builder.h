@@ -7,19 +7,13 @@
 
 #include "passes/ops/registry.h"
 #include "passes/ops/step.h"
+#include "proto/base/map.h"
 
 /* Where a symbolic size can be had at this point of the graph. */
 struct size_source {
-    sym size;
     value_id scalar; /* a value that holds it */
     value_id tensor; /* the first tensor with a dimension of that size */
     uint32_t dim;
-};
-
-/* An operator that was asked for by this very string. */
-struct named_op {
-    const char *name;
-    const struct op *op;
 };
 
 struct builder {
@@ -27,15 +21,13 @@ struct builder {
     const struct registry *registry;
     node_list nodes;
     const struct node *origin;
-    bool tracks_sizes; /* the program has symbolic ones */
-    VECTOR(struct size_source) size_sources;
-    struct table size_index;
+    bool tracks_sizes;       /* the program has symbolic ones */
+    struct map size_sources; /* by size */
 
     /* For emit.h. With an opset, a call that it does not admit is decomposed as it is emitted. */
     const struct opset *opset;
-    uint32_t depth; /* of decompositions within decompositions */
-    VECTOR(struct named_op) named_ops;
-    struct table named_op_index;
+    uint32_t depth;       /* of decompositions within decompositions */
+    struct map named_ops; /* by the address of the string that named them */
 };
 
 /* An empty builder for a graph with the inputs of `graph`. It takes over the memory of `room`, a

@@ -3,26 +3,18 @@
  * tensor, because asking keeps that tensor alive. */
 #include "passes/rewrite/builder.h"
 
+/* A source whose values were all taken back no longer counts. */
 static struct size_source *find_source(const struct builder *builder, sym size) {
-    struct table_probe probe = table_probe(&builder->size_index, hash_mix(0, (uint64_t)size));
-    for (uint32_t index; (index = table_next(&probe));) {
-        if (builder->size_sources.items[index - 1].size == size) {
-            return &builder->size_sources.items[index - 1];
-        }
-    }
-    return NULL;
+    struct size_source *source = map_find(&builder->size_sources, (uint64_t)size);
+    return source && (source->scalar || source->tensor) ? source : NULL;
 }
 
 static struct size_source *add_source(struct builder *builder, sym size) {
     struct context *scratch = builder->program->scratch;
-    struct size_source *source = find_source(builder, size);
-    if (source) {
-        return source;
-    }
-    VECTOR_PUSH(scratch, &builder->size_sources, (struct size_source){.size = size});
-    uint32_t count = builder->size_sources.count;
-    table_insert(scratch, &builder->size_index, hash_mix(0, (uint64_t)size), count);
-    return &builder->size_sources.items[count - 1];
+    struct size_source *source = map_find(&builder->size_sources, (uint64_t)size);
+    return source ? source
+                  : map_add(scratch, &builder->size_sources, (uint64_t)size,
+                            NEW(scratch, struct size_source));
 }
 
 void builder_note_value(struct builder *builder, value_id id) {
@@ -47,7 +39,6 @@ static void forget_source(struct builder *builder, sym size, value_id id) {
     if (source) {
         source->scalar = source->scalar == id ? NO_VALUE : source->scalar;
         source->tensor = source->tensor == id ? NO_VALUE : source->tensor;
-        source->size = source->scalar || source->tensor ? size : 0; /* nobody asks for a constant */
     }
 }
 
@@ -128,12 +119,12 @@ struct argument emit_size_operation(struct builder *builder, enum sym_operation 
 /* An input's size may be `2*s0 + 1`, with `s0` itself nowhere. None if there is no such size. */
 static struct argument emit_solved(struct builder *builder, sym symbol) {
     struct sym_table *syms = builder->program->syms;
-    for (uint32_t i = 0; i < builder->size_sources.count; i++) {
-        sym known = builder->size_sources.items[i].size;
+    for (uint32_t i = 0; i < builder->size_sources.entries.count; i++) {
+        sym known = (sym)builder->size_sources.entries.items[i].key;
         sym factor = 0;
         sym rest = sym_divide(syms, known, symbol, &factor);
         context_poll(builder->program->context);
-        if (sym_is_constant(rest) && factor > 0) {
+        if (sym_is_constant(rest) && factor > 0 && find_source(builder, known)) {
             struct argument multiple = emit_size(builder, known);
             if (rest) {
                 multiple = emit_size_operation(builder, SYM_ADD, multiple, argument_int(-rest),

@@ -2,23 +2,18 @@
 #include "passes/rewrite/emit.h"
 
 const struct op *builder_op(struct builder *builder, const char *name) {
-    uint64_t hash = hash_mix(0, (uintptr_t)name);
-    struct table_probe probe = table_probe(&builder->named_op_index, hash);
-    for (uint32_t index; (index = table_next(&probe));) {
-        if (builder->named_ops.items[index - 1].name == name) {
-            return builder->named_ops.items[index - 1].op;
-        }
+    const struct op *op = map_find(&builder->named_ops, (uintptr_t)name);
+    if (op) {
+        return op;
     }
     struct context *scratch = builder->program->scratch;
     struct span target =
         context_format(scratch, "torch.ops.aten.%s%s", name, strchr(name, '.') ? "" : ".default");
-    const struct op *op = registry_find(builder->program->context, builder->registry, target);
+    op = registry_find(builder->program->context, builder->registry, target);
     if (!op) {
         context_fail(scratch, ERROR_INTERNAL, "The operator table has no %s.", name);
     }
-    VECTOR_PUSH(scratch, &builder->named_ops, ((struct named_op){name, op}));
-    table_insert(scratch, &builder->named_op_index, hash, builder->named_ops.count);
-    return op;
+    return map_add(scratch, &builder->named_ops, (uintptr_t)name, op);
 }
 
 static struct argument box_number(struct builder *builder, sym number, enum base_type type) {

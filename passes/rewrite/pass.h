@@ -17,7 +17,7 @@ struct pass_run {
     const struct opset *opset;       /* NULL if operators stay as exported */
     const struct span *shared_state; /* see struct compile_job */
     size_t shared_state_count;
-    enum ties ties;
+    enum tied_weights tied_weights;
 
     /* On the way to an ExecuTorch program. */
     struct lowering *lowering;

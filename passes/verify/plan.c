@@ -11,7 +11,7 @@ struct extent {
     uint64_t end;
 };
 
-/* A node of a segment tree over the stretches between the borders of tensors. */
+/* A node of a segment tree over the intervals between the borders of tensors. */
 struct times {
     uint64_t everywhere; /* of the last write that covered the whole node */
     uint64_t anywhere;   /* of the last write that touched it */
@@ -258,9 +258,7 @@ void plan_check_exchanges(const struct program *program, struct schedule *const 
             }
         }
     }
-    if (exchanges.count) {
-        qsort(exchanges.items, exchanges.count, sizeof *exchanges.items, ascending);
-    }
+    VECTOR_SORT(&exchanges, ascending);
     uint64_t ends[2] = {0}; /* of the inputs and of the outputs so far */
     for (uint32_t i = 0; i < exchanges.count; i++) {
         struct exchange next = exchanges.items[i];

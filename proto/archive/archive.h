@@ -17,9 +17,9 @@ struct named_program {
     struct span name; /* "model" for models/model.json; a NUL follows it */
     struct span text;
     struct catalog catalog;
-    bool ties_unknown;    /* its weights are one pickle, as PyTorch 2.8 saves them */
-    uint64_t entry;       /* in an archive */
-    struct rope compiled; /* the caller sets it, finished, before `archive_write` */
+    bool hides_tied_weights; /* its weights are one pickle, as PyTorch 2.8 saves them */
+    uint64_t entry;          /* in an archive */
+    struct rope compiled;    /* the caller sets it, finished, before `archive_write` */
 };
 
 typedef VECTOR(struct named_program *) named_programs;

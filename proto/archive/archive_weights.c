@@ -251,9 +251,10 @@ void archive_list_weights(struct archive *archive, struct named_program *program
     catalog->owner = archive;
     struct span pickle = context_format(context, "%.*sdata/weights/%s.pt", SPAN_ARGS(archive->root),
                                         program->name.data);
-    program->ties_unknown = !list_kind(archive, program, "weights") &&
-                            zip_reader_find(&archive->zip, pickle.data, &(struct zip_entry){0});
-    if (program->ties_unknown) {
+    program->hides_tied_weights =
+        !list_kind(archive, program, "weights") &&
+        zip_reader_find(&archive->zip, pickle.data, &(struct zip_entry){0});
+    if (program->hides_tied_weights) {
         catalog->absence = "is pickled, as PyTorch 2.8 saves all weights, and dealias never "
                            "unpickles. Load the archive and save it with PyTorch 2.9 or later.";
     }

@@ -6,23 +6,16 @@
 const struct device catalog_device = {SPAN_INITIALIZER("cpu"), -1};
 
 static const struct stored_tensor *look_up(const struct catalog *catalog, struct span name) {
-    struct table_probe probe = table_probe(&catalog->by_name, span_hash(name));
-    for (uint32_t index; (index = table_next(&probe));) {
-        if (span_equal(catalog->tensors.items[index - 1].name, name)) {
-            return &catalog->tensors.items[index - 1];
-        }
-    }
-    return NULL;
+    uint32_t index = name_set_find(&catalog->names, name);
+    return index == NO_NAME ? NULL : &catalog->tensors.items[index];
 }
 
 bool catalog_add(struct catalog *catalog, struct stored_tensor tensor) {
-    if (look_up(catalog, tensor.name)) {
-        return false;
+    bool is_new = name_set_add(catalog->context, &catalog->names, tensor.name);
+    if (is_new) {
+        VECTOR_PUSH(catalog->context, &catalog->tensors, tensor);
     }
-    VECTOR_PUSH(catalog->context, &catalog->tensors, tensor);
-    table_insert(catalog->context, &catalog->by_name, span_hash(tensor.name),
-                 catalog->tensors.count);
-    return true;
+    return is_new;
 }
 
 /* The bytes of its storage between which a tensor lies. */
@@ -108,14 +101,14 @@ static bool interleave(struct extent *extents, uint32_t count) {
     return apart;
 }
 
-enum ties catalog_ties(const struct catalog *catalog) {
+enum tied_weights catalog_tied_weights(const struct catalog *catalog) {
     for (uint32_t i = 0; i < catalog->tensors.count; i++) {
         const struct stored_tensor *tensor = &catalog->tensors.items[i];
         if (tensor->storage_size == 0 && extent_of(tensor, 0).end > 0) {
-            return TIES_UNRECORDED;
+            return TIED_WEIGHTS_UNRECORDED;
         }
     }
-    return catalog->tensors.count ? TIES_LISTED : TIES_UNRECORDED;
+    return catalog->tensors.count ? TIED_WEIGHTS_LISTED : TIED_WEIGHTS_UNRECORDED;
 }
 
 span_vector catalog_shared_state(const struct catalog *catalog) {

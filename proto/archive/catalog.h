@@ -2,10 +2,8 @@
 #ifndef DEALIAS_PROTO_ARCHIVE_CATALOG_H
 #define DEALIAS_PROTO_ARCHIVE_CATALOG_H
 
-#include "proto/base/table.h"
+#include "proto/base/map.h"
 #include "proto/ir/weights.h"
-
-typedef VECTOR(struct span) span_vector;
 
 struct stored_tensor {
     struct span name;
@@ -22,7 +20,7 @@ struct catalog {
     void *owner;
     const char *absence; /* why a name may be missing, to follow that name */
     VECTOR(struct stored_tensor) tensors;
-    struct table by_name;
+    struct name_set names; /* parallel to `tensors` */
 };
 
 /* The device of every stored tensor: once saved, its bytes lie in no other memory. */
@@ -33,8 +31,9 @@ void catalog_init(struct context *context, struct catalog *catalog, const char *
 /* Returns false if the name is taken. */
 bool catalog_add(struct catalog *catalog, struct stored_tensor tensor);
 
-/* Whether `catalog_shared_state` tells all. Weights on the meta device show no ties. */
-enum ties catalog_ties(const struct catalog *catalog);
+/* Whether `catalog_shared_state` tells all. Weights on the meta device do not show which are tied.
+ */
+enum tied_weights catalog_tied_weights(const struct catalog *catalog);
 
 /* The names of the tensors that may have a byte in common with another. */
 span_vector catalog_shared_state(const struct catalog *catalog);

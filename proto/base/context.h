@@ -3,7 +3,8 @@
  *
  * `context_fail` does not return: it fills in the error and unwinds to `context_run`. That is safe
  * because code under `context_run` owns nothing but arena memory. Code that holds anything else
- * (a cJSON tree, a file) must release it before it calls a function that takes a context. */
+ * (a file, a buffer from malloc) must release it before it calls a function that takes a context.
+ */
 #ifndef DEALIAS_PROTO_BASE_CONTEXT_H
 #define DEALIAS_PROTO_BASE_CONTEXT_H
 

@@ -270,10 +270,6 @@ void json_close_union(struct json *json);
 /* Appends `text` as a JSON string. */
 void json_quote(struct context *context, struct rope *out, struct span text);
 
-/* A copy of `json`, with a NUL after it, in which U+007F to U+009F are escaped too. JSON allows
- * them raw, but a terminal obeys them. */
-struct span json_escape_controls(struct context *context, struct span json);
-
 /* What `json_plain_end` does where the machine has no vector instructions. */
 const char *json_plain_end_portable(const char *at, const char *end);
 

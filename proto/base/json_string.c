@@ -231,20 +231,3 @@ void json_quote(struct context *context, struct rope *out, struct span text) {
     quoted[0] = quoted[text.size + 1] = '"';
     bytes_copy(quoted + 1, text.data, text.size);
 }
-
-struct span json_escape_controls(struct context *context, struct span json) {
-    struct rope out = {0};
-    const char *plain = json.data;
-    const char *end = json.data + json.size;
-    for (const char *at = plain; at < end; at++) {
-        bool is_c1 = *at == '\xC2' && at + 1 < end && (unsigned char)at[1] < 0xA0;
-        if (is_c1 || *at == '\x7F') {
-            rope_splice(context, &out, (struct span){plain, (size_t)(at - plain)});
-            at += is_c1;
-            rope_append(context, &out, context_format(context, "\\u%04x", (unsigned char)*at));
-            plain = at + 1;
-        }
-    }
-    rope_splice(context, &out, (struct span){plain, (size_t)(end - plain)});
-    return rope_flatten(context, &out);
-}

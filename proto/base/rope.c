@@ -45,18 +45,21 @@ void rope_splice(struct context *context, struct rope *rope, struct span text) {
     add_piece(context, rope, text);
 }
 
-void rope_append_integer(struct context *context, struct rope *rope, int64_t number) {
-    uint64_t magnitude = number < 0 ? 0 - (uint64_t)number : (uint64_t)number;
-    size_t size = 1 + (number < 0);
-    for (uint64_t rest = magnitude; rest >= 10; rest /= 10) {
+void rope_append_unsigned(struct context *context, struct rope *rope, uint64_t number) {
+    size_t size = 1;
+    for (uint64_t rest = number; rest >= 10; rest /= 10) {
         size++;
     }
-    char *text = rope_extend(context, rope, size);
-    for (; magnitude >= 10; magnitude /= 10) {
-        text[--size] = (char)('0' + magnitude % 10);
+    for (char *digits = rope_extend(context, rope, size); size > 0; number /= 10) {
+        digits[--size] = (char)('0' + number % 10);
     }
-    text[0] = '-'; /* or else the last digit lands here */
-    text[size - 1] = (char)('0' + magnitude);
+}
+
+void rope_append_integer(struct context *context, struct rope *rope, int64_t number) {
+    if (number < 0) {
+        rope_append(context, rope, SPAN("-"));
+    }
+    rope_append_unsigned(context, rope, number < 0 ? 0 - (uint64_t)number : (uint64_t)number);
 }
 
 struct span rope_flatten(struct context *context, struct rope *rope) {

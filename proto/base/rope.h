@@ -36,6 +36,7 @@ ALWAYS_INLINE void rope_append(struct context *context, struct rope *rope, struc
 void rope_splice(struct context *context, struct rope *rope, struct span text);
 
 void rope_append_integer(struct context *context, struct rope *rope, int64_t number);
+void rope_append_unsigned(struct context *context, struct rope *rope, uint64_t number);
 
 /* What was appended since `rope` was as `before` is; empty unless that lies in one piece. */
 static inline struct span rope_since(const struct rope *rope, const struct rope *before) {

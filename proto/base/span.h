@@ -47,6 +47,35 @@ static inline bool span_starts_with(struct span text, struct span prefix) {
     return text.size >= prefix.size && span_equal((struct span){text.data, prefix.size}, prefix);
 }
 
+/* For sorting spans by their bytes. */
+static inline int span_compare(const void *left, const void *right) {
+    const struct span *a = left;
+    const struct span *b = right;
+    int order = memcmp(a->data, b->data, a->size < b->size ? a->size : b->size);
+    return order ? order : (a->size > b->size) - (a->size < b->size);
+}
+
+/* Takes `prefix` off the front of `text`, if it is there. */
+static inline bool span_take_prefix(struct span *text, struct span prefix) {
+    bool found = span_starts_with(*text, prefix);
+    if (found) {
+        *text = (struct span){text->data + prefix.size, text->size - prefix.size};
+    }
+    return found;
+}
+
+/* Takes all up to the first `separator` off the front of `text`, and drops that separator. */
+static inline struct span span_take_until(struct span *text, char separator) {
+    if (!text->size) {
+        return *text;
+    }
+    const char *end = memchr(text->data, separator, text->size);
+    struct span taken = {text->data, end ? (size_t)(end - text->data) : text->size};
+    size_t skipped = taken.size + (end != NULL);
+    *text = (struct span){text->data + skipped, text->size - skipped};
+    return taken;
+}
+
 /* What follows the last `separator`, or all of `text` if it has none. */
 static inline struct span span_after_last(struct span text, char separator) {
     size_t start = text.size;

@@ -1,6 +1,7 @@
 #include "proto/base/text.h"
 
 #include <iconv.h>
+#include <stdio.h>
 
 #include "proto/base/utf8.h"
 
@@ -76,23 +77,75 @@ struct span text_trim(struct span text) {
     return text;
 }
 
-/* The bytes of the control character at `at`, which is valid UTF-8; 0 for any other. */
-static size_t control_length(const unsigned char *at) {
-    if (at[0] == 0xC2) {
-        return at[1] < 0xA0 ? 2 : 0; /* U+0080 to U+009F */
+struct span text_take_word(struct span *list) {
+    while (span_take_prefix(list, SPAN(",")) || span_take_prefix(list, SPAN(" "))) {
     }
-    if (at[0] == 0xE2) {
-        bool separates_or_embeds = at[1] == 0x80 && at[2] >= 0xA8 && at[2] <= 0xAE; /* U+2028 on */
-        bool isolates = at[1] == 0x81 && at[2] >= 0xA6 && at[2] <= 0xA9;            /* U+2066 on */
-        return separates_or_embeds || isolates ? 3 : 0;
+    struct span word = {list->data, 0};
+    while (word.size < list->size && word.data[word.size] != ',' && word.data[word.size] != ' ') {
+        word.size++;
     }
-    return at[0] < ' ' || at[0] == 0x7F;
+    *list = word.size ? (struct span){word.data + word.size, list->size - word.size} : *list;
+    return word;
+}
+
+struct span text_mend(struct context *context, struct span text) {
+    char *mended = context_alloc_raw(context, text.size + 1, 1);
+    utf8_copy(mended, text.size + 1, text);
+    return (struct span){mended, text.size};
+}
+
+struct control {
+    size_t length; /* 0 if it is any other character */
+    unsigned code;
+};
+
+/* A control character, a line separator or an override of the direction of writing. */
+static struct control control_at(struct span text, size_t index) {
+    const unsigned char *at = (const unsigned char *)text.data + index;
+    size_t left = text.size - index;
+    if (at[0] < ' ' || at[0] == 0x7F) {
+        return (struct control){1, at[0]};
+    }
+    if (at[0] == 0xC2 && left > 1 && at[1] < 0xA0) {
+        return (struct control){2, at[1]};
+    }
+    unsigned code = at[0] == 0xE2 && left > 2 ? 0x2000 | (at[1] & 0x3FU) << 6 | (at[2] & 0x3FU) : 0;
+    bool is_control = (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+    return (struct control){is_control ? 3 : 0, code};
+}
+
+bool text_has_controls(struct span text) {
+    for (size_t at = 0; at < text.size; at++) {
+        if (control_at(text, at).length) {
+            return true;
+        }
+    }
+    return false;
 }
 
 void text_make_printable(char *text) {
     struct span whole = span_of(text);
     utf8_copy(text, whole.size + 1, whole);
-    for (; *text; text++) {
-        memset(text, is_space(*text) ? ' ' : '?', control_length((unsigned char *)text));
+    for (size_t at = 0; at < whole.size; at++) {
+        memset(text + at, is_space(text[at]) ? ' ' : '?', control_at(whole, at).length);
     }
+}
+
+void text_quote(struct context *context, struct rope *out, struct span text) {
+    rope_append(context, out, SPAN("\""));
+    for (size_t at = 0; at < text.size;) {
+        struct control control = control_at(text, at);
+        if (control.length) {
+            char escape[sizeof "\\u0000"];
+            (void)snprintf(escape, sizeof escape, "\\u%04x", control.code & 0xFFFF);
+            rope_append(context, out, control.code == '\n' ? SPAN("\\n") : span_of(escape));
+            at += control.length;
+            continue;
+        }
+        if (text.data[at] == '"' || text.data[at] == '\\') {
+            rope_append(context, out, SPAN("\\"));
+        }
+        rope_append(context, out, (struct span){text.data + at++, 1});
+    }
+    rope_append(context, out, SPAN("\""));
 }

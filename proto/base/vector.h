@@ -4,6 +4,8 @@
 #ifndef DEALIAS_PROTO_BASE_VECTOR_H
 #define DEALIAS_PROTO_BASE_VECTOR_H
 
+#include <stdlib.h>
+
 #include "proto/base/context.h"
 
 #define ITEM_SIZE(array) sizeof(__typeof__(*(array)->items))
@@ -16,6 +18,8 @@
         uint32_t count;                                                                            \
         uint32_t capacity;                                                                         \
     }
+
+typedef VECTOR(struct span) span_vector;
 
 /* Returns the `count` items moved into room for at least `wanted`. */
 void *vector_grow(struct context *context, const void *items, uint32_t count, uint32_t *capacity,
@@ -31,6 +35,11 @@ void *vector_grow(struct context *context, const void *items, uint32_t count, ui
 #define VECTOR_PUSH(context, vector, item)                                                         \
     (VECTOR_RESERVE(context, vector, (size_t)(vector)->count + 1),                                 \
      (void)((vector)->items[(vector)->count] = (item)), (void)(vector)->count++)
+
+/* `qsort` may not be given the NULL of an empty vector. */
+#define VECTOR_SORT(vector, compare)                                                               \
+    ((vector)->count ? qsort((vector)->items, (vector)->count, ITEM_SIZE(vector), compare)         \
+                     : (void)0)
 
 /* ---- An item for each index, such as a value's id, which is zero until it is set ---- */
 

@@ -61,9 +61,9 @@ static void read_envelope(struct reader *reader, struct request *request) {
                 VECTOR_PUSH(reader->context, &request->op_schemas, schema);
             }
         } else if (span_equal(object.key, SPAN("shared_state"))) {
-            request->ties = json_null(json) ? TIES_HIDDEN : TIES_LISTED;
-            for (bool more = request->ties == TIES_LISTED && json_first_item(json); more;
-                 more = json_next_item(json)) {
+            request->tied_weights = json_null(json) ? TIED_WEIGHTS_HIDDEN : TIED_WEIGHTS_LISTED;
+            for (bool more = request->tied_weights == TIED_WEIGHTS_LISTED && json_first_item(json);
+                 more; more = json_next_item(json)) {
                 struct span name = json_string(json);
                 VECTOR_PUSH(reader->context, &request->shared_state, name);
             }

@@ -19,7 +19,7 @@ struct request {
     struct program *program;
     VECTOR(struct span) op_schemas;
     VECTOR(struct span) shared_state; /* parameters and buffers that share storage with another */
-    enum ties ties;                   /* `"shared_state": null` says that they are hidden */
+    enum tied_weights tied_weights;   /* `"shared_state": null` says that they are hidden */
     VECTOR(struct request_option) options;
 };
 

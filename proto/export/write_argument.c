@@ -1,4 +1,3 @@
-#include <inttypes.h>
 #include <math.h>
 
 #include "proto/base/real.h"
@@ -101,7 +100,7 @@ void write_payload(struct writer *writer, const struct argument *argument) {
         write_integer(writer, argument->integer);
         break;
     case ARGUMENT_LARGE_INT:
-        write_text(writer, context_format(writer->context, "%" PRIu64, argument->large));
+        rope_append_unsigned(writer->context, writer->out, argument->large);
         break;
     case ARGUMENT_FLOAT:
         write_float(writer, argument->real);

@@ -50,7 +50,7 @@ static void write_named_arguments(struct writer *writer, const struct node *node
 
 static void write_node_name(struct writer *writer, const struct node *node) {
     /* The output goes back to the PyTorch that wrote the input. */
-    if (writer->program->text && writer->program->text->nameless_nodes) {
+    if (writer->program->text->nameless_nodes) {
         return;
     }
     WRITE(writer, ", \"name\": ");

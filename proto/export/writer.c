@@ -8,13 +8,6 @@ enum {
     PIECES_OF_A_VALUE = 4
 };
 
-/* For a program that was built and not read. */
-static const struct program_text blank_text = {
-    .program = {[PROGRAM_OPSET_VERSION] = SPAN_INITIALIZER("{\"aten\": 10}"),
-                [PROGRAM_SCHEMA_VERSION] = SPAN_INITIALIZER("{\"major\": 8, \"minor\": 20}"),
-                [PROGRAM_VERIFIERS] = SPAN_INITIALIZER("[\"TRAINING\"]")},
-};
-
 static void write_spec(struct writer *writer, const struct spec_format *format,
                        const struct argument *argument, struct span target, struct span extra) {
     write_opening(writer, format->key);
@@ -152,7 +145,7 @@ void program_write(const struct program *program, bool strip_metadata, struct ro
     }
     VECTOR_RESERVE(program->context, &out->pieces,
                    (size_t)program->values.count * PIECES_OF_A_VALUE);
-    const struct program_text *text = program->text ? program->text : &blank_text;
+    const struct program_text *text = program->text;
     WRITE(&writer, "{\"graph_module\": ");
     write_module(&writer, text);
     for (uint32_t field = PROGRAM_GRAPH_MODULE + 1; field < PROGRAM_FIELD_COUNT; field++) {

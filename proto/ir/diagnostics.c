@@ -1,11 +1,6 @@
 #include "proto/ir/diagnostics.h"
 
-#include <cJSON.h>
-#include <inttypes.h>
-#include <stdio.h>
-
-#include "proto/base/json.h"
-#include "proto/base/utf8.h"
+#include "proto/base/json_writer.h"
 
 void report_count(struct pass_report *report, const char *name, uint64_t count) {
     for (uint32_t i = 0; i < report->counters.count; i++) {
@@ -16,15 +11,6 @@ void report_count(struct pass_report *report, const char *name, uint64_t count) 
         }
     }
     VECTOR_PUSH(report->context, &report->counters, ((struct counter){name, count}));
-}
-
-void name_list_add(struct context *context, name_list *list, const char *name) {
-    for (uint32_t i = 0; i < list->count; i++) {
-        if (strcmp(list->items[i], name) == 0) {
-            return;
-        }
-    }
-    VECTOR_PUSH(context, list, name);
 }
 
 void report_remark(struct context *context, struct pass_report *report, struct remark remark) {
@@ -46,165 +32,123 @@ const char *verdict_name(enum verdict verdict) {
     return names[verdict];
 }
 
-/* Every item joins `root` as soon as it exists, so deleting that is all the cleaning up. */
-struct printer {
-    const struct program *program;
-    const struct diagnostics *diagnostics;
-    bool sources;
-    cJSON *root;
-    char *printed;
-    struct span result;
-};
+/* ---- JSON ---- */
 
-static _Noreturn void fail_for_memory(const struct printer *printer) {
-    context_fail(printer->program->context, ERROR_MEMORY_LIMIT,
-                 "There is no memory left for the diagnostics. Try again.");
+static void put_summary(struct json_writer *out, const char *key,
+                        const struct graph_summary *summary, struct span listing) {
+    json_begin_object(out, key);
+    json_put_count(out, "nodes", summary->nodes);
+    json_put_count(out, "writes", summary->writes);
+    json_put_count(out, "views", summary->views);
+    json_put_count(out, "copied_bytes", summary->copied_bytes);
+    json_put_text_if_any(out, "listing", listing);
+    json_end_object(out);
 }
 
-/* `key` must outlive the tree, and is NULL in an array. */
-static cJSON *add(const struct printer *printer, cJSON *parent, const char *key, cJSON *item) {
-    if (!(key ? cJSON_AddItemToObjectCS(parent, key, item) : cJSON_AddItemToArray(parent, item))) {
-        cJSON_Delete(item);
-        fail_for_memory(printer);
-    }
-    return item;
-}
-
-static void add_text(const struct printer *printer, cJSON *object, const char *key,
-                     struct span text) {
-    char *mended = context_alloc_raw(printer->program->context, text.size + 1, 1);
-    utf8_copy(mended, text.size + 1, text);
-    add(printer, object, key, cJSON_CreateStringReference(mended));
-}
-
-/* As raw text, since cJSON would round a count past 2^53. */
-static void add_count(const struct printer *printer, cJSON *object, const char *key,
-                      uint64_t count) {
-    char digits[24];
-    (void)snprintf(digits, sizeof digits, "%" PRIu64, count);
-    add(printer, object, key, cJSON_CreateRaw(digits));
-}
-
-static void add_if_any(const struct printer *printer, cJSON *object, const char *key,
-                       struct span text) {
-    if (text.size) {
-        add_text(printer, object, key, text);
-    }
-}
-
-static cJSON *add_summary(const struct printer *printer, const char *key,
-                          const struct graph_summary *summary) {
-    cJSON *object = add(printer, printer->root, key, cJSON_CreateObject());
-    add_count(printer, object, "nodes", summary->nodes);
-    add_count(printer, object, "writes", summary->writes);
-    add_count(printer, object, "views", summary->views);
-    add_count(printer, object, "copied_bytes", summary->copied_bytes);
-    return object;
-}
-
-static void add_mutated_inputs(const struct printer *printer) {
-    cJSON *array = add(printer, printer->root, "mutated_inputs", cJSON_CreateArray());
-    for (uint32_t i = 0; i < printer->program->output_specs.count; i++) {
-        const struct output_spec *spec = &printer->program->output_specs.items[i];
+static void put_mutated_inputs(struct json_writer *out, const struct program *program) {
+    json_begin_array(out, "mutated_inputs");
+    for (uint32_t i = 0; i < program->output_specs.count; i++) {
+        const struct output_spec *spec = &program->output_specs.items[i];
         if (output_is_mutation(spec->kind)) {
-            cJSON *object = add(printer, array, NULL, cJSON_CreateObject());
-            add_text(printer, object, "kind",
-                     spec->kind == OUTPUT_BUFFER_MUTATION      ? SPAN("buffer")
-                     : spec->kind == OUTPUT_PARAMETER_MUTATION ? SPAN("parameter")
-                                                               : SPAN("user_input"));
-            add_text(printer, object, "name", spec->target);
+            json_begin_object(out, NULL);
+            json_put_string(out, "kind",
+                            spec->kind == OUTPUT_BUFFER_MUTATION      ? "buffer"
+                            : spec->kind == OUTPUT_PARAMETER_MUTATION ? "parameter"
+                                                                      : "user_input");
+            json_put_text(out, "name", spec->target);
+            json_end_object(out);
         }
     }
+    json_end_array(out);
 }
 
-static void add_remark(const struct printer *printer, cJSON *array, const struct remark *remark) {
-    cJSON *object = add(printer, array, NULL, cJSON_CreateObject());
-    add_text(printer, object, "kind", span_of(remark_kind_name(remark->kind)));
-    add_text(printer, object, "code", span_of(remark->code));
+static void put_remark(struct json_writer *out, const struct program *program,
+                       const struct remark *remark, bool sources) {
+    json_begin_object(out, NULL);
+    json_put_string(out, "kind", remark_kind_name(remark->kind));
+    json_put_string(out, "code", remark->code);
     if (remark->node) {
-        add_text(printer, object, "node", node_label(printer->program, remark->node));
+        json_put_text(out, "node", node_label(program, remark->node));
     }
-    if (remark->node && printer->sources) {
-        add_if_any(printer, object, "source", node_source(printer->program->context, remark->node));
+    if (remark->node && sources) {
+        json_put_text_if_any(out, "source", node_source(out->context, remark->node));
     }
-    add_text(printer, object, "message", span_of(remark->message));
+    json_put_string(out, "message", remark->message);
+    json_end_object(out);
 }
 
-static void add_pass(const struct printer *printer, cJSON *array, const struct pass_report *pass) {
-    cJSON *object = add(printer, array, NULL, cJSON_CreateObject());
-    add_text(printer, object, "name", span_of(pass->name));
-    add_count(printer, object, "nodes_before", pass->nodes_before);
-    add_count(printer, object, "nodes_after", pass->nodes_after);
-    add_count(printer, object, "copied_bytes_after", pass->copied_bytes_after);
-    cJSON *counters = add(printer, object, "counters", cJSON_CreateObject());
+static void put_pass(struct json_writer *out, const struct program *program,
+                     const struct pass_report *pass, bool sources) {
+    json_begin_object(out, NULL);
+    json_put_string(out, "name", pass->name);
+    json_put_count(out, "nodes_before", pass->nodes_before);
+    json_put_count(out, "nodes_after", pass->nodes_after);
+    json_put_count(out, "copied_bytes_after", pass->copied_bytes_after);
+    json_begin_object(out, "counters");
     for (uint32_t i = 0; i < pass->counters.count; i++) {
-        add_count(printer, counters, pass->counters.items[i].name, pass->counters.items[i].count);
+        json_put_count(out, pass->counters.items[i].name, pass->counters.items[i].count);
     }
-    cJSON *remarks = add(printer, object, "remarks", cJSON_CreateArray());
+    json_end_object(out);
+    json_begin_array(out, "remarks");
     for (uint32_t i = 0; i < pass->remarks.count; i++) {
-        add_remark(printer, remarks, &pass->remarks.items[i]);
+        put_remark(out, program, &pass->remarks.items[i], sources);
     }
-    add_count(printer, object, "remarks_omitted", pass->remarks_omitted);
-    add_if_any(printer, object, "listing", pass->listing);
+    json_end_array(out);
+    json_put_count(out, "remarks_omitted", pass->remarks_omitted);
+    json_put_text_if_any(out, "listing", pass->listing);
+    json_end_object(out);
 }
 
-static void add_names(const struct printer *printer, cJSON *object, const char *key,
-                      const name_list *names) {
-    cJSON *array = add(printer, object, key, cJSON_CreateArray());
-    for (uint32_t i = 0; i < names->count; i++) {
-        add_text(printer, array, NULL, span_of(names->items[i]));
+static void put_names(struct json_writer *out, const char *key, const struct name_set *set) {
+    json_begin_array(out, key);
+    for (uint32_t i = 0; i < set->names.count; i++) {
+        json_put_text(out, NULL, set->names.items[i]);
     }
+    json_end_array(out);
 }
 
-static void add_verification(const struct printer *printer, const struct verification *result) {
-    cJSON *object = add(printer, printer->root, "verification", cJSON_CreateObject());
-    add_text(printer, object, "verdict", span_of(verdict_name(result->verdict)));
+static void put_verification(struct json_writer *out, const struct diagnostics *diagnostics) {
+    const struct verification *result = &diagnostics->verification;
+    json_begin_object(out, "verification");
+    json_put_string(out, "verdict", verdict_name(result->verdict));
     if (result->reason) {
-        add_text(printer, object, "reason", span_of(result->reason));
+        json_put_string(out, "reason", result->reason);
     }
     if (result->verdict == VERDICT_SAMPLED) {
-        add(printer, object, "elements", cJSON_CreateNumber(result->elements));
-        add(printer, object, "elements_followed", cJSON_CreateNumber(result->elements_followed));
+        /* These counts may exceed 64 bits. */
+        json_put_raw(out, "elements", context_format(out->context, "%.0f", result->elements));
+        json_put_raw(out, "elements_followed",
+                     context_format(out->context, "%.0f", result->elements_followed));
     }
-    add_names(printer, object, "covers", &printer->diagnostics->covers);
-    if (printer->diagnostics->types_only.count) {
-        add_names(printer, object, "types_only", &printer->diagnostics->types_only);
+    put_names(out, "covers", &diagnostics->covers);
+    if (diagnostics->types_only.names.count) {
+        put_names(out, "types_only", &diagnostics->types_only);
     }
-}
-
-static void print(void *data) {
-    struct printer *printer = data;
-    const struct diagnostics *diagnostics = printer->diagnostics;
-    add_text(printer, printer->root, "target", span_of(diagnostics->target));
-    cJSON *before = add_summary(printer, "before", &diagnostics->before);
-    add_if_any(printer, before, "listing", diagnostics->listing_before);
-    add_summary(printer, "after", &diagnostics->after);
-    add_mutated_inputs(printer);
-    cJSON *passes = add(printer, printer->root, "passes", cJSON_CreateArray());
-    for (uint32_t i = 0; i < diagnostics->pass_count; i++) {
-        add_pass(printer, passes, &diagnostics->passes[i]);
-    }
-    if (diagnostics->verification.verdict != VERDICT_NOT_ASKED) {
-        add_verification(printer, &diagnostics->verification);
-    }
-    if (diagnostics->plan.size) {
-        add(printer, printer->root, "plan", cJSON_CreateRaw(diagnostics->plan.data));
-    }
-    printer->printed = cJSON_PrintUnformatted(printer->root);
-    if (!printer->printed) {
-        fail_for_memory(printer);
-    }
-    printer->result = json_escape_controls(printer->program->context, span_of(printer->printed));
+    json_end_object(out);
 }
 
 struct span diagnostics_print(const struct program *program, const struct diagnostics *diagnostics,
                               bool sources) {
-    struct printer printer = {program, diagnostics, sources, .root = cJSON_CreateObject()};
-    bool printed = context_run(program->context, print, &printer);
-    cJSON_Delete(printer.root);
-    cJSON_free(printer.printed);
-    if (!printed) {
-        context_unwind(program->context);
+    struct json_writer *out = &(struct json_writer){.context = program->context};
+    json_begin_object(out, NULL);
+    json_put_string(out, "target", diagnostics->target);
+    put_summary(out, "before", &diagnostics->before, diagnostics->listing_before);
+    put_summary(out, "after", &diagnostics->after, SPAN(""));
+    put_mutated_inputs(out, program);
+    json_begin_array(out, "passes");
+    for (uint32_t i = 0; i < diagnostics->pass_count; i++) {
+        put_pass(out, program, &diagnostics->passes[i], sources);
     }
-    return printer.result;
+    json_end_array(out);
+    if (diagnostics->verification.verdict != VERDICT_NOT_ASKED) {
+        put_verification(out, diagnostics);
+    }
+    if (diagnostics->plan.json.size) {
+        json_begin_object(out, "plan");
+        json_put_key(out, diagnostics->plan.method);
+        json_put_raw(out, NULL, diagnostics->plan.json);
+        json_end_object(out);
+    }
+    json_end_object(out);
+    return json_written(out);
 }

@@ -2,6 +2,7 @@
 #ifndef DEALIAS_PROTO_IR_DIAGNOSTICS_H
 #define DEALIAS_PROTO_IR_DIAGNOSTICS_H
 
+#include "proto/base/map.h"
 #include "proto/ir/graph.h"
 
 enum {
@@ -63,7 +64,11 @@ struct verification {
     double elements_followed;
 };
 
-typedef VECTOR(const char *) name_list;
+/* What proto/pte/report.h says of one method of an ExecuTorch program. */
+struct method_plan {
+    struct span method;
+    struct span json;
+};
 
 struct diagnostics {
     const char *target;
@@ -73,17 +78,14 @@ struct diagnostics {
     struct pass_report *passes;
     uint32_t pass_count;
     struct verification verification;
-    name_list covers;     /* the phases whose values were checked */
-    name_list types_only; /* those of which only the structure, sizes and dtypes were */
-    struct span plan;     /* JSON with a NUL after it, for an ExecuTorch program */
+    struct name_set covers;     /* the phases whose values were checked */
+    struct name_set types_only; /* those of which only the structure, sizes and dtypes were */
+    struct method_plan plan;    /* empty for a graph */
 };
 
 /* `name`, `code` and `message` must outlive the report. */
 void report_count(struct pass_report *report, const char *name, uint64_t count);
 void report_remark(struct context *context, struct pass_report *report, struct remark remark);
-
-/* Appends a name that is not yet in the list. */
-void name_list_add(struct context *context, name_list *list, const char *name);
 
 /* The words that the diagnostics use: "missed", "proved". */
 const char *remark_kind_name(enum remark_kind kind);

@@ -51,7 +51,7 @@ static void put_node(struct lister *lister, const struct node *node, uint32_t de
     struct span source = lister->sources ? node_source(lister->context, node) : SPAN("");
     if (source.size) {
         PUT(lister, "  # ");
-        listing_put_text(lister, source);
+        (text_has_controls(source) ? put_string : put)(lister, source);
     }
     PUT(lister, "\n");
     for (uint32_t i = 0; i < node->argument_count; i++) {
@@ -75,7 +75,7 @@ static void put_input(struct lister *lister, const struct argument *input,
     listing_put_argument(lister, input, true);
     if (prefix && !span_equal(spec->target, program_value(lister->program, input->value)->name)) {
         PUT(lister, " as ");
-        listing_put_string(lister, spec->target);
+        put_string(lister, spec->target);
     }
 }
 
@@ -92,7 +92,7 @@ static void put_output(struct lister *lister, const struct argument *output,
     listing_put_argument(lister, output, false);
     if (prefix && spec->target.size) {
         PUT(lister, " as ");
-        listing_put_string(lister, spec->target);
+        put_string(lister, spec->target);
     }
 }
 
@@ -184,10 +184,11 @@ static void put_symbols(struct lister *lister) {
     for (uint32_t i = 0; i < program->ranges.count; i++) {
         table_insert(lister->context, &ranges, span_hash(program->ranges.items[i].name), i + 1);
     }
-    for (uint32_t i = 0; i < lister->seen.count; i++) {
+    for (uint32_t i = 0; i < lister->seen.entries.count; i++) {
+        sym seen = (sym)lister->seen.entries.items[i].key;
         sym operands[2];
-        if (sym_split(program->syms, lister->seen.items[i], operands) == SYM_SYMBOL) {
-            put_symbol(lister, lister->seen.items[i], &ranges);
+        if (sym_split(program->syms, seen, operands) == SYM_SYMBOL) {
+            put_symbol(lister, seen, &ranges);
         }
     }
 }

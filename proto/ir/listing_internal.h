@@ -2,7 +2,8 @@
 #ifndef DEALIAS_PROTO_IR_LISTING_INTERNAL_H
 #define DEALIAS_PROTO_IR_LISTING_INTERNAL_H
 
-#include "proto/base/table.h"
+#include "proto/base/map.h"
+#include "proto/base/text.h"
 #include "proto/ir/listing.h"
 
 struct lister {
@@ -10,8 +11,7 @@ struct lister {
     const struct program *program;
     struct rope *out;
     bool sources;
-    VECTOR(sym) seen; /* every expression printed so far, and its parts */
-    struct table seen_index;
+    struct map seen; /* its keys are every expression printed so far, and their parts */
 };
 
 static inline void put(struct lister *lister, struct span text) {
@@ -28,11 +28,9 @@ static inline void put_comma(struct lister *lister, uint32_t index) {
     put(lister, index ? SPAN(", ") : SPAN(""));
 }
 
-/* A JSON string in which nothing can steer a terminal or end a line. */
-void listing_put_string(struct lister *lister, struct span text);
-
-/* `text` itself if that needs no escapes, and else a string. */
-void listing_put_text(struct lister *lister, struct span text);
+static inline void put_string(struct lister *lister, struct span text) {
+    text_quote(lister->context, lister->out, text);
+}
 
 void listing_put_word(struct lister *lister, struct span word);
 void listing_put_target(struct lister *lister, struct span target);

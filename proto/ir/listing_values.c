@@ -5,52 +5,6 @@
 #include "proto/base/real.h"
 #include "proto/ir/listing_internal.h"
 
-/* ---- Strings ---- */
-
-/* If the text starts with a control character, a line separator or an override of the direction of
- * writing, sets `code` to it and returns its length. Else returns 0. */
-static size_t control_length(struct span text, unsigned *code) {
-    const unsigned char *at = (const unsigned char *)text.data;
-    if (at[0] < 0x20 || at[0] == 0x7f) {
-        *code = at[0];
-        return 1;
-    }
-    if (at[0] == 0xc2 && text.size > 1 && at[1] < 0xa0) {
-        *code = at[1];
-        return 2;
-    }
-    *code = at[0] == 0xe2 && text.size > 2 ? 0x2000 | (at[1] & 0x3fU) << 6 | (at[2] & 0x3fU) : 0;
-    return (*code >= 0x2028 && *code <= 0x202e) || (*code >= 0x2066 && *code <= 0x2069) ? 3 : 0;
-}
-
-void listing_put_string(struct lister *lister, struct span text) {
-    PUT(lister, "\"");
-    for (size_t at = 0, length; at < text.size; at += length ? length : 1) {
-        unsigned code;
-        length = control_length((struct span){text.data + at, text.size - at}, &code);
-        if (length) {
-            char escape[sizeof "\\u0000"];
-            snprintf(escape, sizeof escape, "\\u%04x", code & 0xffff);
-            put(lister, code == '\n' ? SPAN("\\n") : span_of(escape));
-        } else {
-            put(lister, text.data[at] == '"' || text.data[at] == '\\' ? SPAN("\\") : SPAN(""));
-            put(lister, (struct span){text.data + at, 1});
-        }
-    }
-    PUT(lister, "\"");
-}
-
-void listing_put_text(struct lister *lister, struct span text) {
-    for (size_t at = 0; at < text.size; at++) {
-        unsigned code;
-        if (control_length((struct span){text.data + at, text.size - at}, &code)) {
-            listing_put_string(lister, text);
-            return;
-        }
-    }
-    put(lister, text);
-}
-
 /* ---- Words ---- */
 
 static bool is_word(struct span text, bool dotted) {
@@ -70,7 +24,7 @@ void listing_put_word(struct lister *lister, struct span word) {
         put(lister, word);
     } else {
         PUT(lister, "%");
-        listing_put_string(lister, word);
+        put_string(lister, word);
     }
 }
 
@@ -115,23 +69,20 @@ bool listing_is_function(struct span target) {
 
 /* `add.Tensor`, `mylib::update`, `higher_order::cond`, `_operator.mul`. */
 void listing_put_target(struct lister *lister, struct span target) {
-    const struct span prefix = SPAN("torch.ops.");
     const struct span suffix = SPAN(".default");
-    const char *end = target.data + target.size;
-    const char *dot = span_starts_with(target, prefix)
-                          ? memchr(target.data + prefix.size, '.', target.size - prefix.size)
-                          : NULL;
-    if (!is_word(target, true) || (!dot && !listing_is_function(target))) {
-        listing_put_string(lister, target);
+    struct span name = target;
+    bool is_operator =
+        span_take_prefix(&name, SPAN("torch.ops.")) && memchr(name.data, '.', name.size);
+    if (!is_word(target, true) || (!is_operator && !listing_is_function(target))) {
+        put_string(lister, target);
         return;
     }
-    if (!dot) {
+    if (!is_operator) {
         put(lister, target);
         return;
     }
-    struct span library = {target.data + prefix.size, (size_t)(dot - target.data) - prefix.size};
-    struct span name = {dot + 1, (size_t)(end - dot) - 1};
-    if (name.size > suffix.size && memcmp(end - suffix.size, suffix.data, suffix.size) == 0) {
+    struct span library = span_take_until(&name, '.');
+    if (name.size > suffix.size && span_equal(span_after_last(name, '.'), SPAN("default"))) {
         name.size -= suffix.size;
     }
     if (!span_equal(library, SPAN("aten"))) {
@@ -145,18 +96,10 @@ void listing_put_target(struct lister *lister, struct span target) {
 
 /* Notes `s` and its parts, so that the header can declare the symbols. */
 static void note_sym(struct lister *lister, sym s) {
-    if (sym_is_constant(s)) {
+    if (sym_is_constant(s) || map_find(&lister->seen, (uint64_t)s)) {
         return;
     }
-    uint64_t hash = hash_mix(0, (uint64_t)s);
-    struct table_probe probe = table_probe(&lister->seen_index, hash);
-    for (uint32_t index; (index = table_next(&probe));) {
-        if (lister->seen.items[index - 1] == s) {
-            return;
-        }
-    }
-    VECTOR_PUSH(lister->context, &lister->seen, s);
-    table_insert(lister->context, &lister->seen_index, hash, lister->seen.count);
+    map_add(lister->context, &lister->seen, (uint64_t)s, lister);
     sym operands[2];
     if (sym_split(lister->program->syms, s, operands) >= SYM_ADD) {
         note_sym(lister, operands[0]);
@@ -296,7 +239,7 @@ void listing_put_argument(struct lister *lister, const struct argument *argument
         put_float(lister, argument->real);
         break;
     case ARGUMENT_STRING:
-        listing_put_string(lister, argument_text(argument));
+        put_string(lister, argument_text(argument));
         break;
     case ARGUMENT_OPERATOR:
         PUT(lister, "operator(");
@@ -305,7 +248,7 @@ void listing_put_argument(struct lister *lister, const struct argument *argument
         break;
     case ARGUMENT_UNKNOWN:
         PUT(lister, "unknown(");
-        listing_put_string(lister, argument_text(argument));
+        put_string(lister, argument_text(argument));
         PUT(lister, ")");
         break;
     case ARGUMENT_DEVICE:

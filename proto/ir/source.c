@@ -15,26 +15,17 @@ static const char *find(struct span text, const char *part) {
     return memmem(text.data, text.size, part, strlen(part));
 }
 
-static struct span drop(struct span text, size_t count) {
-    return (struct span){text.data + count, text.size - count};
-}
-
 static bool parse_frame(struct span text, struct frame *frame) {
-    static const char before_path[] = "File \"";
     static const char before_line[] = "\", line ";
-    while (span_starts_with(text, SPAN(" "))) {
-        text = drop(text, 1);
+    while (span_take_prefix(&text, SPAN(" "))) {
     }
-    if (!span_starts_with(text, span_of(before_path))) {
-        return false;
-    }
-    text = drop(text, strlen(before_path));
-    const char *quote = find(text, before_line);
+    const char *quote = span_take_prefix(&text, SPAN("File \"")) ? find(text, before_line) : NULL;
     if (!quote) {
         return false;
     }
     frame->path = (struct span){text.data, (size_t)(quote - text.data)};
-    text = drop(text, frame->path.size + strlen(before_line));
+    text = (struct span){quote, text.size - frame->path.size};
+    span_take_prefix(&text, span_of(before_line));
     size_t digits = 0;
     while (digits < text.size && text.data[digits] >= '0' && text.data[digits] <= '9') {
         digits++;

@@ -2,26 +2,19 @@
  * of a symbol stands between single quotes. */
 #include "proto/ir/symbol_renames.h"
 
+#include "proto/base/map.h"
 #include "proto/base/rope.h"
-#include "proto/base/table.h"
 
-/* The two are the same for a symbol that was met, and keeps its name. */
 struct symbol_rename {
     struct span from;
     struct span to;
 };
 
-struct renamed_sym {
-    sym from;
-    sym to;
-};
-
 struct symbol_renames {
     struct program *program;
-    VECTOR(struct symbol_rename) symbols;
-    struct table symbol_index;
-    VECTOR(struct renamed_sym) expressions;
-    struct table expression_index;
+    struct name_set met;
+    span_vector new_names;  /* parallel to `met`; a symbol that is not renamed has its own here */
+    struct map expressions; /* each sym that was met, to the renamed one */
 };
 
 struct symbol_renames *symbol_renames_create(struct program *program) {
@@ -30,31 +23,18 @@ struct symbol_renames *symbol_renames_create(struct program *program) {
     return renames;
 }
 
-static const struct symbol_rename *find(const struct symbol_renames *renames, struct span name) {
-    struct table_probe probe = table_probe(&renames->symbol_index, span_hash(name));
-    for (uint32_t index; (index = table_next(&probe));) {
-        if (span_equal(renames->symbols.items[index - 1].from, name)) {
-            return &renames->symbols.items[index - 1];
-        }
+/* The name that a symbol has from now on: `to`, unless it was met before. */
+static struct span settle(struct symbol_renames *renames, struct span from, struct span to) {
+    uint32_t index = name_set_intern(renames->program->scratch, &renames->met, from);
+    if (index == renames->new_names.count) {
+        VECTOR_PUSH(renames->program->scratch, &renames->new_names, to);
     }
-    return NULL;
-}
-
-static void add(struct symbol_renames *renames, struct symbol_rename rename) {
-    struct context *scratch = renames->program->scratch;
-    VECTOR_PUSH(scratch, &renames->symbols, rename);
-    table_insert(scratch, &renames->symbol_index, span_hash(rename.from), renames->symbols.count);
+    return renames->new_names.items[index];
 }
 
 /* Takes the text up to the next quote, and that quote. Names are every other piece. */
 static struct span take_piece(struct span *text) {
-    const char *quote = text->size ? memchr(text->data, '\'', text->size) : NULL;
-    struct span piece = {text->data, quote ? (size_t)(quote - text->data) : text->size};
-    if (text->size) {
-        size_t taken = piece.size + (quote != NULL);
-        *text = (struct span){text->data + taken, text->size - taken};
-    }
-    return piece;
+    return span_take_until(text, '\'');
 }
 
 bool symbol_renames_unify(struct symbol_renames *renames, sym later, sym earlier) {
@@ -69,11 +49,12 @@ bool symbol_renames_unify(struct symbol_renames *renames, sym later, sym earlier
     }
     for (bool is_name = false; from.size || to.size; is_name = !is_name) {
         struct symbol_rename pair = {take_piece(&from), take_piece(&to)};
-        const struct symbol_rename *known = is_name ? find(renames, pair.from) : NULL;
+        uint32_t index = is_name ? name_set_find(&renames->met, pair.from) : NO_NAME;
+        const struct span *known = index == NO_NAME ? NULL : &renames->new_names.items[index];
         if (needed.from.size && span_equal(needed.from, pair.from)) {
-            known = &needed;
+            known = &needed.to;
         }
-        if (span_equal(known ? known->to : pair.from, pair.to)) {
+        if (span_equal(known ? *known : pair.from, pair.to)) {
             continue;
         }
         if (!is_name || known || needed.from.size || !pair.from.size) {
@@ -82,7 +63,7 @@ bool symbol_renames_unify(struct symbol_renames *renames, sym later, sym earlier
         needed = pair;
     }
     if (needed.from.size) {
-        add(renames, needed);
+        settle(renames, needed.from, needed.to);
     }
     return true;
 }
@@ -94,12 +75,10 @@ static struct span rename_in_text(struct symbol_renames *renames, struct span te
     const char *copied = text.data;
     for (struct span rest = text; take_piece(&rest), rest.size;) {
         struct span name = take_piece(&rest);
-        const struct symbol_rename *rename = find(renames, name);
-        if (!rename) {
-            add(renames, (struct symbol_rename){name, name});
-        } else if (!span_equal(rename->to, name)) {
+        struct span new_name = settle(renames, name, name);
+        if (!span_equal(new_name, name)) {
             rope_append(context, &renamed, (struct span){copied, (size_t)(name.data - copied)});
-            rope_append(context, &renamed, rename->to);
+            rope_append(context, &renamed, new_name);
             copied = name.data + name.size;
         }
     }
@@ -128,19 +107,15 @@ sym symbol_renames_in_sym(struct symbol_renames *renames, sym s) {
     if (sym_is_constant(s)) {
         return s;
     }
-    uint64_t hash = hash_mix(0, (uint64_t)s);
-    struct table_probe probe = table_probe(&renames->expression_index, hash);
-    for (uint32_t index; (index = table_next(&probe));) {
-        if (renames->expressions.items[index - 1].from == s) {
-            return renames->expressions.items[index - 1].to;
-        }
+    const sym *known = map_find(&renames->expressions, (uint64_t)s);
+    if (known) {
+        return *known;
     }
     struct context *scratch = renames->program->scratch;
     context_poll(renames->program->context);
-    struct renamed_sym renamed = {s, rename_anew(renames, s)};
-    VECTOR_PUSH(scratch, &renames->expressions, renamed);
-    table_insert(scratch, &renames->expression_index, hash, renames->expressions.count);
-    return renamed.to;
+    sym renamed = rename_anew(renames, s);
+    map_add(scratch, &renames->expressions, (uint64_t)s, COPY_ARRAY(scratch, sym, &renamed, 1));
+    return renamed;
 }
 
 const struct tensor_type *symbol_renames_in_type(struct symbol_renames *renames,

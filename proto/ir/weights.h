@@ -6,10 +6,10 @@
 #include "proto/ir/graph.h"
 
 /* What is known of which weights share storage. */
-enum ties {
-    TIES_UNRECORDED, /* only what offsets and strides show, as in bare JSON */
-    TIES_LISTED,
-    TIES_HIDDEN, /* in a pickle, as PyTorch 2.8 saves weights */
+enum tied_weights {
+    TIED_WEIGHTS_UNRECORDED, /* only what offsets and strides show, as in bare JSON */
+    TIED_WEIGHTS_LISTED,
+    TIED_WEIGHTS_HIDDEN, /* in a pickle, as PyTorch 2.8 saves weights */
 };
 
 /* A strided view of a storage. Every element lies within the storage. */

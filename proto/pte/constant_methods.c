@@ -32,21 +32,16 @@ static void add_output(struct schedule *method, struct json *json) {
 }
 
 static void require_distinct_names(struct context *context, const schedule_list *methods) {
-    struct table seen = {0};
+    struct name_set seen = {0};
     for (uint32_t i = 0; i < methods->count; i++) {
         struct span name = methods->items[i]->name;
-        struct table_probe probe = table_probe(&seen, span_hash(name));
-        bool repeats = false;
-        for (uint32_t number; (number = table_next(&probe));) {
-            repeats |= span_equal(methods->items[number - 1]->name, name);
-        }
-        if (repeats || !name.size || memchr(name.data, '\0', name.size)) {
+        if (!name_set_add(context, &seen, name) || !name.size ||
+            memchr(name.data, '\0', name.size)) {
             context_fail(
                 context, ERROR_INVALID_OPTION,
                 "Each method needs a name of its own, and `%.*s` is empty, taken, or holds a NUL. Rename it.",
                 SPAN_ARGS(name));
         }
-        table_insert(context, &seen, span_hash(name), i + 1);
     }
 }
 

@@ -32,7 +32,7 @@ struct file_writer {
     struct bundle *constants;
     struct bundle *initial_state;
     uint64_t slack; /* after the state and the constants */
-    struct kernel_set keys;
+    struct name_set keys;
     VECTOR(struct named_data) named_data; /* parallel to `keys` */
     VECTOR(uint32_t) named_constants;     /* parts of `constants` that are segments too */
 };
@@ -134,21 +134,20 @@ static flat_ref write_values(struct file_writer *writer, const struct schedule *
 
 /* ---- Instructions ---- */
 
-static flat_ref write_operators(struct file_writer *writer, const struct kernel_set *kernels) {
+static flat_ref write_operators(struct file_writer *writer, const struct name_set *kernels) {
     struct flat *flat = &writer->flat;
     flat_ref *operators = NEW_ARRAY(writer->context, flat_ref, kernels->names.count);
     for (uint32_t i = 0; i < kernels->names.count; i++) {
-        const char *whole = kernels->names.items[i];
-        size_t size = strcspn(whole, ".");
-        flat_ref name = flat_string(flat, (struct span){whole, size});
-        flat_ref overload = flat_string(flat, span_of(whole + size + (whole[size] == '.')));
+        struct span rest = kernels->names.items[i];
+        flat_ref name = flat_string(flat, span_take_until(&rest, '.'));
+        flat_ref overload = flat_string(flat, rest);
         operators[i] = FLAT_TABLE(flat, flat_object(name), flat_object(overload));
     }
     return flat_objects(flat, operators, kernels->names.count);
 }
 
 static flat_ref write_chain(struct file_writer *writer, const struct schedule *method,
-                            struct kernel_set *kernels) {
+                            struct name_set *kernels) {
     struct flat *flat = &writer->flat;
     const uint32_t *numbers = schedule_number_instructions(method);
     flat_ref *written = NEW_ARRAY(writer->context, flat_ref, method->instructions.count);
@@ -170,7 +169,7 @@ static flat_ref write_chain(struct file_writer *writer, const struct schedule *m
         } else {
             tag = instruction->kind == INSTRUCTION_KERNEL ? TAG_KERNEL_CALL : TAG_DELEGATE_CALL;
             uint32_t callee = tag == TAG_KERNEL_CALL
-                                  ? kernel_set_add(writer->context, kernels, call->kernel)
+                                  ? name_set_intern(writer->context, kernels, span_of(call->kernel))
                                   : instruction->target;
             flat_ref arguments = write_slots(writer, &call->arguments);
             details = FLAT_TABLE(flat, flat_int(4, callee), flat_object(arguments));
@@ -186,7 +185,7 @@ static flat_ref write_chain(struct file_writer *writer, const struct schedule *m
 }
 
 static void add_named_data(struct file_writer *writer, struct named_data data) {
-    if (kernel_set_add(writer->context, &writer->keys, data.key) == writer->named_data.count) {
+    if (name_set_add(writer->context, &writer->keys, span_of(data.key))) {
         VECTOR_PUSH(writer->context, &writer->named_data, data);
     }
 }
@@ -233,7 +232,7 @@ static flat_ref write_arena_sizes(struct file_writer *writer, const struct sched
 
 static flat_ref write_method(struct file_writer *writer, const struct schedule *method) {
     struct flat *flat = &writer->flat;
-    struct kernel_set kernels = {0};
+    struct name_set kernels = {0};
     flat_ref arena_sizes = write_arena_sizes(writer, method);
     flat_ref delegates = write_delegates(writer, method);
     flat_ref chains = write_chain(writer, method, &kernels);

@@ -1,51 +1,27 @@
 #include "proto/pte/report.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
-#include "proto/base/json.h"
+#include "proto/base/json_writer.h"
 #include "proto/base/real.h"
-#include "proto/base/utf8.h"
+#include "proto/base/text.h"
 #include "proto/ir/listing.h"
 
-struct printer {
-    struct context *context;
-    const struct plan_report *report;
-    const struct schedule *schedule;
-    struct rope *out;
-};
-
-#define PRINT(printer, ...)                                                                        \
-    rope_append((printer)->context, (printer)->out,                                                \
-                context_format(context_scratch((printer)->context), __VA_ARGS__))
-
-/* As a JSON string, in the listing too, so that a user's text stays on its line. */
-static void print_quoted(const struct printer *printer, struct span text) {
-    char *mended = context_alloc_raw(context_scratch(printer->context), text.size + 1, 1);
-    utf8_copy(mended, text.size + 1, text);
-    json_quote(printer->context, printer->out, span_of(mended));
-}
-
-static struct span source_of(const struct printer *printer, const struct node *node) {
-    return node && printer->report->with_sources ? node_source(printer->context, node) : SPAN("");
+static struct span source_of(const struct plan_report *report, const struct node *node) {
+    return node && report->with_sources ? node_source(report->schedule->context, node) : SPAN("");
 }
 
 /* ---- JSON ---- */
 
-static void describe_origin(const struct printer *printer, struct span name,
-                            const struct node *node) {
-    PRINT(printer, ",\"node\":");
-    print_quoted(printer, name.size || !node ? name : node_label(printer->report->program, node));
-    struct span source = source_of(printer, node);
-    if (source.size) {
-        PRINT(printer, ",\"source\":");
-        print_quoted(printer, source);
-    }
+/* `name` is that of the node if it is empty. */
+static void describe_origin(struct json_writer *out, const struct plan_report *report,
+                            struct span name, const struct node *node) {
+    json_put_text(out, "node", name.size || !node ? name : node_label(report->program, node));
+    json_put_text_if_any(out, "source", source_of(report, node));
 }
 
-static uint64_t constant_bytes(const struct printer *printer) {
-    const struct schedule *schedule = printer->schedule;
-    struct bundle *distinct = bundle_create(context_scratch(printer->context));
+static uint64_t constant_bytes(const struct schedule *schedule) {
+    struct bundle *distinct = bundle_create(context_scratch(schedule->context));
     for (uint32_t i = 0; i < schedule->slots.count; i++) {
         const struct slot *slot = &schedule->slots.items[i];
         if (slot->kind == SLOT_TENSOR && !slot->tensor->buffer) {
@@ -58,118 +34,128 @@ static uint64_t constant_bytes(const struct printer *printer) {
     return distinct->payload.size;
 }
 
-static int by_name(const void *left, const void *right) {
-    return strcmp(*(const char *const *)left, *(const char *const *)right);
-}
-
-static void describe_kernels(const struct printer *printer) {
-    const struct schedule *schedule = printer->schedule;
-    struct kernel_set kernels = {0};
+static void describe_kernels(struct json_writer *out, const struct schedule *schedule) {
+    struct name_set kernels = {0};
     for (uint32_t i = 0; i < schedule->instructions.count; i++) {
         const char *kernel = instruction_call(&schedule->instructions.items[i])->kernel;
         if (kernel) {
-            kernel_set_add(context_scratch(printer->context), &kernels, kernel);
+            name_set_add(context_scratch(out->context), &kernels, span_of(kernel));
         }
     }
-    if (kernels.names.count) {
-        qsort(kernels.names.items, kernels.names.count, sizeof(char *), by_name);
-    }
+    VECTOR_SORT(&kernels.names, span_compare);
+    json_begin_array(out, "kernels");
     for (uint32_t i = 0; i < kernels.names.count; i++) {
-        PRINT(printer, "%s", i ? "," : "");
-        print_quoted(printer, span_of(kernels.names.items[i]));
+        json_put_text(out, NULL, kernels.names.items[i]);
     }
+    json_end_array(out);
 }
 
-static void describe_break(const struct printer *printer, const struct delegate *delegate) {
+static void describe_break(struct json_writer *out, const struct plan_report *report,
+                           const struct delegate *delegate) {
     if (delegate->break_reason) {
-        PRINT(printer, ",\"break\":{\"reason\":");
-        print_quoted(printer, span_of(delegate->break_reason));
+        json_begin_object(out, "break");
+        json_put_string(out, "reason", delegate->break_reason);
         if (delegate->break_node) {
-            describe_origin(printer, SPAN(""), delegate->break_node);
+            describe_origin(out, report, SPAN(""), delegate->break_node);
         }
-        PRINT(printer, "}");
+        json_end_object(out);
     }
 }
 
-static void describe_partitions(const struct printer *printer, const uint32_t *numbers) {
-    const struct schedule *schedule = printer->schedule;
+static void describe_partitions(struct json_writer *out, const struct plan_report *report,
+                                const uint32_t *numbers) {
+    const struct schedule *schedule = report->schedule;
+    json_begin_array(out, "partitions");
     for (uint32_t i = 0; i < schedule->instructions.count; i++) {
         const struct instruction *call = &schedule->instructions.items[i];
         if (call->kind == INSTRUCTION_DELEGATE) {
             const struct delegate *delegate = &schedule->delegates.items[call->target];
-            PRINT(printer,
-                  "%s{\"backend\":\"%s\",\"instruction\":%u,\"nodes\":%u,\"bytes\":%" PRIu64,
-                  call->target ? "," : "", delegate->backend, numbers[i], delegate->nodes.count,
-                  delegate->blob->size);
-            describe_origin(printer, SPAN(""), call->node);
-            describe_break(printer, delegate);
-            PRINT(printer, "}");
+            json_begin_object(out, NULL);
+            json_put_string(out, "backend", delegate->backend);
+            json_put_count(out, "instruction", numbers[i]);
+            json_put_count(out, "nodes", delegate->nodes.count);
+            json_put_count(out, "bytes", delegate->blob->size);
+            describe_origin(out, report, SPAN(""), call->node);
+            describe_break(out, report, delegate);
+            json_end_object(out);
         }
     }
+    json_end_array(out);
 }
 
-static void describe_guards(const struct printer *printer, const uint32_t *numbers) {
-    const struct schedule *schedule = printer->schedule;
-    const char *separator = "";
-    for (uint32_t i = 0; i < schedule->instructions.count; i++) {
-        const struct instruction *failure = &schedule->instructions.items[i];
+static void describe_guards(struct json_writer *out, const struct plan_report *report,
+                            const uint32_t *numbers) {
+    json_begin_array(out, "guards");
+    for (uint32_t i = 0; i < report->schedule->instructions.count; i++) {
+        const struct instruction *failure = &report->schedule->instructions.items[i];
         if (failure->guard.size) {
-            PRINT(printer, "%s{\"instruction\":%u,\"condition\":", separator, numbers[i]);
-            print_quoted(printer, failure->guard);
-            describe_origin(printer, SPAN(""), failure->node);
-            PRINT(printer, "}");
-            separator = ",";
+            json_begin_object(out, NULL);
+            json_put_count(out, "instruction", numbers[i]);
+            json_put_text(out, "condition", failure->guard);
+            describe_origin(out, report, SPAN(""), failure->node);
+            json_end_object(out);
         }
     }
+    json_end_array(out);
 }
 
 /* Lifetimes count the instructions that are in the file. */
-static void describe_buffers(const struct printer *printer, const uint32_t *numbers) {
-    const struct schedule *schedule = printer->schedule;
-    const char *separator = "";
-    for (uint32_t i = 0; i < schedule->slots.count; i++) {
-        const struct slot *slot = &schedule->slots.items[i];
+static void describe_buffers(struct json_writer *out, const struct plan_report *report,
+                             const uint32_t *numbers) {
+    json_begin_array(out, "buffers");
+    for (uint32_t i = 0; i < report->schedule->slots.count; i++) {
+        const struct slot *slot = &report->schedule->slots.items[i];
         const struct buffer *buffer = slot->kind == SLOT_TENSOR ? slot->tensor->buffer : NULL;
         if (buffer && !buffer->parent && buffer->role != BUFFER_STATE &&
             buffer->first <= buffer->last) {
-            PRINT(printer,
-                  "%s{\"offset\":%" PRIu64 ",\"bytes\":%" PRIu64 ",\"first\":%u,\"last\":%u",
-                  separator, buffer->offset, buffer->size,
-                  numbers[buffer->first ? buffer->first - 1 : 0],
-                  numbers[buffer->last ? buffer->last - 1 : 0]);
-            describe_origin(printer, slot->tensor->name, slot->tensor->node);
-            PRINT(printer, "}");
-            separator = ",";
+            json_begin_object(out, NULL);
+            json_put_count(out, "offset", buffer->offset);
+            json_put_count(out, "bytes", buffer->size);
+            json_put_count(out, "first", numbers[buffer->first ? buffer->first - 1 : 0]);
+            json_put_count(out, "last", numbers[buffer->last ? buffer->last - 1 : 0]);
+            describe_origin(out, report, slot->tensor->name, slot->tensor->node);
+            json_end_object(out);
         }
     }
+    json_end_array(out);
 }
 
-struct span plan_describe(const struct plan_report *report) {
+struct method_plan plan_describe(const struct plan_report *report) {
     const struct schedule *schedule = report->schedule;
     const uint32_t *numbers = schedule_number_instructions(schedule);
-    struct rope out = {0};
-    const struct printer *printer = &(struct printer){schedule->context, report, schedule, &out};
-    PRINT(printer, "{");
-    print_quoted(printer, schedule->name);
-    PRINT(printer,
-          ":{\"arena_bytes\":%" PRIu64 ",\"state_bytes\":%" PRIu64 ",\"constant_bytes\":%" PRIu64
-          ",\"instructions\":%u,\"kernels\":[",
-          schedule->arena_bytes, schedule->state_bytes, constant_bytes(printer),
-          numbers[schedule->instructions.count]);
-    describe_kernels(printer);
-    PRINT(printer, "],\"partitions\":[");
-    describe_partitions(printer, numbers);
-    PRINT(printer, "],\"guards\":[");
-    describe_guards(printer, numbers);
+    struct json_writer *out = &(struct json_writer){.context = schedule->context};
+    json_begin_object(out, NULL);
+    json_put_count(out, "arena_bytes", schedule->arena_bytes);
+    json_put_count(out, "state_bytes", schedule->state_bytes);
+    json_put_count(out, "constant_bytes", constant_bytes(schedule));
+    json_put_count(out, "instructions", numbers[schedule->instructions.count]);
+    describe_kernels(out, schedule);
+    describe_partitions(out, report, numbers);
+    describe_guards(out, report, numbers);
     if (report->with_buffers) {
-        PRINT(printer, "],\"buffers\":[");
-        describe_buffers(printer, numbers);
+        describe_buffers(out, report, numbers);
     }
-    PRINT(printer, "]}}");
-    return rope_flatten(schedule->context, &out);
+    json_end_object(out);
+    return (struct method_plan){schedule->name, json_written(out)};
 }
 
 /* ---- The listing ---- */
+
+struct printer {
+    struct context *context;
+    const struct plan_report *report;
+    const struct schedule *schedule;
+    struct rope *out;
+};
+
+#define PRINT(printer, ...)                                                                        \
+    rope_append((printer)->context, (printer)->out,                                                \
+                context_format(context_scratch((printer)->context), __VA_ARGS__))
+
+/* Quoted, so that a user's text stays on its line. */
+static void print_quoted(const struct printer *printer, struct span text) {
+    text_quote(printer->context, printer->out, text_mend(context_scratch(printer->context), text));
+}
 
 /* "f32[2, 8]@64": its dtype, its sizes, and where it lies. "<=" marks the sizes as maxima. */
 static void list_tensor(const struct printer *printer, const struct tensor_slot *tensor) {
@@ -262,7 +248,7 @@ static void list_instruction(const struct printer *printer, const struct instruc
     }
     PRINT(printer, "(");
     list_slots(printer, call->arguments.items, count);
-    struct span source = source_of(printer, instruction->node);
+    struct span source = source_of(printer->report, instruction->node);
     PRINT(printer, ")%s", source.size ? "  # " : "");
     if (source.size) {
         print_quoted(printer, source);

@@ -3,6 +3,7 @@
 #define DEALIAS_PROTO_PTE_REPORT_H
 
 #include "proto/base/rope.h"
+#include "proto/ir/diagnostics.h"
 #include "proto/pte/schedule.h"
 
 struct plan_report {
@@ -12,9 +13,7 @@ struct plan_report {
     bool with_buffers; /* each one's offset and lifetime, for drawing the plan */
 };
 
-/* The diagnostics' `plan`, with a NUL after it: an object with one member, named like the method.
- */
-struct span plan_describe(const struct plan_report *report);
+struct method_plan plan_describe(const struct plan_report *report);
 
 /* A line for each instruction that is in the file. */
 void plan_list(const struct plan_report *report, struct rope *out);

@@ -40,19 +40,6 @@ const uint32_t *schedule_number_instructions(const struct schedule *schedule) {
     return numbers;
 }
 
-uint32_t kernel_set_add(struct context *context, struct kernel_set *set, const char *kernel) {
-    uint64_t hash = span_hash(span_of(kernel));
-    struct table_probe probe = table_probe(&set->by_name, hash);
-    for (uint32_t number; (number = table_next(&probe));) {
-        if (strcmp(set->names.items[number - 1], kernel) == 0) {
-            return number - 1;
-        }
-    }
-    VECTOR_PUSH(context, &set->names, kernel);
-    table_insert(context, &set->by_name, hash, set->names.count);
-    return set->names.count - 1;
-}
-
 /* Halves the path as it goes, which keeps long chains of buffers cheap. */
 struct location buffer_locate(struct buffer *buffer) {
     uint64_t offset = 0;

@@ -6,6 +6,7 @@
 #ifndef DEALIAS_PROTO_PTE_SCHEDULE_H
 #define DEALIAS_PROTO_PTE_SCHEDULE_H
 
+#include "proto/base/map.h"
 #include "proto/ir/graph.h"
 #include "proto/pte/payload.h"
 
@@ -230,15 +231,6 @@ static inline bool instruction_runs(const struct instruction *instruction) {
 
 /* For each instruction, and for the end, how many before it are in the file. */
 const uint32_t *schedule_number_instructions(const struct schedule *schedule);
-
-/* Kernels by name, in the order of their first use. All zeros is an empty set. */
-struct kernel_set {
-    VECTOR(const char *) names;
-    struct table by_name;
-};
-
-/* Returns the index of the kernel. */
-uint32_t kernel_set_add(struct context *context, struct kernel_set *set, const char *kernel);
 
 /* The outermost buffer that `buffer` lies in, and where. */
 struct location {

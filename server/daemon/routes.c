@@ -3,10 +3,12 @@
 #include <strings.h>
 
 #include "proto/base/text.h"
-#include "server/daemon/embedded.h"
 #include "server/daemon/job.h"
 #include "server/daemon/log.h"
 #include "server/daemon/log_stream.h"
+
+/* The Makefile turns each file into a string. */
+extern const char embedded_page[], embedded_openapi[];
 
 /* A page may run its own inline code and call this server; it can load nothing from elsewhere. */
 static const char content_policy[] =
@@ -14,12 +16,20 @@ static const char content_policy[] =
     "img-src data: blob:; connect-src 'self'; base-uri 'none'; form-action 'none'; "
     "frame-ancestors 'none'";
 
-static void serve_file(struct service *service, struct http_request *request) {
-    (void)service;
-    const struct embedded_file *file = embedded_find(request->path);
-    http_reply(request, file->content_type, span_of(file->text));
+static void serve_file(struct http_request *request, const char *type, const char *text) {
+    http_reply(request, type, span_of(text));
     http_add_header(request, "Content-Security-Policy", content_policy);
     http_add_header(request, "Cache-Control", "no-cache");
+}
+
+static void serve_page(struct service *service, struct http_request *request) {
+    (void)service;
+    serve_file(request, "text/html; charset=utf-8", embedded_page);
+}
+
+static void serve_openapi(struct service *service, struct http_request *request) {
+    (void)service;
+    serve_file(request, "application/yaml", embedded_openapi);
 }
 
 static void serve_health(struct service *service, struct http_request *request) {
@@ -65,22 +75,22 @@ struct route {
     bool (*admit_upload)(struct service *service, struct http_request *request);
 };
 
+/* A browser that follows a link sends no token, and the embedded files are no secret. */
 static const struct route routes[] = {
-    {"/v1/compile", true, job_start, job_admit}, {"/v1/targets", true, serve_targets, NULL},
-    {"/metrics", true, serve_metrics, NULL},     {"/healthz", false, serve_health, NULL},
-    {"/readyz", false, serve_readiness, NULL},
+    {"/v1/compile", true, job_start, job_admit},   {"/v1/targets", true, serve_targets, NULL},
+    {"/metrics", true, serve_metrics, NULL},       {"/healthz", false, serve_health, NULL},
+    {"/readyz", false, serve_readiness, NULL},     {"/", false, serve_page, NULL},
+    {"/openapi.yaml", false, serve_openapi, NULL},
 };
 
-/* The path is NULL if there is no such route. A browser that follows a link sends no token, and
- * the embedded files are no secret. */
+/* The path is NULL if there is no such route. */
 static struct route find_route(const char *path) {
     for (size_t i = 0; i < sizeof routes / sizeof *routes; i++) {
         if (strcmp(routes[i].path, path) == 0) {
             return routes[i];
         }
     }
-    const struct embedded_file *file = embedded_find(path);
-    return (struct route){file ? file->route : NULL, false, serve_file, NULL};
+    return (struct route){0};
 }
 
 /* The time depends only on the length of what the client sent. */

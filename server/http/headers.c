@@ -18,11 +18,7 @@ struct weight_search {
 
 /* The text up to the next `separator`, trimmed. Moves `rest` past both. */
 static struct span split(struct span *rest, char separator) {
-    const char *end = memchr(rest->data, separator, rest->size);
-    struct span first = {rest->data, end ? (size_t)(end - rest->data) : rest->size};
-    size_t taken = first.size + (end != NULL);
-    *rest = (struct span){rest->data + taken, rest->size - taken};
-    return text_trim(first);
+    return text_trim(span_take_until(rest, separator));
 }
 
 static bool same_word(struct span a, struct span b) {

@@ -98,8 +98,12 @@ def findings(op, samples):
     return []
 
 
+def operator(name):
+    return next(op for op in op_db if op.full_name == name)
+
+
 def sweep(name, dtype):
-    op = next(op for op in op_db if op.full_name == name)
+    op = operator(name)
     samples = list(samples_of(op, dtype))
     return findings(op, samples) if samples else []
 

@@ -1,8 +1,9 @@
 """Whole programs on the runtime: our models, random programs of views and writes, and a sample of
-OpInfo. `RANDOM_PROGRAMS=0-2000` tries more seeds."""
+OpInfo. `RANDOM_PROGRAMS=0-2000` tries more seeds, and `SWEEP_PART=0` to 4 picks the sample."""
 
 import os
 import random
+import subprocess
 
 import device
 import pytest
@@ -16,6 +17,13 @@ from torch.export import Dim
 
 SEEDS = range(*map(int, os.environ.get("RANDOM_PROGRAMS", "0-60").split("-")))
 PADDINGS = ["constant", "reflect", "replicate"]
+# The runtime has no kernel for a scatter that reduces, for batch norm in training on an empty
+# tensor, or for a transposed convolution in three dimensions.
+REFUSED_SAMPLES = {
+    "scatter": 5,
+    "nn.functional.batch_norm": 1,
+    "nn.functional.conv_transpose3d": 10,
+}
 OPTIONAL_PASSES = ["fold-constants", "free-views", "reinplace", "cat-in-place", "update-state"]
 
 
@@ -43,11 +51,22 @@ def test_random_program(seed):
     check(definition, "--skip", ",".join(skipped))
 
 
-@pytest.mark.parametrize("name", random.Random(0).sample(sweep.OPERATORS, 20))
+def operators_to_sweep():
+    """A fifth of them, and another for the next commit. All would take minutes."""
+    count = subprocess.run(["git", "rev-list", "--count", "HEAD"], capture_output=True, text=True)
+    part = int(os.environ.get("SWEEP_PART", count.stdout or 0))
+    return sweep.OPERATORS[part % 5 :: 5]
+
+
+@pytest.mark.parametrize("name", operators_to_sweep())
 def test_kernel(name):
-    dtypes = torch.float32, random.Random(name).choice(sweep.DTYPES[1:])
-    found = [finding for dtype in dtypes for finding in sweep.sweep(name, dtype)]
-    assert not [text for verdict, text in found if verdict == "wrong"]
+    """Any call may be refused in an unusual dtype, but not in the usual one."""
+    usual = torch.int64 if name.startswith("bitwise_") else torch.float32
+    other = random.Random(name).choice([dtype for dtype in sweep.DTYPES if dtype != usual])
+    assert list(sweep.samples_of(sweep.operator(name), usual))
+    found = sweep.sweep(name, usual)
+    assert [verdict for verdict, _ in found] == ["refused"] * REFUSED_SAMPLES.get(name, 0), found
+    assert not [text for verdict, text in sweep.sweep(name, other) if verdict == "wrong"]
 
 
 def test_kernels_that_differ_from_pytorch_are_avoided():

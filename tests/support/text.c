@@ -1,6 +1,7 @@
 /* Nodes, graphs and the signature. The text becomes a program, which the writer turns into JSON. */
 #include "tests/support/text.h"
 
+#include "proto/export/format.h"
 #include "proto/export/reader.h"
 #include "proto/export/writer.h"
 #include "proto/ir/listing.h"
@@ -281,6 +282,13 @@ static void read_graph(struct text *text, struct graph *graph) {
     text->scope = outer;
 }
 
+/* What an export has beside its graph. */
+static const struct program_text blank_text = {
+    .program = {[PROGRAM_OPSET_VERSION] = SPAN_INITIALIZER("{\"aten\": 10}"),
+                [PROGRAM_SCHEMA_VERSION] = SPAN_INITIALIZER("{\"major\": 8, \"minor\": 20}"),
+                [PROGRAM_VERIFIERS] = SPAN_INITIALIZER("[\"TRAINING\"]")},
+};
+
 struct span text_to_json(struct context *context, struct span source) {
     struct text text = {context, program_create(context), source.data, source.data + source.size,
                         .line = 1};
@@ -295,6 +303,7 @@ struct span text_to_json(struct context *context, struct span source) {
         text_fail(&text, "nothing more");
     }
     struct rope json = {0};
+    text.program->text = &blank_text;
     program_write(text.program, false, &json);
     return rope_flatten(context, &json);
 }

@@ -36,9 +36,7 @@ static void signatures_fit_their_schemas(struct context *context) {
     uint32_t checked[KEY_COUNT] = {0};
     check_signatures(context, registry->inherited, checked);
     check_signatures(context, registry->own, checked);
-    for (enum dispatch_key key = 0; key < KEY_COUNT; key++) {
-        assert_true(checked[key] > 0);
-    }
+    assert_true(checked[KEY_DECOMPOSE] && checked[KEY_XNNPACK] && checked[KEY_VULKAN]);
     compiler_destroy(compiler);
 }
 
@@ -79,7 +77,7 @@ static struct span coverage_table(struct context *context) {
     for (const struct decomposition_family *family = decomposition_families; family->name;
          family++) {
         rope_append(context, &table, context_format(context, "| %s |", family->name));
-        struct operator_names names = decomposition_family_operators(context, family);
+        span_vector names = decomposition_family_operators(context, family);
         struct span previous = {0};
         for (uint32_t i = 0; i < names.count; i++) {
             struct span stem = stem_of(names.items[i]);

@@ -16,7 +16,7 @@ from ._operators import custom_schemas, out_variants
 from ._results import reports_in
 from ._serializer import Writer, check_program, collections_paused, stack_trace
 from ._subclasses import without_subclasses
-from ._ties import Placement, shared_names
+from ._tied_weights import Placement, shared_names
 
 
 class Methods:
@@ -87,7 +87,7 @@ class Methods:
         return name
 
     def check_state(self, diagnostics: Json) -> None:
-        """The compiler sees ties within a method, and not those from one to another."""
+        """The compiler sees weights that are tied within a method, and not across methods."""
         inputs = (each for report in reports_in(diagnostics) for each in report["mutated_inputs"])
         written = {each["name"] for each in inputs if each["kind"] in ("buffer", "parameter")}
         if len(self.methods) > 1 and (tied := written & {*shared_names(self.placements.values())}):

@@ -21,7 +21,7 @@ from torch.export import ExportedProgram
 from ._job import Json
 from ._operators import custom_schemas, nodes_of
 from ._serializer import Writer, check_program, serializing, stack_trace
-from ._ties import Placement, shared_names
+from ._tied_weights import Placement, shared_names
 
 # Node metadata stays here. A node travels with its stack trace and its number, and the nodes that
 # come of it get the rest back.

@@ -48,11 +48,8 @@ static void read_schema_array(dealias_job *job, const char *origin, struct span 
 static void add_op_schemas(dealias_job *job, const void *argument) {
     const struct named_bytes *file = argument;
     struct span text = text_to_utf8(&job->context, job_keep(job, file->bytes));
-    const char *end = text.data + text.size;
-    for (const char *line = text.data, *stop; line < end; line = stop + 1) {
-        stop = memchr(line, '\n', (size_t)(end - line));
-        stop = stop ? stop : end;
-        struct span schema = text_trim((struct span){line, (size_t)(stop - line)});
+    for (struct span lines = text; lines.size;) {
+        struct span schema = text_trim(span_take_until(&lines, '\n'));
         if (span_starts_with(schema, SPAN("["))) {
             read_schema_array(job, file->name, text);
             return;

@@ -63,22 +63,11 @@ static const char *printable(char *text) {
     return text;
 }
 
-static enum dealias_cause cause_of(enum error_code code) {
-    switch (error_cause(code)) {
-    case CAUSE_MALFORMED:
-        return DEALIAS_MALFORMED;
-    case CAUSE_REFUSED:
-        return DEALIAS_REFUSED;
-    case CAUSE_LIMIT:
-        return DEALIAS_LIMIT;
-    case CAUSE_TIMEOUT:
-        return DEALIAS_TIMEOUT;
-    case CAUSE_IO:
-        return DEALIAS_IO;
-    default:
-        return DEALIAS_INTERNAL;
-    }
-}
+static const enum dealias_cause causes[] = {
+    [CAUSE_MALFORMED] = DEALIAS_MALFORMED, [CAUSE_REFUSED] = DEALIAS_REFUSED,
+    [CAUSE_LIMIT] = DEALIAS_LIMIT,         [CAUSE_TIMEOUT] = DEALIAS_TIMEOUT,
+    [CAUSE_INTERNAL] = DEALIAS_INTERNAL,   [CAUSE_IO] = DEALIAS_IO,
+};
 
 struct step_call {
     dealias_job *job;
@@ -97,7 +86,7 @@ bool job_run(dealias_job *job, void (*step)(dealias_job *job, const void *argume
     if (!job->failure.code &&
         !context_run(&job->context, call_step, &(struct step_call){job, step, argument})) {
         job->failure = (struct dealias_failure){
-            .cause = cause_of(error->code),
+            .cause = causes[error_cause(error->code)],
             .code = error_name(error->code),
             .title = error_title(error->code),
             .detail = printable(error->detail),

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "passes/driver/library/job.h"
-#include "proto/base/json.h"
+#include "proto/base/json_writer.h"
 #include "proto/base/text.h"
 
 static void add_time(dealias_job *job, const char *name, uint64_t nanoseconds) {
@@ -65,7 +65,8 @@ static struct compile_job *describe_programs(dealias_job *job) {
             .op_schema_count = job->op_schemas.count,
             .shared_state = shared_state.items,
             .shared_state_count = shared_state.count,
-            .ties = program->ties_unknown ? TIES_HIDDEN : catalog_ties(&program->catalog),
+            .tied_weights = program->hides_tied_weights ? TIED_WEIGHTS_HIDDEN
+                                                        : catalog_tied_weights(&program->catalog),
             .method_name = method_name(job, program),
             .weights = &program->catalog.weights,
         };
@@ -105,34 +106,29 @@ static void compile_methods(dealias_job *job, const struct compile_job *jobs) {
     }
 }
 
-/* Each method's plan is an object with one member, under its name. */
-static void append_plans(dealias_job *job, struct rope *out) {
-    for (uint32_t i = 0; i < job->programs.count; i++) {
-        struct span plan = text_trim(job->results[i].report->plan);
-        rope_append(&job->context, out, i == 0 ? SPAN(",\"plan\":{") : SPAN(","));
-        rope_splice(&job->context, out, (struct span){plan.data + 1, plan.size - 2});
-    }
-    rope_append(&job->context, out, SPAN("}"));
-}
-
-/* {"programs": {NAME: ...}} of the diagnostics or the results. */
+/* {"programs": {NAME: ...}} of the diagnostics or the results, and the plans of all methods. */
 static struct rope join_json(dealias_job *job, bool diagnostics) {
-    struct context *context = &job->context;
-    struct rope joined = {0};
+    struct json_writer out = {.context = &job->context};
+    json_begin_object(&out, NULL);
+    json_begin_object(&out, "programs");
     for (uint32_t i = 0; i < job->programs.count; i++) {
         struct compile_result *result = &job->results[i];
-        rope_append(context, &joined, i == 0 ? SPAN("{\"programs\":{") : SPAN(","));
-        json_quote(context, &joined, job->programs.items[i]->name);
-        rope_append(context, &joined, SPAN(":"));
-        rope_splice(context, &joined,
-                    diagnostics ? result->diagnostics : rope_flatten(context, &result->answer));
+        json_put_key(&out, job->programs.items[i]->name);
+        json_put_raw(&out, NULL,
+                     diagnostics ? result->diagnostics
+                                 : rope_flatten(out.context, &result->answer));
     }
-    rope_append(context, &joined, SPAN("}"));
+    json_end_object(&out);
     if (job->executable) {
-        append_plans(job, &joined);
+        json_begin_object(&out, "plan");
+        for (uint32_t i = 0; i < job->programs.count; i++) {
+            json_put_key(&out, job->results[i].report->plan.method);
+            json_put_raw(&out, NULL, job->results[i].report->plan.json);
+        }
+        json_end_object(&out);
     }
-    rope_append(context, &joined, SPAN("}"));
-    return joined;
+    json_end_object(&out);
+    return out.text;
 }
 
 static struct rope join_listings(dealias_job *job) {

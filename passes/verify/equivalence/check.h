@@ -1,22 +1,12 @@
 /* What all parts of the checker share during one comparison: its budget, and the ways in which the
- * verdict can fall short of `proved`. Everything lives in the compilation's arena. */
+ * verdict can fall short of `proved`. Everything lives in the compilation's arena.
+ *
+ * A hash has 64 bits, so the checker takes equal hashes for equal things. */
 #ifndef DEALIAS_PASSES_VERIFY_EQUIVALENCE_CHECK_H
 #define DEALIAS_PASSES_VERIFY_EQUIVALENCE_CHECK_H
 
-#include "proto/base/table.h"
+#include "proto/base/map.h"
 #include "proto/ir/graph.h"
-
-/* Maps hashes to pointers. A hash has 64 bits, so we take equal hashes for equal things, here as
- * everywhere in the checker. All zeros is an empty one. */
-struct memo {
-    VECTOR(struct memo_entry) entries;
-    struct table index;
-};
-
-struct memo_entry {
-    uint64_t key;
-    void *value;
-};
 
 #define DOUBT_OF_STRIDES "The input program records strides that its operator does not give."
 
@@ -32,7 +22,7 @@ struct check {
     const char *doubt;   /* why a difference would not be a fault */
     bool read_undefined;
 
-    struct memo write_cells; /* see history.c */
+    struct map write_cells; /* see history.c */
 };
 
 /* Ends the comparison with the verdict `unknown`. */
@@ -63,10 +53,6 @@ static inline int64_t check_multiply_add(struct check *check, int64_t a, int64_t
     }
     return result;
 }
-
-/* NULL if the key was never added. */
-void *memo_find(const struct memo *memo, uint64_t key);
-void memo_add(struct context *context, struct memo *memo, uint64_t key, void *value);
 
 /* `hash_mix` twice: with one round, flipping the same bits in both operands changes nothing. */
 static inline uint64_t hash_pair(uint64_t first, uint64_t second) {

@@ -140,10 +140,10 @@ uint64_t call_record_effect(struct element_call *call, uint64_t identity) {
     struct context *context = call->check->context;
     struct effect_scope *scope = call->machine->scope;
     if (is_assertion(call->node)) {
-        if (memo_find(&scope->assertions, identity) || is_assumption(call)) {
+        if (map_find(&scope->assertions, identity) || is_assumption(call)) {
             return identity;
         }
-        memo_add(context, &scope->assertions, identity, scope);
+        map_add(context, &scope->assertions, identity, scope);
     }
     VECTOR_PUSH(context, &scope->effects, ((struct effect){identity, call->check->node}));
     return hash_pair(identity, scope->effects.count);
@@ -156,14 +156,14 @@ uint64_t call_record_effect(struct element_call *call, uint64_t identity) {
  */
 static enum dtype computed_dtype(struct element_call *call, uint64_t identity, enum dtype dtype) {
     struct comparison *comparison = call->machine->comparison;
-    struct computation *computation = memo_find(&comparison->computations, identity);
+    struct computation *computation = map_find(&comparison->computations, identity);
     bool is_written = call_slot(call)->is_destination;
     if (call->machine->is_compiled) {
         comparison->compiled_writes |= is_written;
         if (!computation) {
             computation = NEW(call->check->context, struct computation);
             *computation = (struct computation){call->check->node, .dtype = dtype};
-            memo_add(call->check->context, &comparison->computations, identity, computation);
+            map_add(call->check->context, &comparison->computations, identity, computation);
         } else if (computation->dtype != dtype) {
             call->check->doubt = "One computation is recorded with two dtypes.";
         }
@@ -224,8 +224,7 @@ void call_give_computed(struct element_call *call, uint64_t identity) {
 static void require_no_cast_per_operand(struct element_call *call) {
     const struct node *node = call->node;
     if (!op_has(node->op, OP_PROMOTES) || node->arguments[0].kind != ARGUMENT_LIST ||
-        !call->slots.count || !call_slot(call)->is_destination ||
-        span_starts_with(node->op->name, SPAN("_foreach"))) {
+        !call->slots.count || !call_slot(call)->is_destination || op_is_foreach(node->op)) {
         return;
     }
     FOR_EACH_LEAF (operand, node->arguments, 1) {

@@ -71,10 +71,10 @@ static struct grid choose_grid(const struct write *write, int64_t size, int64_t 
 }
 
 static void file_in_cell(struct check *check, uint64_t key, uint32_t number) {
-    cell *writes = memo_find(&check->write_cells, key);
+    cell *writes = map_find(&check->write_cells, key);
     if (!writes) {
         writes = NEW(check->context, cell);
-        memo_add(check->context, &check->write_cells, key, writes);
+        map_add(check->context, &check->write_cells, key, writes);
     }
     if (writes->count == 0 || writes->items[writes->count - 1] != number) {
         VECTOR_PUSH(check->context, writes, number);
@@ -215,7 +215,7 @@ static struct hit find_write(struct check *check, struct snapshot snapshot, int6
         check_spend(check);
         struct grid grid = history->grids.items[i];
         uint64_t key = cell_key(history, i, (address % grid.period) >> grid.shift);
-        const cell *writes = memo_find(&check->write_cells, key);
+        const cell *writes = map_find(&check->write_cells, key);
         for (uint32_t left = writes ? count_below(writes, snapshot.writes - 1) : 0; left-- > 0;) {
             const struct write *write = &history->writes.items[writes->items[left]];
             if ((hit.write && hit.write > write) || search_write(check, write, address, &hit)) {

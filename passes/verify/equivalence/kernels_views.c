@@ -138,10 +138,14 @@ KERNEL(element_call, reshape_alias, TENSOR, SYMS, SYMS);
 /* `hsplit` and its kin have the dimension in their name. */
 static uint32_t split_dimension(struct element_call *call, const struct tensor *tensor) {
     const struct node *node = call->node;
-    char letter = node->op->name.data[0];
-    int64_t dim = letter == 'd' ? 2 : letter == 'h' && tensor->rank > 1;
+    enum op_id id = node->op->id;
+    int64_t dim = 0;
     if (node->argument_count > 2) {
         dim = unbox_int(call->machine->program, node, 2);
+    } else if (id == OP_DSPLIT || id == OP_DSPLIT_AT) {
+        dim = 2;
+    } else if ((id == OP_HSPLIT || id == OP_HSPLIT_AT) && tensor->rank > 1) {
+        dim = 1;
     }
     return tensor_dimension(call->check, tensor->rank, dim);
 }

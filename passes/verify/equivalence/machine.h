@@ -22,8 +22,8 @@ struct comparison {
     const struct registry *registry;
     struct check check;
     struct prober prober;
-    struct memo choices;      /* see numbers.h */
-    struct memo computations; /* by identity, in the order of their nodes */
+    struct map choices;      /* see numbers.h */
+    struct map computations; /* by identity, in the order of their nodes */
     bool compiled_writes;
 };
 
@@ -37,8 +37,8 @@ struct effect {
 struct effect_scope {
     uint32_t depth;
     VECTOR(struct effect) effects;
-    struct memo assertions; /* made so far */
-    bool body_had_effect;   /* of the node that is being identified */
+    struct map assertions; /* made so far */
+    bool body_had_effect;  /* of the node that is being identified */
 };
 
 /* A region that we are in. */

@@ -1,12 +1,12 @@
 #include "passes/verify/equivalence/numbers.h"
 
 struct numbers numbers_create(struct check *check, const struct program *program,
-                              struct memo *choices) {
+                              struct map *choices) {
     struct numbers numbers = {check, program, .choices = choices};
     for (uint32_t i = 0; i < program->ranges.count; i++) {
         struct size_range *range = &program->ranges.items[i];
-        if (!memo_find(&numbers.ranges, span_hash(range->name))) {
-            memo_add(check->context, &numbers.ranges, span_hash(range->name), range);
+        if (!map_find(&numbers.ranges, span_hash(range->name))) {
+            map_add(check->context, &numbers.ranges, span_hash(range->name), range);
         }
     }
     return numbers;
@@ -47,17 +47,16 @@ static bool combine(enum sym_operation operation, struct number a, struct number
     return true;
 }
 
-static void remember(struct numbers *numbers, struct memo *memo, uint64_t key,
-                     struct number number) {
+static void remember(struct numbers *numbers, struct map *map, uint64_t key, struct number number) {
     struct context *context = numbers->check->context;
-    if (!memo_find(memo, key)) {
-        memo_add(context, memo, key, COPY_ARRAY(context, struct number, &number, 1));
+    if (!map_find(map, key)) {
+        map_add(context, map, key, COPY_ARRAY(context, struct number, &number, 1));
     }
 }
 
 bool numbers_evaluate_expression(struct numbers *numbers, sym s, struct number *result) {
     check_spend(numbers->check);
-    const struct number *known = memo_find(&numbers->known, s);
+    const struct number *known = map_find(&numbers->known, s);
     if (known) {
         *result = *known;
         return true;
@@ -93,12 +92,12 @@ static uint64_t name_hash(struct numbers *numbers, sym s) {
 
 /* 0 and 1 would hide mistakes, and large numbers break limits that only an assertion states. */
 static struct number choose(struct numbers *numbers, sym s, uint64_t origin) {
-    const struct number *chosen = memo_find(numbers->choices, origin);
+    const struct number *chosen = map_find(numbers->choices, origin);
     if (chosen) {
         return *chosen;
     }
     struct number number = {2, origin};
-    const struct size_range *range = memo_find(&numbers->ranges, name_hash(numbers, s));
+    const struct size_range *range = map_find(&numbers->ranges, name_hash(numbers, s));
     if (range) {
         number.value = number.value < range->least ? range->least : number.value;
         number.value = number.value > range->most ? range->most : number.value;
@@ -120,7 +119,7 @@ void numbers_bind_size(struct numbers *numbers, sym s, uint64_t identity) {
     if (is_unbound(numbers, s)) {
         uint64_t name = name_hash(numbers, s);
         struct number number =
-            choose(numbers, s, memo_find(numbers->choices, name) ? name : identity);
+            choose(numbers, s, map_find(numbers->choices, name) ? name : identity);
         remember(numbers, numbers->choices, name, number);
         remember(numbers, numbers->choices, identity, number);
         remember(numbers, &numbers->known, s, number);

@@ -18,13 +18,13 @@ struct number {
 struct numbers {
     struct check *check;
     const struct program *program;
-    struct memo *choices; /* shared with the other program */
-    struct memo known;    /* by sym */
-    struct memo ranges;   /* by name */
+    struct map *choices; /* shared with the other program */
+    struct map known;    /* by sym */
+    struct map ranges;   /* by name */
 };
 
 struct numbers numbers_create(struct check *check, const struct program *program,
-                              struct memo *choices);
+                              struct map *choices);
 
 /* False if `s` holds a symbol with no value yet, or a function that we do not know. */
 bool numbers_evaluate_expression(struct numbers *numbers, sym s, struct number *result);

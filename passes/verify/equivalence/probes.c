@@ -25,10 +25,10 @@ static void note_border(struct prober *prober, int64_t size, int64_t index) {
     if (index <= 0 || index >= size) {
         return;
     }
-    index_list *borders = memo_find(&prober->borders, size);
+    index_list *borders = map_find(&prober->borders, size);
     if (!borders) {
         borders = NEW(context, index_list);
-        memo_add(context, &prober->borders, size, borders);
+        map_add(context, &prober->borders, size, borders);
     }
     VECTOR_PUSH(context, borders, index - 1);
     VECTOR_PUSH(context, borders, index);
@@ -108,7 +108,7 @@ static void list_every_element(const struct tensor *shape, struct probes *probes
 static void list_samples(struct prober *prober, const struct tensor *shape, struct probes *probes) {
     for (uint32_t i = 0; i < shape->rank; i++) {
         uint64_t size = shape->dimensions[i].size;
-        const index_list *borders = memo_find(&prober->borders, size);
+        const index_list *borders = map_find(&prober->borders, size);
         for (uint32_t probe = 0; probe < probes->count; probe++) {
             uint64_t random = hash_pair(hash_pair(size, i), probe);
             uint64_t die = probe < 2 ? probe : random >> 61;
@@ -157,11 +157,11 @@ static struct probes *make_probes(struct prober *prober, const struct tensor *sh
 
 const struct probes *prober_choose(struct prober *prober, const struct tensor *shape) {
     uint64_t key = shape_hash(shape);
-    struct probes *probes = memo_find(&prober->probes, key);
+    struct probes *probes = map_find(&prober->probes, key);
     if (!probes) {
         probes = make_probes(prober, shape);
         probes->shape = key;
-        memo_add(prober->check->context, &prober->probes, key, probes);
+        map_add(prober->check->context, &prober->probes, key, probes);
     }
     prober->elements += (double)probes->elements;
     prober->elements_followed += probes->count;

@@ -10,8 +10,8 @@
 struct prober {
     struct check *check;
     int64_t exhaustive_limit; /* a tensor with more elements is sampled */
-    struct memo borders;      /* by the size of a dimension */
-    struct memo probes;       /* by shape */
+    struct map borders;       /* by the size of a dimension */
+    struct map probes;        /* by shape */
     /* Of all the tensors that were looked at. */
     double elements;
     double elements_followed;

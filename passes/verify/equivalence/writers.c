@@ -18,8 +18,9 @@ const struct node *call_rename(struct element_call *call, const struct node *nod
     for (uint32_t i = 0; i < renamed->argument_count; i++) {
         struct span name = renamed->argument_names[i];
         const struct argument *argument = node_argument(node, name);
-        if (!argument && (span_equal(name, SPAN("self")) || span_equal(name, SPAN("input")))) {
-            argument = node_argument(node, name.data[0] == 's' ? SPAN("input") : SPAN("self"));
+        bool is_self = span_equal(name, SPAN("self"));
+        if (!argument && (is_self || span_equal(name, SPAN("input")))) {
+            argument = node_argument(node, is_self ? SPAN("input") : SPAN("self"));
         }
         renamed->arguments[i] = argument ? *argument : op->schema.parameters[i].default_value;
     }
@@ -27,17 +28,6 @@ const struct node *call_rename(struct element_call *call, const struct node *nod
 }
 
 /* ---- Writers ---- */
-
-/* The parameter that a result hands back, or `parameter_count`. */
-static uint32_t returned_parameter(const struct schema *schema, uint32_t result) {
-    uint32_t i = schema->results[result].written ? 0 : schema->parameter_count;
-    while (i < schema->parameter_count &&
-           !(schema->parameters[i].written &&
-             schema->parameters[i].alias_set == schema->results[result].alias_set)) {
-        i++;
-    }
-    return i;
-}
 
 static void resize_to_result(struct element_call *call, struct tensor *out, value_id result) {
     const struct tensor *recorded = machine_recorded_layout(call->machine, result);
@@ -52,7 +42,7 @@ static void resize_to_result(struct element_call *call, struct tensor *out, valu
 static void add_returns(struct element_call *call, const struct node *node, bool *returned) {
     const struct schema *schema = &node->op->schema;
     for (uint32_t i = 0; i < schema->result_count; i++) {
-        uint32_t index = returned_parameter(schema, i);
+        uint32_t index = schema_returned_parameter(schema, i);
         if (index == schema->parameter_count) {
             FOR_EACH_LEAF (result, &node->results[i], 1) {
                 call_add_slot(call, (struct slot){.value = result->value});
@@ -145,7 +135,7 @@ static void run_writer(struct element_call *call, const struct node *node) {
 
 /* The length of the lists, or 0 if this is no call on lists. */
 static uint32_t count_items(const struct node *node) {
-    if (!span_starts_with(node->op->name, SPAN("_foreach_"))) {
+    if (!op_is_foreach(node->op)) {
         return 0;
     }
     for (uint32_t i = 0; i < node->argument_count; i++) {

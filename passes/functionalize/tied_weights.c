@@ -38,37 +38,29 @@ static void find_used_weights(struct functionalizer *f) {
     }
     for (uint32_t i = 0; i < graph->inputs.count; i++) {
         if (is_stored(program, i) && is_used[graph->inputs.items[i].value]) {
-            VECTOR_PUSH(program->scratch, &f->ties.used, i);
+            VECTOR_PUSH(program->scratch, &f->tied_weights.used, i);
             if (shows_a_view(program, type_of_input(program, i))) {
-                VECTOR_PUSH(program->scratch, &f->ties.used_views, i);
+                VECTOR_PUSH(program->scratch, &f->tied_weights.used_views, i);
             }
         }
     }
 }
 
-void ties_prepare(struct functionalizer *f) {
+void tied_weights_prepare(struct functionalizer *f) {
     const struct program *program = f->program;
     for (uint32_t i = 0; i < f->run->shared_state_count; i++) {
         context_poll(program->context);
-        table_insert(program->scratch, &f->ties.listed, span_hash(f->run->shared_state[i]), i + 1);
+        name_set_add(program->scratch, &f->tied_weights.listed, f->run->shared_state[i]);
     }
-    bool may_hide_ties = f->run->ties == TIES_HIDDEN;
-    for (uint32_t i = 0; f->run->ties == TIES_UNRECORDED && i < program->graph->inputs.count; i++) {
-        may_hide_ties |= is_stored(program, i) && shows_a_view(program, type_of_input(program, i));
+    bool list_may_lack_some = f->run->tied_weights == TIED_WEIGHTS_HIDDEN;
+    for (uint32_t i = 0;
+         f->run->tied_weights == TIED_WEIGHTS_UNRECORDED && i < program->graph->inputs.count; i++) {
+        list_may_lack_some |=
+            is_stored(program, i) && shows_a_view(program, type_of_input(program, i));
     }
-    if (may_hide_ties) {
+    if (list_may_lack_some) {
         find_used_weights(f);
     }
-}
-
-static bool is_listed(const struct functionalizer *f, struct span name) {
-    struct table_probe probe = table_probe(&f->ties.listed, span_hash(name));
-    for (uint32_t index; (index = table_next(&probe));) {
-        if (span_equal(f->run->shared_state[index - 1], name)) {
-            return true;
-        }
-    }
-    return false;
 }
 
 /* Offsets count from the start of the storage, so tensors that would lie apart in one are safe. */
@@ -79,10 +71,10 @@ static bool may_be_tied(const struct program *program, const struct tensor_type 
            (a->layout != LAYOUT_STRIDED || !region_disjoint(program->syms, a, b));
 }
 
-void ties_require_none(const struct functionalizer *f, uint32_t input) {
+void tied_weights_refuse_write(const struct functionalizer *f, uint32_t input) {
     const struct program *program = f->program;
     const struct input_spec *specs = program->input_specs.items;
-    if (is_listed(f, specs[input].target)) {
+    if (name_set_find(&f->tied_weights.listed, specs[input].target) != NO_NAME) {
         node_fail(program, f->node, ERROR_SHARED_STATE_WRITTEN,
                   "This writes `%.*s`, which shares its storage with another parameter or "
                   "buffer, and the graph treats them as separate. Register it under one name, "
@@ -90,9 +82,10 @@ void ties_require_none(const struct functionalizer *f, uint32_t input) {
                   SPAN_ARGS(specs[input].target));
     }
     const struct tensor_type *type = type_of_input(program, input);
-    bool is_hidden = f->run->ties == TIES_HIDDEN;
-    const input_list *others =
-        is_hidden || shows_a_view(program, type) ? &f->ties.used : &f->ties.used_views;
+    bool is_hidden = f->run->tied_weights == TIED_WEIGHTS_HIDDEN;
+    const input_list *others = is_hidden || shows_a_view(program, type)
+                                   ? &f->tied_weights.used
+                                   : &f->tied_weights.used_views;
     for (uint32_t i = 0; i < others->count; i++) {
         uint32_t other = others->items[i];
         context_poll(program->context);

@@ -1,21 +1,21 @@
-#include "passes/eliminate/stretch.h"
+#include "passes/eliminate/slice_bounds.h"
 
-static sym end_of(struct sym_table *syms, struct stretch stretch) {
-    sym last = sym_mul(syms, sym_sub(syms, stretch.length, 1), stretch.stride);
-    return sym_add(syms, stretch.first, sym_add(syms, last, 1));
+static sym end_of(struct sym_table *syms, struct slice_bounds bounds) {
+    sym last = sym_mul(syms, sym_sub(syms, bounds.length, 1), bounds.stride);
+    return sym_add(syms, bounds.first, sym_add(syms, last, 1));
 }
 
-struct stretch stretch_of(const struct program *program, const struct node *node) {
-    struct stretch stretch = {
+struct slice_bounds slice_bounds_of(const struct program *program, const struct node *node) {
+    struct slice_bounds bounds = {
         .first = step_first(program, node->step, program_type(program, node_operand(node, 0))),
         .length = step_length(node->step),
         .stride = node->step->stride,
     };
-    stretch.end = end_of(program->syms, stretch);
-    return stretch;
+    bounds.end = end_of(program->syms, bounds);
+    return bounds;
 }
 
-bool stretch_disjoint(struct sym_table *syms, struct stretch a, struct stretch b) {
+bool slice_bounds_disjoint(struct sym_table *syms, struct slice_bounds a, struct slice_bounds b) {
     if (sym_proves_at_most(syms, a.end, b.first) || sym_proves_at_most(syms, b.end, a.first)) {
         return true;
     }
@@ -26,36 +26,36 @@ bool stretch_disjoint(struct sym_table *syms, struct stretch a, struct stretch b
            sym_is_constant(distance) && distance % period != 0;
 }
 
-bool stretch_contains(struct sym_table *syms, struct stretch outer, struct stretch inner) {
+bool slice_bounds_contains(struct sym_table *syms, struct slice_bounds outer,
+                           struct slice_bounds inner) {
     bool same =
         outer.first == inner.first && outer.length == inner.length && outer.stride == inner.stride;
     return same || (outer.stride == 1 && sym_proves_at_most(syms, outer.first, inner.first) &&
                     sym_proves_at_most(syms, inner.end, outer.end));
 }
 
-value_id emit_stretch(struct builder *builder, value_id operand, const struct step *like,
-                      struct stretch stretch) {
+value_id emit_slice_like(struct builder *builder, value_id operand, const struct step *like,
+                         struct slice_bounds bounds) {
     struct program *program = builder->program;
     struct sym_table *syms = program->syms;
     const struct tensor_type *from = program_type(program, operand);
-    sym end = end_of(syms, stretch);
+    sym end = end_of(syms, bounds);
     /* A bound below zero would count from the end. */
-    if (!sym_proves_at_most(syms, 0, stretch.first) ||
-        !builder_can_compute(builder, stretch.first)) {
+    if (!sym_proves_at_most(syms, 0, bounds.first) || !builder_can_compute(builder, bounds.first)) {
         return NO_VALUE;
     }
     if (like->kind == STEP_SELECT) {
-        return emit_select(builder, operand, like->dim, stretch.first);
+        return emit_select(builder, operand, like->dim, bounds.first);
     }
-    if (stretch.end == OPEN_END || end == from->sizes[like->dim]) {
+    if (bounds.end == OPEN_END || end == from->sizes[like->dim]) {
         end = OPEN_END;
     } else if (!sym_proves_at_most(syms, 0, end) || !builder_can_compute(builder, end)) {
         return NO_VALUE;
     }
-    if (!builder_can_compute(builder, stretch.stride)) {
+    if (!builder_can_compute(builder, bounds.stride)) {
         return NO_VALUE;
     }
-    struct step step = step_slice(program, from, like->dim, stretch.first, end, stretch.stride);
+    struct step step = step_slice(program, from, like->dim, bounds.first, end, bounds.stride);
     if (step.start == 0 && step.end == OPEN_END && step.stride == 1) {
         return operand;
     }
