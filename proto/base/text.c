@@ -133,19 +133,23 @@ void text_make_printable(char *text) {
 
 void text_quote(struct context *context, struct rope *out, struct span text) {
     rope_append(context, out, SPAN("\""));
-    for (size_t at = 0; at < text.size;) {
+    size_t copied = 0;
+    for (size_t at = 0; at < text.size; at++) {
         struct control control = control_at(text, at);
-        if (control.length) {
-            char escape[sizeof "\\u0000"];
-            (void)snprintf(escape, sizeof escape, "\\u%04x", control.code & 0xFFFF);
-            rope_append(context, out, control.code == '\n' ? SPAN("\\n") : span_of(escape));
-            at += control.length;
-            continue;
-        }
-        if (text.data[at] == '"' || text.data[at] == '\\') {
+        if (control.length || text.data[at] == '"' || text.data[at] == '\\') {
+            rope_append(context, out, (struct span){text.data + copied, at - copied});
             rope_append(context, out, SPAN("\\"));
+            copied = at + control.length;
         }
-        rope_append(context, out, (struct span){text.data + at++, 1});
+        if (control.length) {
+            char escape[sizeof "u0000"];
+            (void)snprintf(escape, sizeof escape, "u%04x", control.code & 0xFFFF);
+            rope_append(context, out, control.code == '\n' ? SPAN("n") : span_of(escape));
+            at += control.length - 1;
+        }
+    }
+    if (copied < text.size) {
+        rope_append(context, out, (struct span){text.data + copied, text.size - copied});
     }
     rope_append(context, out, SPAN("\""));
 }

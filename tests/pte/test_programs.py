@@ -1,9 +1,8 @@
-"""Whole programs on the runtime: our models, random programs of views and writes, and a sample of
-OpInfo. `RANDOM_PROGRAMS=0-2000` tries more seeds, and `SWEEP_PART=0` to 4 picks the sample."""
+"""Whole programs on the runtime: our models, random programs of views and writes, and OpInfo's
+samples. `RANDOM_PROGRAMS=0-2000` tries more seeds."""
 
 import os
 import random
-import subprocess
 
 import device
 import pytest
@@ -51,21 +50,15 @@ def test_random_program(seed):
     check(definition, "--skip", ",".join(skipped))
 
 
-def operators_to_sweep():
-    """A fifth of them, and another for the next commit. All would take minutes."""
-    count = subprocess.run(["git", "rev-list", "--count", "HEAD"], capture_output=True, text=True)
-    part = int(os.environ.get("SWEEP_PART", count.stdout or 0))
-    return sweep.OPERATORS[part % 5 :: 5]
-
-
-@pytest.mark.parametrize("name", operators_to_sweep())
+@pytest.mark.parametrize("name", sweep.OPERATORS)
 def test_kernel(name):
-    """Any call may be refused in an unusual dtype, but not in the usual one."""
+    """A call may be refused in an unusual dtype, but not in the usual one."""
     usual = torch.int64 if name.startswith("bitwise_") else torch.float32
-    other = random.Random(name).choice([dtype for dtype in sweep.DTYPES if dtype != usual])
     assert list(sweep.samples_of(sweep.operator(name), usual))
     found = sweep.sweep(name, usual)
     assert [verdict for verdict, _ in found] == ["refused"] * REFUSED_SAMPLES.get(name, 0), found
+
+    other = random.Random(name).choice([dtype for dtype in sweep.DTYPES if dtype != usual])
     assert not [text for verdict, text in sweep.sweep(name, other) if verdict == "wrong"]
 
 
