@@ -1,7 +1,4 @@
 /* How a listing spells names, types and arguments. */
-#include <inttypes.h>
-#include <stdio.h>
-
 #include "proto/base/real.h"
 #include "proto/ir/listing_internal.h"
 
@@ -233,7 +230,7 @@ void listing_put_argument(struct lister *lister, const struct argument *argument
         put_enumerator(lister, argument->kind, argument->integer);
         break;
     case ARGUMENT_LARGE_INT:
-        put(lister, context_format(lister->context, "%" PRIu64, argument->large));
+        rope_append_unsigned(lister->context, lister->out, argument->large);
         break;
     case ARGUMENT_FLOAT:
         put_float(lister, argument->real);

@@ -1,6 +1,6 @@
-/* The arena, and what lives in it: vectors, tables and ropes. */
+/* The arena, and what lives in it: vectors, tables, maps and ropes. */
+#include "proto/base/map.h"
 #include "proto/base/rope.h"
-#include "proto/base/table.h"
 #include "tests/support/sandbox.h"
 
 static void allocations_are_aligned_and_apart(struct context *context) {
@@ -173,6 +173,24 @@ static void a_rope_gives_back_what_lies_in_one_piece(struct context *context) {
     assert_in_range(whole, 3980, 3999);
 }
 
+static void maps_and_name_sets_keep_the_order_of_insertion(struct context *context) {
+    struct map map = {0};
+    struct name_set set = {0};
+    for (uint32_t i = 0; i < 1000; i++) {
+        struct span name = context_format(context, "name_%u", i);
+        assert_null(map_find(&map, (uint64_t)i << 40));
+        map_add(context, &map, (uint64_t)i << 40, name.data);
+        assert_int_equal(name_set_find(&set, name), NO_NAME);
+        assert_true(name_set_add(context, &set, name));
+    }
+    for (uint32_t i = 0; i < 1000; i++) {
+        struct span name = span_of(map_find(&map, (uint64_t)i << 40));
+        assert_false(name_set_add(context, &set, name));
+        assert_int_equal(name_set_find(&set, name), i);
+        assert_ptr_equal(map.entries.items[i].value, name.data);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SANDBOX_TEST(allocations_are_aligned_and_apart),
@@ -185,6 +203,7 @@ int main(void) {
         SANDBOX_TEST(a_vector_keeps_its_items_as_it_grows),
         SANDBOX_TEST(a_side_array_is_zero_until_it_is_set),
         SANDBOX_TEST(a_table_finds_all_that_share_a_hash),
+        SANDBOX_TEST(maps_and_name_sets_keep_the_order_of_insertion),
         SANDBOX_TEST(a_rope_refers_to_long_spans),
         SANDBOX_TEST(a_rope_grows_past_its_chunks),
         SANDBOX_TEST(a_rope_gives_back_what_lies_in_one_piece),
