@@ -1,5 +1,6 @@
 /* The outer two objects of an export, `ExportedProgram` and `GraphModule`. */
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "proto/export/read.h"
 
@@ -23,6 +24,15 @@ int64_t read_schema_version(struct json *json) {
         }
     }
     return minor;
+}
+
+/* "2.16.0+cpu" gives 216. */
+static uint32_t read_torch_release(struct json *json) {
+    struct span version = json_string(json);
+    char *end;
+    unsigned long major =
+        strtoul(context_format(json->context, "%.*s", SPAN_ARGS(version)).data, &end, 10);
+    return *end == '.' ? (uint32_t)(100 * major + strtoul(end + 1, NULL, 10)) : 0;
 }
 
 static void read_range(struct reader *reader, struct span name) {
@@ -92,7 +102,7 @@ static void read_program_member(struct reader *reader, enum program_field field)
         reader->program->minor_version = read_schema_version(json);
         break;
     case PROGRAM_TORCH_VERSION:
-        json_skip_string(json);
+        reader->program->torch_release = read_torch_release(json);
         break;
     case PROGRAM_GUARDS_CODE:
         for (bool more = json_first_item(json); more; more = json_next_item(json)) {

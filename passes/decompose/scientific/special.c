@@ -68,7 +68,11 @@ DECOMPOSITION(isreal, TENSOR);
 
 static value_id angle(struct builder *b, value_id x) {
     value_id zero_or_nan = emit_where(b, emit(b, "isnan", real_only(b, x)), x, 0);
-    return emit_where(b, emit_lt(b, x, 0), M_PI, zero_or_nan);
+    value_id is_negative = emit_lt(b, x, 0);
+    if (b->program->torch_release >= 216) { /* from which on the angle of -0.0 is pi */
+        is_negative = emit_or(b, is_negative, emit_lt(b, emit(b, "reciprocal", x), 0));
+    }
+    return emit_where(b, is_negative, M_PI, zero_or_nan);
 }
 DECOMPOSITION_IN_FLOAT(angle, TENSOR);
 
