@@ -8,15 +8,33 @@ struct device_opset {
     enum legal_calls calls;
 };
 
+static bool delegate_may_take(const struct backend *delegate, const struct program *program,
+                              const struct node *node) {
+    const struct tensor_type *type = program_type(program, node_only_result(node));
+    if (!node->op->kernels[delegate->rules] && !node->op->kernels[delegate->expansions]) {
+        return false;
+    }
+    return op_has(node->op, OP_IS_CUSTOM) ||
+           (type && (type->dtype == DTYPE_FLOAT32 ||
+                     (type->dtype == DTYPE_FLOAT16 && delegate->has_float16)));
+}
+
+/* A call that gives a quantized tensor stays until the partitions are translated, since they may
+ * read its result and must know what that stands for. */
+static bool delegate_takes(const struct backend *delegate, const struct program *program,
+                           const struct node *node) {
+    const struct tensor_type *type = program_type(program, node_only_result(node));
+    return node->op->kernels[delegate->rules] &&
+           ((type && type->quantization) || !delegate->why_unsupported(program, NULL, node));
+}
+
 static bool admits(const struct opset *opset, const struct program *program,
                    const struct node *node) {
     const struct device_opset *own = (const struct device_opset *)opset;
     const struct backend *delegate = own->lowering->delegate;
-    if (own->calls == CALLS_DELEGATE_TAKES && delegate->takes) {
-        if (delegate->takes(own->lowering, node)) {
-            return true;
-        }
-    } else if (own->calls != CALLS_RUNTIME_TAKES && delegate->may_take(program, node)) {
+    if (own->calls != CALLS_RUNTIME_TAKES &&
+        (own->calls == CALLS_DELEGATE_TAKES ? delegate_takes(delegate, program, node)
+                                            : delegate_may_take(delegate, program, node))) {
         return true;
     }
     return !portable_objection(own->lowering, program, node);

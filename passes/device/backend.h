@@ -5,42 +5,59 @@
 
 #include "passes/device/state.h"
 
-/* Nodes of the top graph that run as one call of the delegate. */
+typedef VECTOR(value_id) value_vector;
+
+/* Consecutive nodes of the top graph that will run as one call of the delegate. */
 struct partition {
-    node_list nodes;          /* in the order in which they run */
-    VECTOR(value_id) inputs;  /* from outside, but for constants, in the order of first use */
-    VECTOR(value_id) outputs; /* used outside, in the order of definition */
-    struct delegate delegate; /* set by the backend */
+    node_list nodes;
+    value_vector outputs; /* used outside, in the order of definition */
+
+    /* Why it is not one with the partition before it, and the node between them if there is one. */
+    const char *break_reason;
+    const struct node *break_node;
 };
 
+/* The call that takes the place of a partition. */
+struct translation {
+    struct delegate delegate;
+    value_vector inputs;
+    value_vector outputs;
+    VECTOR(uint32_t) adopted_states; /* outputs of the graph whose state the delegate keeps */
+    uint32_t number;                 /* among the method's; not set by the backend */
+};
+
+/* None of its functions changes the graph, and it keeps nothing from one pass to the next. */
 struct backend {
     const char *name;   /* "xnnpack" */
     const char *target; /* whose default delegate it is */
     void (*register_kernels)(struct context *context, struct registry *registry);
+    enum dispatch_key rules;
     enum dispatch_key expansions;
 
-    /* Whether `decompose` should leave a call whole for the delegate's sake. Nobody knows yet which
-     * operands are constants. */
-    bool (*may_take)(const struct program *program, const struct node *node);
-
-    /* The same for `expand`, which comes after they are known. NULL if `may_take` decides. */
-    bool (*takes)(const struct lowering *lowering, const struct node *node);
+    /* It computes in float32, and perhaps in float16. Until constants are known, a call stays whole
+     * if it has a rule or an expansion, and such a result. */
+    bool has_float16;
 
     /* Rewrites the graph into the shape that the delegate likes best. Constants are folded before
      * and after, and what it no longer keeps is decomposed. May be NULL. */
     void (*prepare)(struct pass_run *run);
 
-    /* NULL if the delegate can run the node; else why not, as a phrase for a remark. */
-    const char *(*objection)(struct pass_run *run, const struct node *node);
+    /* Facts about the whole graph, in the scratch, for the functions below. May be NULL. */
+    void *(*analyze)(const struct pass_run *run);
 
-    bool (*pays)(struct pass_run *run, const struct partition *partition);
+    /* NULL if the delegate can run the node; else why not, as a phrase for a remark. While the
+     * graph is being rewritten there is no analysis, and the node may be in no graph. */
+    const char *(*why_unsupported)(const struct program *program, const void *analysis,
+                                   const struct node *node);
 
-    /* Sets `partition->delegate`. */
-    void (*write)(struct pass_run *run, struct partition *partition);
+    bool (*pays)(const struct program *program, const struct partition *partition);
 
-    /* Follows `write`, and wraps `partition_emit_call` in the nodes that the host must run before
-     * and after the delegate. May be NULL. */
-    void (*emit_call)(struct builder *host, struct lowering *lowering, struct partition *partition);
+    struct translation (*translate)(struct pass_run *run, void *analysis,
+                                    const struct partition *partition);
+
+    /* Follows `translate`, and wraps `translation_emit_call` in the nodes that the host must run
+     * before and after the delegate. May be NULL. */
+    void (*emit_call)(struct builder *host, void *analysis, struct translation translation);
 
     /* The most operands and results that the nodes of a partition may have in all; 0 for any. */
     uint32_t capacity;
@@ -56,7 +73,6 @@ struct lowering {
     struct span method_name;
     struct span bounds;             /* the option */
     const struct backend *delegate; /* NULL for none */
-    void *delegate_state;           /* the backend's own */
     struct kernel_table *kernels;   /* of the runtime */
 
     const struct pass_report *decomposition; /* its remarks say why a call stayed whole */
@@ -64,7 +80,8 @@ struct lowering {
     struct state **states;          /* by input of the graph; NULL for one that is no state */
     struct state_group *own_states; /* that no earlier method uses; NULL if there are none */
 
-    VECTOR(struct partition *) partitions;
+    VECTOR(struct partition) partitions;
+    VECTOR(struct delegate) delegates; /* what they were translated to */
 };
 
 /* ---- bind.c ---- */
@@ -92,14 +109,18 @@ bool type_is_static(const struct tensor_type *type);
 
 /* ---- partition.c ---- */
 
-/* Replaces groups of supported nodes by calls of the delegate. */
+/* Groups the nodes that the delegate supports into partitions, and puts the nodes of each together.
+ */
 void partition_graph(struct pass_run *run);
 
-/* Appends the call of a partition that has been written. */
-void partition_emit_call(struct builder *builder, struct lowering *lowering,
-                         struct partition *partition);
+/* ---- translate.c ---- */
 
-/* The partition that a node calls, or NULL. Such a node has the partition's outputs as results. */
-const struct partition *node_partition(const struct lowering *lowering, const struct node *node);
+/* Replaces each partition by a call of the delegate. */
+void translate_partitions(struct pass_run *run);
+
+void translation_emit_call(struct builder *builder, const struct translation *translation);
+
+/* The delegate that a node calls, or NULL. Its inputs follow the node's first argument. */
+const struct delegate *node_delegate(const struct lowering *lowering, const struct node *node);
 
 #endif

@@ -11,11 +11,6 @@
 
 #define NEVER UINT32_MAX
 
-/* Its first argument is the index of the partition, and the others are the inputs. */
-static const struct op delegate_call = {.target = SPAN_INITIALIZER("delegate"),
-                                        .name = SPAN_INITIALIZER("delegate"),
-                                        .flags = OP_IS_HIGHER_ORDER};
-
 struct group {
     node_list nodes;
     bool is_delegated;
@@ -24,7 +19,8 @@ struct group {
 struct partitioner {
     struct pass_run *run;
     struct program *program;
-    uint32_t *phases; /* by the index of a node */
+    const void *analysis; /* the backend's */
+    uint32_t *phases;     /* by the index of a node */
     uint32_t phase_count;
     VECTOR(struct group) groups; /* in the order in which they run; the first is empty */
 
@@ -34,15 +30,13 @@ struct partitioner {
 
     /* By value. */
     value_table from_inputs; /* whether it depends on more than constants */
-    value_table defined_in;  /* a phase, and later a group */
+    value_table defined_in;  /* a phase */
     value_table first_uses;  /* a phase */
     value_table last_uses;   /* a group */
-    value_table listed_in;   /* the last group that has it among its inputs */
 };
 
-const struct partition *node_partition(const struct lowering *lowering, const struct node *node) {
-    return node->op == &delegate_call ? lowering->partitions.items[node->arguments[0].integer]
-                                      : NULL;
+static const char *why_unsupported(const struct partitioner *p, const struct node *node) {
+    return p->run->lowering->delegate->why_unsupported(p->program, p->analysis, node);
 }
 
 static uint32_t later(uint32_t a, uint32_t b) {
@@ -65,17 +59,15 @@ static void assign_earliest_phases(struct partitioner *p) {
     }
     for (uint32_t i = 0; i < graph->nodes.count; i++) {
         struct node *node = graph->nodes.items[i];
-        const char *objection = is_condition[i]
-                                    ? "a guard needs it"
-                                    : p->run->lowering->delegate->objection(p->run, node);
-        bool is_effect = objection && node_must_run(node);
+        const char *reason = is_condition[i] ? "a guard needs it" : why_unsupported(p, node);
+        bool is_effect = reason && node_must_run(node);
         bool from_inputs = is_effect;
         uint32_t phase = is_effect ? last_effect : last_guard;
         FOR_EACH_OPERAND (operand, node) {
             phase = later(phase, p->defined_in.items[operand->value]);
             from_inputs |= p->from_inputs.items[operand->value];
         }
-        phase += objection ? phase % 2 : phase % 2 == 0 && !is_reshape(node);
+        phase += reason ? phase % 2 : phase % 2 == 0 && !is_reshape(node);
         last_effect = is_effect ? phase : last_effect;
         last_guard = node_is_assertion(node) ? phase : last_guard;
         FOR_EACH_RESULT (result, node) {
@@ -85,9 +77,9 @@ static void assign_earliest_phases(struct partitioner *p) {
         }
         p->phases[i] = phase;
         p->phase_count = later(p->phase_count, phase + 2);
-        if (objection && !is_condition[i] && !op_has(node->op, OP_IS_SCALAR) && !is_reshape(node)) {
+        if (reason && !is_condition[i] && !op_has(node->op, OP_IS_SCALAR) && !is_reshape(node)) {
             pass_remark(p->run, REMARK_MISSED, "outside", node,
-                        "%.*s runs outside the delegate: %s", SPAN_ARGS(node->op->name), objection);
+                        "%.*s runs outside the delegate: %s", SPAN_ARGS(node->op->name), reason);
         }
     }
 }
@@ -148,9 +140,6 @@ static void add_to_last_group(struct partitioner *p, struct node *node) {
     FOR_EACH_OPERAND (operand, node) {
         p->last_uses.items[operand->value] = number;
     }
-    FOR_EACH_RESULT (result, node) {
-        p->defined_in.items[result->value] = number;
-    }
 }
 
 static void form_groups(struct partitioner *p) {
@@ -178,47 +167,19 @@ static void form_groups(struct partitioner *p) {
     }
 }
 
-static struct partition *find_borders(struct partitioner *p, uint32_t number) {
-    struct context *context = p->program->context;
-    struct partition *partition = NEW(context, struct partition);
-    partition->nodes = p->groups.items[number].nodes;
-    for (uint32_t i = 0; i < partition->nodes.count; i++) {
-        FOR_EACH_OPERAND (operand, partition->nodes.items[i]) {
-            value_id value = operand->value;
-            if (p->defined_in.items[value] < number && p->listed_in.items[value] != number &&
-                !program_value(p->program, value)->constant) {
-                p->listed_in.items[value] = number;
-                VECTOR_PUSH(context, &partition->inputs, value);
-            }
-        }
-        FOR_EACH_RESULT (result, partition->nodes.items[i]) {
+/* ---- Partitions ---- */
+
+static value_vector find_outputs(const struct partitioner *p, uint32_t number) {
+    const node_list *nodes = &p->groups.items[number].nodes;
+    value_vector outputs = {0};
+    for (uint32_t i = 0; i < nodes->count; i++) {
+        FOR_EACH_RESULT (result, nodes->items[i]) {
             if (p->last_uses.items[result->value] > number) {
-                VECTOR_PUSH(context, &partition->outputs, result->value);
+                VECTOR_PUSH(p->program->context, &outputs, result->value);
             }
         }
     }
-    return partition;
-}
-
-/* ---- The new graph ---- */
-
-void partition_emit_call(struct builder *builder, struct lowering *lowering,
-                         struct partition *partition) {
-    struct program *program = builder->program;
-    struct argument *arguments =
-        NEW_ARRAY(program->scratch, struct argument, partition->inputs.count + 1);
-    arguments[0] = argument_int(lowering->partitions.count);
-    for (uint32_t i = 0; i < partition->inputs.count; i++) {
-        arguments[i + 1] = argument_value(program, partition->inputs.items[i]);
-    }
-    struct node *call =
-        builder_node(builder, &delegate_call, arguments, partition->inputs.count + 1);
-    struct argument *results = builder_results(builder, call, partition->outputs.count);
-    for (uint32_t i = 0; i < partition->outputs.count; i++) {
-        results[i] = argument_value(program, partition->outputs.items[i]);
-    }
-    builder_append(builder, call);
-    VECTOR_PUSH(program->context, &lowering->partitions, partition);
+    return outputs;
 }
 
 /* Such a node is between two partitions more often because of a break than as its cause. */
@@ -230,68 +191,67 @@ static void consider_as_break(struct partitioner *p, struct node *node) {
     if (p->break_node && (!follows_others(p, p->break_node) || follows_others(p, node))) {
         return;
     }
-    const char *objection = p->run->lowering->delegate->objection(p->run, node);
-    if (objection) {
+    const char *reason = why_unsupported(p, node);
+    if (reason) {
         p->break_node = node;
         p->break_reason = context_format(p->program->context, "%.*s runs outside the delegate: %s",
-                                         SPAN_ARGS(node->op->name), objection)
+                                         SPAN_ARGS(node->op->name), reason)
                               .data;
     }
 }
 
-static void explain_break(struct partitioner *p, struct delegate *delegate) {
-    if (p->run->lowering->partitions.count) {
-        delegate->break_node = p->break_node;
-        delegate->break_reason =
+static void add_partition(struct partitioner *p, struct partition partition) {
+    struct lowering *lowering = p->run->lowering;
+    if (lowering->partitions.count) {
+        partition.break_node = p->break_node;
+        partition.break_reason =
             p->break_node ? p->break_reason : "the delegate takes no more at once";
     }
     p->break_node = NULL;
+    VECTOR_PUSH(p->program->context, &lowering->partitions, partition);
 }
 
-static void emit_group(struct partitioner *p, struct builder *builder, uint32_t number) {
-    struct pass_run *run = p->run;
-    const struct backend *backend = run->lowering->delegate;
-    const node_list *nodes = &p->groups.items[number].nodes;
-    struct partition *partition =
-        p->groups.items[number].is_delegated ? find_borders(p, number) : NULL;
-    if (partition && !partition->outputs.count) {
-        return;
+/* Appends its nodes to the graph, unless they are for the delegate and nothing needs them. */
+static void place_group(struct partitioner *p, uint32_t number) {
+    const struct group *group = &p->groups.items[number];
+    struct partition partition = {.nodes = group->nodes};
+    bool is_partition = group->is_delegated;
+    if (is_partition) {
+        partition.outputs = find_outputs(p, number);
+        if (!partition.outputs.count) {
+            return;
+        }
+        is_partition = p->run->lowering->delegate->pays(p->program, &partition);
     }
-    if (partition && backend->pays(run, partition)) {
-        backend->write(run, partition);
-        partition->delegate.nodes = *nodes;
-        explain_break(p, &partition->delegate);
-        builder->origin = nodes->items[0];
-        (backend->emit_call ? backend->emit_call : partition_emit_call)(builder, run->lowering,
-                                                                        partition);
-        pass_count(run, "partitions");
-        return;
+    if (is_partition) {
+        add_partition(p, partition);
+    } else if (group->is_delegated) {
+        pass_remark(p->run, REMARK_MISSED, "too_small", group->nodes.items[0],
+                    "a partition of %u nodes would cost more than it saves", group->nodes.count);
     }
-    if (partition) {
-        pass_remark(run, REMARK_MISSED, "too_small", nodes->items[0],
-                    "a partition of %u nodes would cost more than it saves", nodes->count);
-    }
-    for (uint32_t i = 0; i < nodes->count; i++) {
-        consider_as_break(p, nodes->items[i]);
-        builder_keep(builder, nodes->items[i]);
+    for (uint32_t i = 0; i < group->nodes.count; i++) {
+        if (!is_partition) {
+            consider_as_break(p, group->nodes.items[i]);
+        }
+        VECTOR_PUSH(p->program->context, &p->program->graph->nodes, group->nodes.items[i]);
     }
 }
 
 void partition_graph(struct pass_run *run) {
     struct program *program = run->program;
-    struct partitioner p = {
-        run, program, .phases = NEW_ARRAY(program->scratch, uint32_t, program->graph->nodes.count)};
+    const struct backend *backend = run->lowering->delegate;
+    struct partitioner p = {run, program, backend->analyze ? backend->analyze(run) : NULL,
+                            .phases =
+                                NEW_ARRAY(program->scratch, uint32_t, program->graph->nodes.count)};
     value_table_clear(program, &p.from_inputs);
     value_table_clear(program, &p.defined_in);
     value_table_clear(program, &p.first_uses);
     value_table_clear(program, &p.last_uses);
-    value_table_clear(program, &p.listed_in);
     assign_earliest_phases(&p);
     move_toward_users(&p);
     form_groups(&p);
-    struct builder builder = builder_start(program, run->registry, program->graph, (node_list){0});
+    program->graph->nodes.count = 0;
     for (uint32_t number = 1; number < p.groups.count; number++) {
-        emit_group(&p, &builder, number);
+        place_group(&p, number);
     }
-    program->graph->nodes = builder.nodes;
 }

@@ -111,7 +111,8 @@ const struct stage method_pipeline[] = {
     {"folding", PASS_FOLD_CONSTANTS, .needs_delegate = true},
     {"late elimination", PASS_DCE, .needs_delegate = true},
     {.action = check_structure},
-    {"partitioning", .pass = PASS_PARTITION},
+    {"partitioning", PASS_PARTITION, .run = partition_graph, .needs_delegate = true},
+    {"translation", .pass = PASS_PARTITION},
 
     /* What is in no partition runs on the runtime's own kernels. */
     {"expansion", PASS_EXPAND, .legal_calls = CALLS_RUNTIME_TAKES, .needs_delegate = true},

@@ -127,7 +127,7 @@ const struct pass *const pipeline_passes[PASS_COUNT + 1] = {
             "Rewrites the calls that the delegate turns down, and then those that it did not get.",
             decompose, .is_required = true, .scope = FOR_EXECUTABLES},
     [PASS_PARTITION] = &(const struct pass){"partition", "Hands groups of nodes to the delegate.",
-                                            partition_graph, .scope = FOR_EXECUTABLES},
+                                            translate_partitions, .scope = FOR_EXECUTABLES},
     [PASS_REPAIR_KERNELS] =
         &(const struct pass){"repair-kernels",
                              "Keeps the runtime's kernels from the values that they get wrong.",

@@ -1,5 +1,7 @@
 #include "passes/ops/layout.h"
 
+#include "proto/ir/quantization.h"
+
 enum answer equal_as_traced(struct sym_table *syms, sym a, sym b) {
     if (a == b || (sym_is_constant(a) && sym_is_constant(b))) {
         return a == b ? ANSWER_YES : ANSWER_NO;
@@ -47,6 +49,10 @@ struct layout_draft layout_draft(const struct program *program, const struct ten
     struct layout_draft draft = {type, (sym *)(type + 1), (sym *)(type + 1) + rank};
     *type = *from;
     type->recorded = false;
+    if (from->quantization &&
+        (from->dtype != DTYPE_INT8 || from->quantization->kind != QUANTIZED_PER_TENSOR)) {
+        type->quantization = NULL; /* no other kind holds in every view */
+    }
     type->sizes = draft.sizes;
     type->strides = draft.strides;
     for (uint32_t d = 0; d < rank; d++) {

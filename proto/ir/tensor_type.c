@@ -81,7 +81,7 @@ bool tensor_type_equal(const struct tensor_type *a, const struct tensor_type *b)
     for (uint32_t d = 0; equal && d < a->rank; d++) {
         equal = a->sizes[d] == b->sizes[d] && a->strides[d] == b->strides[d];
     }
-    return equal && device_equal(a->device, b->device);
+    return equal && device_equal(a->device, b->device) && a->quantization == b->quantization;
 }
 
 uint64_t tensor_type_hash(const struct tensor_type *type) {

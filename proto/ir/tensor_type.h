@@ -70,6 +70,7 @@ struct tensor_type {
     const sym *strides; /* `rank` of them; zeros for a layout that has none */
     sym offset;
     const struct device *device;
+    const struct quantization *quantization; /* NULL unless its integers stand for reals */
     struct span extra; /* members of its metadata that we do not know, as in graph.h */
 };
 

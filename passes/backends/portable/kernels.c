@@ -146,7 +146,7 @@ static const char *tensors_objection(const struct program *program,
 
 const char *portable_objection(const struct lowering *lowering, const struct program *program,
                                const struct node *node) {
-    if (node_partition(lowering, node) || op_only_checks(node->op)) {
+    if (node_delegate(lowering, node) || op_only_checks(node->op)) {
         return NULL;
     }
     const struct rule *rule = rule_of(program, node);

@@ -65,17 +65,16 @@ static void refuse_what_cannot_run(const struct pass_run *run) {
 
 /* ---- Nodes ---- */
 
-/* The inputs are read from the node, since passes after the partitioner may have replaced them. */
 static void emit_delegate(struct emitter *emitter, const struct node *node,
-                          const struct partition *partition) {
+                          const struct delegate *delegate) {
     struct schedule *schedule = emitter->schedule;
     struct instruction call = {INSTRUCTION_DELEGATE, .target = schedule->delegates.count};
-    VECTOR_PUSH(schedule->context, &schedule->delegates, partition->delegate);
-    for (uint32_t i = 0; i < partition->inputs.count + partition->outputs.count; i++) {
-        bool is_input = i < partition->inputs.count;
-        slot_id slot =
-            is_input ? slot_of_argument(emitter, &node->arguments[i + 1])
-                     : slot_define(emitter, partition->outputs.items[i - partition->inputs.count]);
+    VECTOR_PUSH(schedule->context, &schedule->delegates, *delegate);
+    for (uint32_t i = 1; i < node->argument_count + node->result_count; i++) {
+        bool is_input = i < node->argument_count;
+        slot_id slot = is_input
+                           ? slot_of_argument(emitter, &node->arguments[i])
+                           : slot_define(emitter, node->results[i - node->argument_count].value);
         VECTOR_PUSH(schedule->context, &call.call.arguments, slot);
         if (schedule->slots.items[slot].kind == SLOT_TENSOR) {
             VECTOR_PUSH(schedule->context, is_input ? &call.reads : &call.writes, slot);
@@ -88,11 +87,11 @@ void emit_nodes(struct emitter *emitter, const struct graph *graph) {
     const struct node *outer = emitter->node;
     for (uint32_t i = 0; i < graph->nodes.count; i++) {
         const struct node *node = emitter->node = graph->nodes.items[i];
-        const struct partition *partition = node_partition(emitter->lowering, node);
+        const struct delegate *delegate = node_delegate(emitter->lowering, node);
         const struct rule *rule = rule_of(emitter->program, node);
         context_poll(emitter->program->context);
-        if (partition) {
-            emit_delegate(emitter, node, partition);
+        if (delegate) {
+            emit_delegate(emitter, node, delegate);
         } else if (rule && rule->emit) {
             rule->emit(emitter, node);
         } else if (rule) {

@@ -10,13 +10,6 @@ static void register_kernels(struct context *context, struct registry *registry)
     dispatch_register_lazily(context, registry, KEY_VULKAN, vk_decoding_rules);
 }
 
-/* Nobody knows yet which operands are constants, so a rule that is kept must take any. */
-static bool may_take(const struct program *program, const struct node *node) {
-    value_id result = node->op->kernels[KEY_VULKAN] ? node_only_result(node) : NO_VALUE;
-    const struct tensor_type *type = result ? program_type(program, result) : NULL;
-    return type && type->dtype == DTYPE_FLOAT32;
-}
-
 /* ---- Which nodes ---- */
 
 /* The value whose facts hold the objection to a node. */
@@ -67,7 +60,8 @@ static bool is_better_on_host(const struct vk_builder *b, const struct node *nod
     return !producer || b->facts[first_result(producer)].objection;
 }
 
-static struct vk_builder *analyze(struct program *program) {
+static void *analyze(const struct pass_run *run) {
+    struct program *program = run->program;
     const node_list *nodes = &program->graph->nodes;
     struct vk_builder *b = NEW(program->scratch, struct vk_builder);
     b->graph.context = program->scratch;
@@ -91,18 +85,18 @@ static struct vk_builder *analyze(struct program *program) {
     return b;
 }
 
-/* The graph is analyzed when the partitioner first asks, since no pass changes it after that. */
-static const char *objection(struct pass_run *run, const struct node *node) {
-    struct lowering *lowering = run->lowering;
-    if (!lowering->delegate_state) {
-        lowering->delegate_state = analyze(run->program);
+static const char *why_unsupported(const struct program *program, const void *analysis,
+                                   const struct node *node) {
+    if (analysis) {
+        return ((const struct vk_builder *)analysis)->facts[first_result(node)].objection;
     }
-    return ((struct vk_builder *)lowering->delegate_state)->facts[first_result(node)].objection;
+    const struct tensor_type *type = program_type(program, node_only_result(node));
+    return type && type->dtype == DTYPE_FLOAT32 ? NULL : "its result is not in float32";
 }
 
 /* To send a tensor to the device only to rearrange it is slower than to do that on the host. */
-static bool pays(struct pass_run *run, const struct partition *partition) {
-    (void)run;
+static bool pays(const struct program *program, const struct partition *partition) {
+    (void)program;
     for (uint32_t i = 0; i < partition->nodes.count; i++) {
         const struct node *node = partition->nodes.items[i];
         if (!node_only_moves(node) && node->results->kind != ARGUMENT_SYM_INT) {
@@ -114,11 +108,13 @@ static bool pays(struct pass_run *run, const struct partition *partition) {
 
 /* ---- Writing ---- */
 
-static void write_partition(struct pass_run *run, struct partition *partition) {
-    struct vk_builder *b = run->lowering->delegate_state;
+static struct translation translate(struct pass_run *run, void *analysis,
+                                    const struct partition *partition) {
+    struct vk_builder *b = analysis;
+    struct translation translation = {.delegate = {.backend = "VulkanBackend"}};
     struct vk_graph *graph = &b->graph;
     vk_builder_restart(b);
-    vk_state_list states = vk_adopt_states(b, run, partition);
+    vk_state_list states = vk_adopt_states(b, run, partition, &translation);
     for (uint32_t i = 0; i < partition->nodes.count; i++) {
         const char *reason = vk_translate(b, partition->nodes.items[i]);
         if (reason) {
@@ -126,27 +122,27 @@ static void write_partition(struct pass_run *run, struct partition *partition) {
                       reason);
         }
     }
-    for (uint32_t i = 0; i < partition->outputs.count; i++) {
-        vk_output(b, partition->outputs.items[i]);
+    for (uint32_t i = 0; i < translation.outputs.count; i++) {
+        vk_output(b, translation.outputs.items[i]);
     }
     vk_write_back(b, states);
 
     const bool *needed = vk_remove_dead_calls(graph);
-    partition->inputs.count = graph->inputs.count = 0;
+    graph->inputs.count = 0;
     for (uint32_t i = 0; i < b->sources.count; i++) {
         if (needed[graph->inputs.items[i]]) {
             graph->inputs.items[graph->inputs.count++] = graph->inputs.items[i];
-            VECTOR_PUSH(run->program->context, &partition->inputs, b->sources.items[i]);
+            VECTOR_PUSH(run->program->context, &translation.inputs, b->sources.items[i]);
         }
     }
     report_count(run->report, "conversions", vk_choose_layouts(graph));
     vk_share_objects(graph);
-    partition->delegate = (struct delegate){.backend = "VulkanBackend"};
-    vk_write_blob(run->program->context, graph, run->lowering->shared, &partition->delegate);
+    vk_write_blob(run->program->context, graph, run->lowering->shared, &translation.delegate);
     if (graph->is_dynamic) { /* or the runtime would replay its commands with the old sizes */
-        partition->delegate.option_key = SPAN("require_dynamic_shapes");
-        partition->delegate.option_value = SPAN("\1");
+        translation.delegate.option_key = SPAN("require_dynamic_shapes");
+        translation.delegate.option_value = SPAN("\1");
     }
+    return translation;
 }
 
 /* The runtime verifies a graph of at most a million tables. An operand or a result of a node
@@ -154,11 +150,12 @@ static void write_partition(struct pass_run *run, struct partition *partition) {
 const struct backend vulkan_backend = {.name = "vulkan",
                                        .target = "vulkan",
                                        .register_kernels = register_kernels,
+                                       .rules = KEY_VULKAN,
                                        .expansions = KEY_VULKAN_EXPANSION,
-                                       .may_take = may_take,
-                                       .objection = objection,
+                                       .analyze = analyze,
+                                       .why_unsupported = why_unsupported,
                                        .pays = pays,
-                                       .write = write_partition,
+                                       .translate = translate,
                                        .emit_call = vk_emit_call,
                                        .trusts_indexes = true,
                                        .capacity = 16000};

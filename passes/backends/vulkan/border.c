@@ -103,31 +103,31 @@ static void assemble(struct vk_builder *b, struct builder *host, value_id output
     builder_append(host, last);
 }
 
-void vk_emit_call(struct builder *host, struct lowering *lowering, struct partition *partition) {
-    struct vk_builder *b = lowering->delegate_state;
+void vk_emit_call(struct builder *host, void *analysis, struct translation translation) {
+    struct vk_builder *b = analysis;
     struct program *program = b->program;
     for (uint32_t i = 0; i < b->graph.nonzero_sizes.count; i++) {
         emit_size_assertion(host, 1, RELATION_AT_MOST, b->graph.nonzero_sizes.items[i],
                             "since the Vulkan delegate takes no empty tensor");
     }
-    for (uint32_t i = 0; i < partition->inputs.count; i++) {
-        value_id *input = &partition->inputs.items[i];
+    for (uint32_t i = 0; i < translation.inputs.count; i++) {
+        value_id *input = &translation.inputs.items[i];
         if (is_boolean(program, *input)) {
             *input = emit_convert(host, *input, device_type(program, *input, NULL), 0);
         }
     }
-    uint32_t count = partition->outputs.count;
+    uint32_t count = translation.outputs.count;
     const value_id *outputs =
-        COPY_ARRAY(program->scratch, value_id, partition->outputs.items, count);
+        COPY_ARRAY(program->scratch, value_id, translation.outputs.items, count);
     struct tensor_list *pieces = NEW_ARRAY(program->scratch, struct tensor_list, count);
-    partition->outputs.count = 0;
+    translation.outputs.count = 0;
     for (uint32_t i = 0; i < count; i++) {
         pieces[i] = new_pieces(b, host, outputs[i]);
         for (uint32_t j = 0; j < pieces[i].count; j++) {
-            VECTOR_PUSH(program->context, &partition->outputs, pieces[i].items[j]);
+            VECTOR_PUSH(program->context, &translation.outputs, pieces[i].items[j]);
         }
     }
-    partition_emit_call(host, lowering, partition);
+    translation_emit_call(host, &translation);
     for (uint32_t i = 0; i < count; i++) {
         if (pieces[i].items[0] != outputs[i]) {
             assemble(b, host, outputs[i], pieces[i]);

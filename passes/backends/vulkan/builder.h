@@ -291,9 +291,9 @@ struct vk_state {
 typedef VECTOR(struct vk_state) vk_state_list;
 
 /* Takes over the state that only this partition touches, before its nodes are translated. The
- * partition loses the outputs that were only written back. */
+ * translation gets the outputs that are not only written back. */
 vk_state_list vk_adopt_states(struct vk_builder *b, struct pass_run *run,
-                              struct partition *partition);
+                              const struct partition *partition, struct translation *translation);
 
 /* After the nodes and the outputs. */
 void vk_write_back(struct vk_builder *b, vk_state_list states);
@@ -315,7 +315,7 @@ struct vk_split vk_split(struct vk_builder *b, struct vk_shape shape);
 void vk_output(struct vk_builder *b, value_id value);
 
 /* Appends the call of the partition that was written last, and the host's nodes around it. */
-void vk_emit_call(struct builder *host, struct lowering *lowering, struct partition *partition);
+void vk_emit_call(struct builder *host, void *analysis, struct translation translation);
 
 /* ---- The rules ---- */
 

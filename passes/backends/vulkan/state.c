@@ -32,31 +32,36 @@ static vk_id new_state(struct vk_builder *b, value_id old, const struct constant
     return state;
 }
 
-static void count_inner_uses(struct vk_builder *b, const struct partition *partition) {
-    for (uint32_t i = 0; i < partition->inputs.count; i++) {
-        b->facts[partition->inputs.items[i]].inner_uses = 0;
+/* Returns the state that the partition reads, in the order of first use. */
+static value_vector count_inner_uses(struct vk_builder *b, const struct partition *partition) {
+    value_vector states = {0};
+    for (uint32_t i = 0; i < partition->nodes.count; i++) {
+        FOR_EACH_OPERAND (operand, partition->nodes.items[i]) {
+            b->facts[operand->value].inner_uses = 0;
+        }
     }
     for (uint32_t i = 0; i < partition->nodes.count; i++) {
         FOR_EACH_OPERAND (operand, partition->nodes.items[i]) {
-            b->facts[operand->value].inner_uses++;
+            struct vk_facts *facts = &b->facts[operand->value];
+            if (facts->inner_uses++ == 0 && facts->write_back) {
+                VECTOR_PUSH(b->graph.context, &states, operand->value);
+            }
         }
     }
     for (uint32_t i = 0; i < partition->outputs.count; i++) {
         b->facts[partition->outputs.items[i]].output_of = b->generation;
     }
+    return states;
 }
 
 vk_state_list vk_adopt_states(struct vk_builder *b, struct pass_run *run,
-                              struct partition *partition) {
+                              const struct partition *partition, struct translation *translation) {
     struct lowering *lowering = run->lowering;
     vk_state_list states = {0};
-    count_inner_uses(b, partition);
-    for (uint32_t i = 0; i < partition->inputs.count; i++) {
-        value_id old = partition->inputs.items[i];
+    value_vector read = count_inner_uses(b, partition);
+    for (uint32_t i = 0; i < read.count; i++) {
+        value_id old = read.items[i];
         const struct vk_facts *facts = &b->facts[old];
-        if (!facts->write_back) {
-            continue;
-        }
         value_id next = b->program->graph->outputs.items[facts->write_back - 1].value;
         const char *reason = obstacle(b, lowering, old, next);
         if (reason) {
@@ -67,18 +72,16 @@ vk_state_list vk_adopt_states(struct vk_builder *b, struct pass_run *run,
         }
         vk_id tensor = new_state(b, old, lowering->states[facts->input - 1]->contents);
         VECTOR_PUSH(b->graph.context, &states, ((struct vk_state){next, tensor}));
-        lowering_hand_over_state(run, facts->write_back - 1);
+        VECTOR_PUSH(b->graph.context, &translation->adopted_states, facts->write_back - 1);
         b->facts[next].inner_uses++;
         pass_count(run, "states_on_device");
     }
-    uint32_t kept = 0;
     for (uint32_t i = 0; i < partition->outputs.count; i++) {
         const struct vk_facts *facts = &b->facts[partition->outputs.items[i]];
         if (facts->inner_uses != facts->uses) {
-            partition->outputs.items[kept++] = partition->outputs.items[i];
+            VECTOR_PUSH(b->graph.context, &translation->outputs, partition->outputs.items[i]);
         }
     }
-    partition->outputs.count = kept;
     return states;
 }
 

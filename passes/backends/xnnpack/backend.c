@@ -15,51 +15,30 @@ static void register_kernels(struct context *context, struct registry *registry)
     dispatch_register_lazily(context, registry, KEY_XNNPACK, xnnpack_quantization_rules);
 }
 
-static bool gives_int8(const struct program *program, const struct node *node) {
-    const struct tensor_type *type = program_type(program, node_only_result(node));
-    return type && type->dtype == DTYPE_INT8;
-}
-
-/* A call that quantizes stays until the partitions are written, since they may read its result and
- * must know what that stands for. */
-static bool takes(const struct lowering *lowering, const struct node *node) {
-    struct xnnpack_state *state = lowering->delegate_state;
-    return node->op->kernels[KEY_XNNPACK] &&
-           (!translate_objection(state, node) ||
-            (is_quantizer_call(node) && gives_int8(state->run->program, node)));
-}
-
-static bool may_take(const struct program *program, const struct node *node) {
-    if (!node->op->kernels[KEY_XNNPACK]) {
-        return false;
-    }
-    FOR_EACH_RESULT (result, node) {
-        const struct tensor_type *type = program_type(program, result->value);
-        return op_has(node->op, OP_IS_CUSTOM) ||
-               (type && (type->dtype == DTYPE_FLOAT32 || type->dtype == DTYPE_FLOAT16));
-    }
-    return false;
-}
-
 static void prepare(struct pass_run *run) {
-    struct xnnpack_state *state = NEW(run->program->context, struct xnnpack_state);
-    state->run = run;
     prepare_operators(run);
-    fuse_quantization(state);
-    run->lowering->delegate_state = state;
+    fuse_quantization(run);
 }
 
-/* The partitioner asks about each node before any partition is written. */
-static const char *objection(struct pass_run *run, const struct node *node) {
-    struct xnnpack_state *state = run->lowering->delegate_state;
-    const char *objection = translate_objection(state, node);
-    FOR_EACH_LEAF (operand, node->arguments, objection ? 0 : node->argument_count) {
-        facts_of(state, operand->value)->readers++;
+/* By value: whether several nodes of partitions read it, or other methods may. */
+static void *find_shared_values(const struct pass_run *run) {
+    const struct lowering *lowering = run->lowering;
+    bool *is_read = NEW_ARRAY(run->program->scratch, bool, run->program->values.count);
+    bool *is_shared = NEW_ARRAY(run->program->scratch, bool, run->program->values.count);
+    for (uint32_t i = 0; i < lowering->partitions.count; i++) {
+        const node_list *nodes = &lowering->partitions.items[i].nodes;
+        for (uint32_t j = 0; j < nodes->count; j++) {
+            FOR_EACH_OPERAND (operand, nodes->items[j]) {
+                is_shared[operand->value] =
+                    is_read[operand->value] || lowering->shared->method_count > 1;
+                is_read[operand->value] = true;
+            }
+        }
     }
-    return objection;
+    return is_shared;
 }
 
-static bool pays(struct pass_run *run, const struct partition *partition) {
+static bool pays(const struct program *program, const struct partition *partition) {
     int64_t elements = 0;
     for (uint32_t i = 0; i < partition->nodes.count; i++) {
         const struct node *node = partition->nodes.items[i];
@@ -67,9 +46,8 @@ static bool pays(struct pass_run *run, const struct partition *partition) {
             return true;
         }
         FOR_EACH_OPERAND (operand, node) {
-            const struct tensor_type *type = program_type(run->program, operand->value);
-            int64_t most =
-                sym_range(run->program->syms, tensor_type_count(run->program->syms, type)).most;
+            const struct tensor_type *type = program_type(program, operand->value);
+            int64_t most = sym_range(program->syms, tensor_type_count(program->syms, type)).most;
             if (most >= WORTHWHILE_ELEMENTS - elements) {
                 return true;
             }
@@ -79,19 +57,16 @@ static bool pays(struct pass_run *run, const struct partition *partition) {
     return false;
 }
 
-static void write_partition(struct pass_run *run, struct partition *partition) {
-    translate_partition(run->lowering->delegate_state, partition);
-}
-
 /* A rule adds at most three constants to the two or more tensors of its node. */
 const struct backend xnnpack_backend = {.name = "xnnpack",
                                         .target = "executorch",
                                         .register_kernels = register_kernels,
+                                        .rules = KEY_XNNPACK,
                                         .expansions = KEY_XNNPACK_EXPANSION,
-                                        .may_take = may_take,
-                                        .takes = takes,
+                                        .has_float16 = true,
                                         .prepare = prepare,
-                                        .objection = objection,
+                                        .analyze = find_shared_values,
+                                        .why_unsupported = xnn_why_unsupported,
                                         .pays = pays,
-                                        .write = write_partition,
+                                        .translate = xnn_translate,
                                         .capacity = XNN_MAX_EXTERNALS * 2 / 5};

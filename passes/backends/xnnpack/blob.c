@@ -45,8 +45,9 @@ struct __attribute__((packed)) blob_header {
 
 struct blob_writer {
     struct subgraph *g;
+    struct program *program;
     struct constant_pool *pool;
-    struct partition *partition;
+    struct translation *translation;
     struct flat flat;
     struct bundle *data;
     bool names_filters;
@@ -97,7 +98,8 @@ static bool has_shared_filter(const struct subgraph *g) {
     return false;
 }
 
-static value_id value_of_constant(struct subgraph *g, const struct xnn_tensor *tensor) {
+static value_id value_of_constant(struct blob_writer *writer, const struct xnn_tensor *tensor) {
+    const struct subgraph *g = writer->g;
     const struct constant *constant = tensor->constant;
     struct step reshape =
         step_to_sizes(g->program, STEP_RESHAPE, constant->layout, tensor->sizes, tensor->rank);
@@ -106,29 +108,29 @@ static value_id value_of_constant(struct subgraph *g, const struct xnn_tensor *t
         node_fail(g->program, g->node, ERROR_NOT_LOWERABLE,
                   "A constant takes too many steps to compute. Use delegate=none.");
     }
-    return program_add_value(g->program,
+    return program_add_value(writer->program,
                              (struct value){.type = reshape.type, .constant = constant});
 }
 
 /* The arguments of the call are its inputs, and then its outputs. */
 static void place_arguments(struct blob_writer *writer, struct xnn_tensor **outputs) {
     struct subgraph *g = writer->g;
-    struct partition *partition = writer->partition;
-    partition->inputs.count = 0;
+    struct translation *translation = writer->translation;
     for (uint32_t i = 0; i < g->nodes.count; i++) {
         const struct xnn_node *node = g->nodes.items[i];
         uint32_t count = !node->output->uses ? 0 : xnn_packs_weights(node) ? 1 : XNN_MAX_INPUTS;
         for (uint32_t j = 0; j < count && node->inputs[j]; j++) {
             struct xnn_tensor *input = node->inputs[j];
             if (!input->producer && !input->position) {
-                input->external = input->external ? input->external : value_of_constant(g, input);
-                VECTOR_PUSH(g->program->context, &partition->inputs, input->external);
-                input->position = partition->inputs.count;
+                input->external =
+                    input->external ? input->external : value_of_constant(writer, input);
+                VECTOR_PUSH(g->program->context, &translation->inputs, input->external);
+                input->position = translation->inputs.count;
             }
         }
     }
-    for (uint32_t i = 0; i < partition->outputs.count; i++) {
-        outputs[i]->position = partition->inputs.count + i + 1;
+    for (uint32_t i = 0; i < translation->outputs.count; i++) {
+        outputs[i]->position = translation->inputs.count + i + 1;
     }
 }
 
@@ -144,7 +146,7 @@ static uint32_t write_data(struct blob_writer *writer, const struct payload *pay
                                 flat_int(8, (int64_t)payload->size), flat_object(name));
     VECTOR_PUSH(flat->context, &writer->entries, entry);
     if (key) {
-        VECTOR_PUSH(flat->context, &writer->partition->delegate.named_data,
+        VECTOR_PUSH(flat->context, &writer->translation->delegate.named_data,
                     ((struct named_data){key, payload}));
     }
     return writer->entries.count - 1;
@@ -200,7 +202,7 @@ static uint32_t write_value(struct blob_writer *writer, const struct xnn_tensor 
         sizes[d] = (uint32_t)size_bound(writer->g->program, writer->g->node, tensor->sizes[d]);
     }
     bool is_argument = tensor->position && !entry;
-    uint32_t role = tensor->position > writer->partition->inputs.count ? IS_OUTPUT : IS_INPUT;
+    uint32_t role = tensor->position > writer->translation->inputs.count ? IS_OUTPUT : IS_INPUT;
     flat_ref dims = flat_vector(flat, sizes, tensor->rank, sizeof *sizes);
     flat_ref value =
         FLAT_TABLE(flat, flat_int(2, datatype_of(tensor, scales)), flat_int(4, tensor->rank),
@@ -317,22 +319,20 @@ static struct span write_graph(struct blob_writer *writer) {
     flat_ref nodes = flat_objects(flat, writer->nodes.items, writer->nodes.count);
     flat_ref values = flat_objects(flat, writer->values.items, writer->values.count);
     flat_ref entries = flat_objects(flat, writer->entries.items, writer->entries.count);
-    uint32_t arguments = writer->partition->inputs.count + writer->partition->outputs.count;
+    uint32_t arguments = writer->translation->inputs.count + writer->translation->outputs.count;
     flat_ref root = FLAT_TABLE(flat, FLAT_ABSENT, flat_object(nodes), flat_object(values),
                                flat_int(4, arguments), FLAT_ABSENT, FLAT_ABSENT, FLAT_ABSENT,
                                FLAT_ABSENT, flat_object(entries));
     return flat_finish(flat, root, SPAN("XN01"));
 }
 
-void xnn_write_blob(struct subgraph *g, struct lowering *lowering, struct partition *partition,
+void xnn_write_blob(struct subgraph *g, const struct pass_run *run, struct translation *translation,
                     struct xnn_tensor **outputs) {
     struct context *context = g->program->context;
-    struct blob_writer writer = {g,
-                                 lowering->shared->constants,
-                                 partition,
-                                 {.context = context},
-                                 .data = bundle_create(context)};
-    for (uint32_t i = 0; i < partition->outputs.count; i++) {
+    struct blob_writer writer = {
+        g,           run->program,         run->lowering->shared->constants,
+        translation, {.context = context}, .data = bundle_create(context)};
+    for (uint32_t i = 0; i < translation->outputs.count; i++) {
         outputs[i]->uses++;
     }
     find_live_nodes(g);
@@ -350,6 +350,6 @@ void xnn_write_blob(struct subgraph *g, struct lowering *lowering, struct partit
     header->graph_offset =
         (uint32_t)bundle_place(blob, payload_of_bytes(context, graph), DATA_ALIGNMENT);
     header->data_offset = (uint32_t)bundle_place(blob, &writer.data->payload, DATA_ALIGNMENT);
-    partition->delegate.backend = "XnnpackBackend";
-    partition->delegate.blob = &blob->payload;
+    translation->delegate.backend = "XnnpackBackend";
+    translation->delegate.blob = &blob->payload;
 }

@@ -43,9 +43,14 @@ static struct node *fused_copy(struct rewriter *rewriter, const struct node *nod
 /* An int8 value means one thing to XNNPACK, so the first quantization that it is given holds. */
 static bool note_quantization(struct rewriter *rewriter, value_id value,
                               const struct quantization *quantization) {
-    struct value_facts *facts = facts_of(rewriter->state, value);
-    facts->quantization = facts->quantization ? facts->quantization : quantization;
-    return quantization && quantization_equal(facts->quantization, quantization);
+    struct value *tensor = program_value(rewriter->program, value);
+    if (quantization && !tensor->type->quantization) {
+        struct tensor_type *type =
+            COPY_ARRAY(rewriter->program->context, struct tensor_type, tensor->type, 1);
+        type->quantization = quantization;
+        tensor->type = type;
+    }
+    return quantization && quantization_equal(tensor->type->quantization, quantization);
 }
 
 static bool take_activations(struct rewriter *rewriter, struct argument *operand) {
@@ -107,14 +112,12 @@ static const struct node *only_source(struct rewriter *rewriter, const struct no
 static bool give_result(struct rewriter *rewriter, struct node *fused, value_id model) {
     const struct tensor_type *type = rewriter_type(rewriter, model);
     fused->results->value = builder_new_tensor(&rewriter->builder, type);
-    note_quantization(rewriter, fused->results->value,
-                      facts_of(rewriter->state, model)->quantization);
     if (fused->step) {
         struct step *step = COPY_ARRAY(rewriter->program->context, struct step, fused->step, 1);
         step->type = type;
         fused->step = step;
     }
-    return !translate_objection(rewriter->state, fused);
+    return !xnn_why_unsupported(rewriter->program, NULL, fused);
 }
 
 static struct node *on_integers(struct rewriter *rewriter, const struct node *node,
@@ -203,14 +206,13 @@ static bool is_pure(const struct node *node) {
     return is_quantizer_call(node) || node_fusion(node) || node_can_be_skipped(node);
 }
 
-void fuse_quantization(struct xnnpack_state *state) {
-    if (!graph_has_node(state->run->program->graph, is_quantizer_call)) {
+void fuse_quantization(struct pass_run *run) {
+    if (!graph_has_node(run->program->graph, is_quantizer_call)) {
         return;
     }
     visitor *const steps[] = {fuse_into_quantize, fuse_weights};
     for (size_t i = 0; i < sizeof steps / sizeof *steps; i++) {
-        rewrite_program(state->run, (struct rewrite_rules){
-                                        .visit = steps[i], .state = state, .counts_uses = true});
-        remove_unused(state->run, is_pure);
+        rewrite_program(run, (struct rewrite_rules){.visit = steps[i], .counts_uses = true});
+        remove_unused(run, is_pure);
     }
 }

@@ -119,12 +119,6 @@ static const struct constant *constant_of(const struct program *program,
 
 /* ---- Fixed parameters ---- */
 
-bool quantization_equal(const struct quantization *a, const struct quantization *b) {
-    return a == b || (a && b && a->kind == b->kind && a->scale == b->scale &&
-                      a->zero_point == b->zero_point && a->scales == b->scales &&
-                      a->axis == b->axis && a->span == b->span && a->is_4bit == b->is_4bit);
-}
-
 /* Dequantizing does not clamp, so only quantizing cares about the range. */
 const struct quantization *static_quantization(const struct program *program,
                                                const struct node *node) {

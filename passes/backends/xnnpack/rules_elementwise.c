@@ -2,9 +2,8 @@
  *
  * Some of XNNPACK's are left out on purpose. Its exp, minimum and maximum lose NaN; its sqrt and
  * log fail on the largest numbers; and its sin and cos are far off beyond 1e9. */
-#include <float.h>
-
 #include "passes/backends/xnnpack/translate.h"
+#include "passes/rewrite/sign.h"
 
 static struct xnn_tensor *widened(struct subgraph *g, value_id x) {
     return xnn_widen(g, operand_in(g, x, order_of(g, x)));
@@ -36,7 +35,7 @@ static void sigmoid(struct subgraph *g, value_id x) {
 XNN_RULE(sigmoid, TENSOR);
 
 static void reciprocal_root(struct subgraph *g, value_id x) {
-    require(g, facts_of(g->state, x)->sign == SIGN_POSITIVE,
+    require(g, value_is_positive(g->program, x),
             "its operand may be 0, for which XNNPACK gives NaN");
     set_result(g, xnn_unary(g, XNN_RSQRT, widened(g, x)), order_of(g, x));
 }
@@ -86,7 +85,6 @@ XNN_RULE(reciprocal, TENSOR);
 
 static void power(struct subgraph *g, value_id x, double exponent) {
     require(g, exponent == 2 || exponent == 3, "XNNPACK has only squares and cubes");
-    result_facts(g)->sign = exponent == 2 ? SIGN_NOT_NEGATIVE : SIGN_UNKNOWN;
     struct xnn_tensor *square = xnn_unary(g, XNN_SQUARE, widened(g, x));
     set_result(g, exponent == 2 ? square : xnn_binary(g, XNN_MULTIPLY, square, widened(g, x)),
                order_of(g, x));
@@ -157,7 +155,6 @@ static void binary(struct subgraph *g, enum xnn_operator kind, const struct argu
 }
 
 static void multiply(struct subgraph *g, const struct argument *x, const struct argument *y) {
-    result_facts(g)->sign = argument_equal(x, y) ? SIGN_NOT_NEGATIVE : SIGN_UNKNOWN;
     binary(g, XNN_MULTIPLY, x, y, 1);
 }
 XNN_RULE(multiply, ANY, ANY);
@@ -169,11 +166,6 @@ XNN_RULE(divide, ANY, ANY);
 
 static void add(struct subgraph *g, const struct argument *x, const struct argument *y,
                 double alpha) {
-    bool is_single = program_type(g->program, g->node->results->value)->dtype == DTYPE_FLOAT32;
-    if (x->kind == ARGUMENT_TENSOR && facts_of(g->state, x->value)->sign && is_single &&
-        y->kind == ARGUMENT_FLOAT && y->real >= FLT_MIN && alpha == 1) {
-        result_facts(g)->sign = SIGN_POSITIVE;
-    }
     binary(g, XNN_ADD, x, y, alpha);
 }
 XNN_RULE(add, ANY, ANY, FLOAT);

@@ -114,8 +114,6 @@ static void mean(struct subgraph *g, value_id x, struct sym_list dims, bool keep
     for (uint32_t i = 0; i < dims.count; i++) {
         reduced |= 1U << value_dim(g, x, dims.items[i]);
     }
-    enum sign sign = facts_of(g->state, x)->sign ? SIGN_NOT_NEGATIVE : SIGN_UNKNOWN;
-    result_facts(g)->sign = sign;
     uint32_t first;
     struct order order = order_for_reducing(g, x, reduced, &first);
     uint32_t end = first + (uint32_t)__builtin_popcount(reduced);

@@ -7,6 +7,8 @@
 
 #include "passes/device/backend.h"
 #include "passes/ops/dispatch.h"
+#include "proto/base/map.h"
+#include "proto/ir/quantization.h"
 
 enum {
     XNN_MAX_RANK = 6,
@@ -60,22 +62,6 @@ enum xnn_operator {
     XNN_COPY = 46,
 };
 
-/* What the int8 elements of a tensor stand for: `(element - zero point) * scale`. */
-struct quantization {
-    enum {
-        QUANTIZED_PER_TENSOR,
-        QUANTIZED_PER_CHANNEL, /* weights, with a zero point of 0 */
-        QUANTIZED_PER_GROUP,   /* likewise; each row of a matrix is cut into groups */
-        QUANTIZED_AT_RUN_TIME, /* XNNPACK chooses for each batch item or token */
-    } kind;
-    float scale;
-    int32_t zero_point;
-    const struct constant *scales; /* of any float dtype; a single one serves all channels */
-    uint32_t axis;                 /* of the channels, in the graph's tensor */
-    uint32_t span;                 /* elements in a group; at run time, dimensions in an item */
-    bool is_4bit;
-};
-
 struct xnn_tensor {
     enum dtype dtype;
     uint32_t rank;
@@ -114,19 +100,16 @@ struct order {
 
 /* It lives in the scratch. */
 struct subgraph {
-    struct program *program;
-    struct xnnpack_state *state;
+    const struct program *program;
+    const bool *is_shared; /* by value: a constant that other blobs may hold too; may be NULL */
     VECTOR(struct xnn_node *) nodes;
     const struct node *node; /* of the graph, that is being translated */
-    const char *objection;
+    struct map values;       /* where each value of the graph is held */
 };
 
-/* Gives up on the node being translated. `objection` is a phrase for a remark. */
-static inline void require(struct subgraph *g, bool condition, const char *objection) {
-    if (!condition) {
-        g->objection = objection;
-        context_unwind(g->program->context);
-    }
+/* Declines the node being translated. `reason` is a phrase for a remark. */
+static inline void require(struct subgraph *g, bool condition, const char *reason) {
+    context_decline_unless(g->program->context, condition, reason);
 }
 
 /* A size or a parameter that must be a constant, and at least `least`. */
@@ -171,8 +154,8 @@ static inline bool xnn_packs_weights(const struct xnn_node *node) {
 
 /* ---- blob.c ---- */
 
-/* Sets the partition's delegate and its inputs. `outputs` is parallel to the partition's. */
-void xnn_write_blob(struct subgraph *g, struct lowering *lowering, struct partition *partition,
+/* Sets the delegate and the inputs of a translation. `outputs` is parallel to its own. */
+void xnn_write_blob(struct subgraph *g, const struct pass_run *run, struct translation *translation,
                     struct xnn_tensor **outputs);
 
 /* ---- weights.c ---- */

@@ -34,7 +34,7 @@ struct order order_with_last(struct order order, uint32_t rank, uint32_t dim) {
 
 static struct xnn_tensor *tensor_for(struct subgraph *g, value_id value, struct order order) {
     const struct tensor_type *type = program_type(g->program, value);
-    struct xnn_tensor like = {type->dtype, .quantization = facts_of(g->state, value)->quantization};
+    struct xnn_tensor like = {type->dtype, .quantization = type->quantization};
     struct xnn_tensor *tensor = xnn_new_like(g, &like, (struct sym_list){type->sizes, type->rank});
     for (uint32_t d = 0; d < type->rank; d++) {
         tensor->sizes[d] = type->sizes[order.dims[d]];
@@ -42,25 +42,29 @@ static struct xnn_tensor *tensor_for(struct subgraph *g, value_id value, struct 
     return tensor;
 }
 
-static void hold(struct subgraph *g, value_id value, struct xnn_tensor *tensor,
-                 struct order order) {
-    struct value_facts *facts = facts_of(g->state, value);
-    facts->holder = g;
-    facts->tensor = tensor;
-    facts->order = order;
+struct held_value {
+    struct xnn_tensor *tensor;
+    struct order order;
+};
+
+static struct held_value hold(struct subgraph *g, value_id value, struct xnn_tensor *tensor,
+                              struct order order) {
+    struct held_value *place = NEW(g->program->scratch, struct held_value);
+    map_add(g->program->scratch, &g->values, value, place);
+    return *place = (struct held_value){tensor, order};
 }
 
 /* What no node of the subgraph has defined comes from outside. */
-static struct value_facts held(struct subgraph *g, value_id value) {
-    if (facts_of(g->state, value)->holder != g) {
-        struct xnn_tensor *tensor = tensor_for(g, value, ORDER_PLAIN);
-        tensor->constant = program_value(g->program, value)->constant;
-        tensor->external = value;
-        tensor->is_shared = facts_of(g->state, value)->readers > 1 ||
-                            g->state->run->lowering->shared->method_count > 1;
-        hold(g, value, tensor, ORDER_PLAIN);
+static struct held_value held(struct subgraph *g, value_id value) {
+    const struct held_value *known = map_find(&g->values, value);
+    if (known) {
+        return *known;
     }
-    return *facts_of(g->state, value);
+    struct xnn_tensor *tensor = tensor_for(g, value, ORDER_PLAIN);
+    tensor->constant = program_value(g->program, value)->constant;
+    tensor->external = value;
+    tensor->is_shared = g->is_shared && g->is_shared[value];
+    return hold(g, value, tensor, ORDER_PLAIN);
 }
 
 struct order order_of(struct subgraph *g, value_id value) {
@@ -78,25 +82,25 @@ struct order order_of_operands(struct subgraph *g) {
     bool is_settled = false;
     FOR_EACH_OPERAND (operand, g->node) {
         const struct tensor_type *type = program_type(g->program, operand->value);
-        struct value_facts facts = held(g, operand->value);
+        struct held_value place = held(g, operand->value);
         if (type->rank < result->rank && type->rank > 1 && !type_is_static(type)) {
             return ORDER_PLAIN;
         }
-        if (type->rank == result->rank && !facts.tensor->constant && !is_settled) {
+        if (type->rank == result->rank && !place.tensor->constant && !is_settled) {
             is_settled = tensor_type_same_sizes(type, result);
-            best = is_settled || is_plain(best) ? facts.order : best;
+            best = is_settled || is_plain(best) ? place.order : best;
         }
     }
     return best;
 }
 
 struct xnn_tensor *operand_in(struct subgraph *g, value_id value, struct order order) {
-    struct value_facts facts = held(g, value);
+    struct held_value place = held(g, value);
     struct order change = ORDER_PLAIN;
-    for (uint32_t d = 0; d < facts.tensor->rank; d++) {
-        change.dims[d] = (uint8_t)order_position(facts.order, order.dims[d]);
+    for (uint32_t d = 0; d < place.tensor->rank; d++) {
+        change.dims[d] = (uint8_t)order_position(place.order, order.dims[d]);
     }
-    return xnn_transpose(g, facts.tensor, change);
+    return xnn_transpose(g, place.tensor, change);
 }
 
 struct xnn_tensor *broadcast_operand(struct subgraph *g, const struct argument *operand,
@@ -148,7 +152,7 @@ static void require_tensors(struct subgraph *g, const struct argument *arguments
         const struct tensor_type *type = program_type(g->program, leaf->value);
         require(g,
                 type->dtype == DTYPE_FLOAT32 || type->dtype == DTYPE_FLOAT16 ||
-                    (takes_int8 && facts_of(g->state, leaf->value)->quantization),
+                    (takes_int8 && type->quantization),
                 "XNNPACK computes only in float32, float16 and quantized int8");
         require(g, type->rank <= XNN_MAX_RANK && type->layout == LAYOUT_STRIDED,
                 "XNNPACK has only dense tensors of up to 6 dimensions");
@@ -173,50 +177,25 @@ static void translate_node(void *data) {
     node->op->kernels[KEY_XNNPACK]->boxed(g, g->program, node);
 }
 
-static struct subgraph *subgraph_create(struct xnnpack_state *state) {
-    struct subgraph *g = NEW(state->run->program->context, struct subgraph);
-    *g = (struct subgraph){state->run->program, .state = state};
-    return g;
+const char *xnn_why_unsupported(const struct program *program, const void *analysis,
+                                const struct node *node) {
+    (void)analysis;
+    struct subgraph g = {program, .node = node};
+    return node->op->kernels[KEY_XNNPACK] ? context_attempt(program->context, translate_node, &g)
+                                          : "XNNPACK has no such operator";
 }
 
-/* The passes after the fusions may merge views of int8 values into new ones. */
-static void pass_on_quantization(struct xnnpack_state *state, const struct node *view) {
-    const struct quantization *quantization = facts_of(state, node_operand(view, 0))->quantization;
-    struct value_facts *facts = facts_of(state, view->results->value);
-    if (quantization && quantization->kind == QUANTIZED_PER_TENSOR && !facts->quantization &&
-        view->step->type->dtype == DTYPE_INT8) {
-        facts->quantization = quantization;
-    }
-}
-
-const char *translate_objection(struct xnnpack_state *state, const struct node *node) {
-    if (node_is_step(node)) {
-        pass_on_quantization(state, node);
-    }
-    if (!node->op->kernels[KEY_XNNPACK]) {
-        return "XNNPACK has no such operator";
-    }
-    struct subgraph *g = subgraph_create(state);
-    g->node = node;
-    if (!context_run(g->program->context, translate_node, g) && !g->objection) {
-        context_unwind(g->program->context);
-    }
-    return g->objection;
-}
-
-/* Whether a rule objects does not depend on the order in which its operands are held. */
-void translate_partition(struct xnnpack_state *state, struct partition *partition) {
-    struct subgraph *g = subgraph_create(state);
+/* Whether a rule declines does not depend on the order in which its operands are held. */
+struct translation xnn_translate(struct pass_run *run, void *analysis,
+                                 const struct partition *partition) {
+    struct subgraph *g = &(struct subgraph){run->program, .is_shared = analysis};
     for (uint32_t i = 0; i < partition->nodes.count; i++) {
         g->node = partition->nodes.items[i];
-        if (context_run(g->program->context, translate_node, g)) {
-            continue;
+        const char *reason = context_attempt(g->program->context, translate_node, g);
+        if (reason) {
+            node_fail(g->program, g->node, ERROR_INTERNAL,
+                      "XNNPACK took the node, but %s. Use delegate=none.", reason);
         }
-        if (!g->objection) {
-            context_unwind(g->program->context);
-        }
-        node_fail(g->program, g->node, ERROR_INTERNAL,
-                  "XNNPACK took the node, but %s. Use delegate=none.", g->objection);
     }
     struct xnn_tensor **outputs =
         NEW_ARRAY(g->program->scratch, struct xnn_tensor *, partition->outputs.count);
@@ -226,5 +205,7 @@ void translate_partition(struct xnnpack_state *state, struct partition *partitio
             tensor->producer && !tensor->external ? tensor : xnn_unary(g, XNN_COPY, tensor);
         outputs[i]->external = partition->outputs.items[i];
     }
-    xnn_write_blob(g, state->run->lowering, partition, outputs);
+    struct translation translation = {.outputs = partition->outputs};
+    xnn_write_blob(g, run, &translation, outputs);
+    return translation;
 }

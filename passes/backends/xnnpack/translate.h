@@ -14,42 +14,13 @@
 #include "passes/backends/xnnpack/subgraph.h"
 #include "passes/rewrite/emit.h"
 
-/* Of all elements that are not NaN. A positive one is not subnormal either. */
-enum sign {
-    SIGN_UNKNOWN,
-    SIGN_NOT_NEGATIVE,
-    SIGN_POSITIVE,
-};
-
-struct value_facts {
-    enum sign sign;                          /* as far as the rule of its node tells */
-    const struct quantization *quantization; /* of an int8 value */
-    uint32_t readers;                        /* of a constant: the nodes with a rule that use it */
-
-    const struct subgraph *holder; /* the next two mean nothing in any other */
-    struct xnn_tensor *tensor;
-    struct order order;
-};
-
-/* The `delegate_state` of a method, from `prepare` on. */
-struct xnnpack_state {
-    struct pass_run *run;
-    SIDE_ARRAY(struct value_facts) values;
-};
-
-static inline struct value_facts *facts_of(struct xnnpack_state *state, value_id value) {
-    return SIDE_ARRAY_AT(state->run->program->context, &state->values, value);
-}
-
-static inline struct value_facts *result_facts(struct subgraph *g) {
-    return facts_of(g->state, g->node->results->value);
-}
-
 /* ---- translate.c ---- */
 
-/* NULL if the node has a rule that takes it; else why not. */
-const char *translate_objection(struct xnnpack_state *state, const struct node *node);
-void translate_partition(struct xnnpack_state *state, struct partition *partition);
+/* As `struct backend` describes them. The analysis is the `is_shared` of a subgraph. */
+const char *xnn_why_unsupported(const struct program *program, const void *analysis,
+                                const struct node *node);
+struct translation xnn_translate(struct pass_run *run, void *analysis,
+                                 const struct partition *partition);
 
 uint32_t value_rank(const struct subgraph *g, value_id value);
 
@@ -106,8 +77,7 @@ enum fusion {
 };
 
 enum fusion node_fusion(const struct node *node);
-bool quantization_equal(const struct quantization *a, const struct quantization *b);
 
-void fuse_quantization(struct xnnpack_state *state);
+void fuse_quantization(struct pass_run *run);
 
 #endif
