@@ -35,6 +35,18 @@ static const struct command_entry {
     {0},
 };
 
+/* They need PyTorch. The Python package's `dealias` runs them, and this program for all else. */
+static const struct package_command {
+    const char *name;
+    const char *arguments;
+    const char *summary;
+} package_commands[] = {
+    {"convert", "MODEL -o OUT.pte", "Converts a model of transformers."},
+    {"check", "IN.pt2 OUT.pte", "Compares a .pte file with PyTorch."},
+    {"profile", "IN.pt2 OUT.pte", "Shows where a .pte file spends its time."},
+    {0},
+};
+
 static void print_usage(FILE *stream) {
     (void)fputs("dealias removes in-place writes and view aliasing from torch.export programs,\n"
                 "and lowers them to ExecuTorch.\n\n",
@@ -43,7 +55,12 @@ static void print_usage(FILE *stream) {
         (void)fprintf(stream, "  dealias %-7s %-20s %s\n", entry->name, entry->arguments,
                       entry->summary);
     }
-    (void)fputs("  dealias COMMAND --help\n  dealias --version\n", stream);
+    (void)fputs("  dealias COMMAND --help\n  dealias --version\n\nWith the Python package:\n\n",
+                stream);
+    for (const struct package_command *entry = package_commands; entry->name; entry++) {
+        (void)fprintf(stream, "  dealias %-7s %-20s %s\n", entry->name, entry->arguments,
+                      entry->summary);
+    }
 }
 
 static enum exit_status exit_status_of(const struct problem *problem) {
@@ -82,6 +99,18 @@ int main(int count, char **arguments) {
             return run(entry, arguments + 2);
         }
     }
+    struct problem problem;
+    for (const struct package_command *entry = package_commands; entry->name; entry++) {
+        if (strcmp(word, entry->name) == 0) {
+            problem_set(&problem, PROBLEM_USAGE,
+                        "'%s' needs the Python package, and this is the plain binary. Run "
+                        "`pip install './deploy/python[convert]'` in the repository, and use the "
+                        "`dealias` that it installs.",
+                        word);
+            report_problem(&problem, NULL);
+            return EXIT_USAGE_OR_IO;
+        }
+    }
     if (strcmp(word, "--version") == 0) {
         puts("dealias " DEALIAS_VERSION);
         return EXIT_DONE;
@@ -91,7 +120,6 @@ int main(int count, char **arguments) {
         return EXIT_DONE;
     }
     if (*word) {
-        struct problem problem;
         problem_set(&problem, PROBLEM_USAGE, "There is no command '%s'.", word);
         report_problem(&problem, NULL);
     }

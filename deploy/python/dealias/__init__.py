@@ -5,20 +5,21 @@ The work is done in this process, or by a daemon if `url` or `$DEALIAS_URL` name
 
 from __future__ import annotations
 
+import importlib.util
 import json
 import os
 import warnings
 import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from . import _daemon, _engine
 from ._errors import CompileError, CompileWarning, Error, Unavailable, quoting
 from ._files import programs_in, replacing
 from ._job import Json, Options
 from ._progress import Progress
-from ._results import Lowered, Result, warnings_in
+from ._results import Converted, Lowered, Result, warnings_in
 
 if TYPE_CHECKING:
     from torch.export import ExportedProgram
@@ -26,16 +27,50 @@ if TYPE_CHECKING:
 __all__ = [
     "CompileError",
     "CompileWarning",
+    "Converted",
     "Error",
     "Lowered",
     "Result",
     "Unavailable",
     "compile",
     "compile_file",
+    "convert",
     "lower",
 ]
 
 Option = str | bool | Iterable[object] | None
+
+
+def convert(
+    model: str | os.PathLike[str],
+    destination: str | os.PathLike[str],
+    *,
+    task: str | None = None,
+    context: int | None = None,
+    chunk: int = 128,
+    batch: int = 8,
+    **options: Any,
+) -> Converted:
+    """Writes an ExecuTorch program for a model of transformers: a name on the hub, or a folder.
+
+    `task` is as the hub names it, and by default that of the checkpoint. `context` is the most
+    tokens in a text. A language model takes up to `chunk` tokens in a call, and an encoder or
+    classifier up to `batch` inputs. The tokenizer is written beside `destination`.
+
+    `options` are those of `lower`. With `quantize="int4"` a language model is calibrated on text
+    that it generates, unless `calibration` is given or False.
+    """
+    if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
+        raise Error("convert needs PyTorch and transformers: pip install 'dealias[convert]'")
+    sizes = {"context": context, "chunk": chunk, "batch": batch}
+    for name, size in sizes.items():
+        if size is not None and (not isinstance(size, int) or size < 1):
+            raise Error(f"`{name}` must be a positive integer, not {size!r}")
+    if os.path.isdir(destination) or not Path(destination).parent.is_dir():
+        raise Error(f"cannot write {destination}; name a file in a folder that exists")
+    from . import _convert
+
+    return _convert.convert(os.fspath(model), Path(destination), task, sizes, options)
 
 
 def lower(

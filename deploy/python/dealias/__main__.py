@@ -5,18 +5,15 @@ daemon, 3 an internal error.
 """
 
 import argparse
-import inspect
 import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
-from . import CompileError, Error, Unavailable, compile_file
+from . import Unavailable, compile_file
+from ._command_line import OPTIONS, exit_status, parse_with_options
 from ._files import replacing
 from ._results import kernels_in, warnings_in
-
-OPTIONS = """Any other --NAME VALUE is an option of the compiler, such as --target, --delegate or
---bounds. `dealias compile --help` lists them."""
 
 
 def parse_arguments() -> tuple[argparse.Namespace, dict[str, Any]]:
@@ -33,18 +30,12 @@ def parse_arguments() -> tuple[argparse.Namespace, dict[str, Any]]:
     add("--url", help="a daemon; default: $DEALIAS_URL, or else this process compiles")
     add("--timeout", type=float, default=120.0, metavar="SECONDS", help="how long to wait for it")
     add("--fallback", metavar="DEALIAS", help="the dealias binary to run if the daemon is down")
-    # The first reading finds the other flags, and the second their values.
-    flags = {word.partition("=")[0] for word in parser.parse_known_args()[1] if word[:2] == "--"}
-    keywords = {*inspect.signature(compile_file).parameters} - {"target"}
-    flags = {flag for flag in flags if flag[2:].replace("-", "_") not in {"", *keywords}}
-    names = [add(flag, nargs="?", const="true").dest for flag in sorted(flags)]
-    arguments = parser.parse_args()
+    arguments, options = parse_with_options(parser, sys.argv[1:], compile_file)
     if arguments.kernels and not arguments.output.endswith(".pte"):
         parser.error("--kernels needs an output that ends in .pte")
     files = {Path(path).resolve() for path in (arguments.source, arguments.output)}
     if arguments.kernels and Path(arguments.kernels).resolve() in files:
         parser.error("--kernels needs a file of its own")
-    options = {name: getattr(arguments, name) for name in names}
     if arguments.verify is not None:
         options["verify"] = str(arguments.verify).lower()
     return arguments, options
@@ -83,18 +74,7 @@ def run(arguments: argparse.Namespace, options: dict[str, Any]) -> int:
 
 def main() -> int:
     arguments, options = parse_arguments()
-    try:
-        return run(arguments, options)
-    except CompileError as error:
-        print(error if error.source else f"{arguments.source}: {error}", file=sys.stderr)
-        if error.status >= 500:
-            return 3
-        return 2 if error.status == 401 or error.code == "invalid_option" else 1
-    except (Error, OSError) as error:
-        print(f"dealias-client: error: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        return 130
+    return exit_status("dealias-client", arguments.source, lambda: run(arguments, options))
 
 
 if __name__ == "__main__":

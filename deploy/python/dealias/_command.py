@@ -1,4 +1,5 @@
-"""The `dealias` command, which becomes the program that the package brings."""
+"""The `dealias` command, which has subcommands that need PyTorch, and for all else becomes the
+program that the package brings."""
 
 import os
 import signal
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from ._engine import NATIVE, why_missing
+from ._subcommands import SUBCOMMANDS
 
 
 def _is_binary(path: Path) -> bool:
@@ -17,6 +19,8 @@ def _is_binary(path: Path) -> bool:
 
 
 def main() -> NoReturn:
+    if sys.argv[1:] and sys.argv[1] in SUBCOMMANDS:
+        sys.exit(SUBCOMMANDS[sys.argv[1]](sys.argv[2:]))
     # A package without the program must not hide one that `make install` put further along PATH.
     places = [NATIVE, *filter(Path.is_absolute, map(Path, os.get_exec_path()))]
     program = next(filter(_is_binary, (place / "dealias" for place in places)), None)

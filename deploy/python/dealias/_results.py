@@ -58,6 +58,18 @@ class Lowered:
         return "\n".join(map(printable, lines))
 
 
+@dataclass(frozen=True, repr=False)
+class Converted(Lowered):
+    """Also the task that the file does, and where its tokenizer is, if it has one."""
+
+    task: str
+    tokenizer: Path | None
+
+    def __repr__(self) -> str:
+        tokenizer = [printable(f"  tokenizer: {self.tokenizer}")] if self.tokenizer else []
+        return "\n".join([super().__repr__(), f"  task: {self.task}", *tokenizer])
+
+
 def _describe_work(plan: Json) -> str:
     parts = [_count(plan["instructions"], "instruction"), _count(len(plan["kernels"]), "kernel")]
     backends = collections.Counter(partition["backend"] for partition in plan["partitions"])

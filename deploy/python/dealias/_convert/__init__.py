@@ -1,0 +1,108 @@
+"""`dealias.convert`: from a checkpoint of transformers to exports, and on to `lower`.
+
+Each task has one way to call a model, for all families.
+"""
+
+import functools
+import json
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from .. import lower
+from .._errors import CompileWarning, Error
+from .._files import replacing
+from .._progress import Progress
+from .._results import Converted
+from . import checkpoint, encoders, language, speech
+from .task import BY_HAND, Exported, Job
+
+# As the hub names them: the class that loads a model, and the way to export it.
+TASKS: dict[str, tuple[str, Callable[[Job], Exported]]] = {
+    "text-generation": ("AutoModelForCausalLM", language.export),
+    "automatic-speech-recognition": ("AutoModelForSpeechSeq2Seq", speech.export),
+    "image-classification": ("AutoModelForImageClassification", encoders.export_image),
+    "text-classification": (
+        "AutoModelForSequenceClassification",
+        functools.partial(encoders.export_text, takes_pairs=True),
+    ),
+    "token-classification": ("AutoModelForTokenClassification", encoders.export_text),
+    "feature-extraction": ("AutoModel", encoders.export_text),
+}
+
+
+def convert(
+    name: str, destination: Path, task: str | None, sizes: dict[str, Any], options: dict[str, Any]
+) -> Converted:
+    if task is not None and task not in TASKS:
+        raise Error(f"there is no task {task!r}; the tasks are {', '.join(TASKS)}")
+    calibration = options.pop("calibration", None)
+    calibrate = calibration in (None, True) and options.get("quantize") == "int4"
+    with Progress() as progress, torch.no_grad():
+        progress.begin(f"loading {name}")
+        config = checkpoint.load_config(name)
+        task = task or _task_of(config)
+        auto, export = getattr(transformers, TASKS[task][0]), TASKS[task][1]
+        if type(config) not in auto._model_mapping:
+            raise Error(f"a {config.model_type} model cannot do {task}; name another task")
+        tokenizer = checkpoint.load_tokenizer(name)
+        model, missing = checkpoint.load_model(name, config, auto, destination.parent)
+        exported = export(Job(model, tokenizer, progress=progress, calibrate=calibrate, **sizes))
+        checkpoint.check_weights(exported.programs.values(), missing)
+        progress.begin("compiling")
+    given = options.get("constant_methods") or {}
+    constants = exported.constant_methods | (json.loads(given) if isinstance(given, str) else given)
+    options = options | {"constant_methods": constants or None}
+    if calibration := exported.calibration if calibration in (None, True) else calibration:
+        options["calibration"] = calibration
+    lowered = lower(exported.programs, destination, **options)
+    return Converted(**vars(lowered), task=task, tokenizer=_save(tokenizer, destination))
+
+
+def _task_of(config: Any) -> str:
+    """That of the class that was saved. A masked language model is taken for its encoder."""
+    architecture = next(iter(config.architectures or ()), "")
+    classes = {
+        task: getattr(transformers, auto)._model_mapping.get(type(config), ())
+        for task, (auto, _) in TASKS.items()
+    }
+    for task, kinds in classes.items():
+        for kind in kinds if isinstance(kinds, tuple) else (kinds,):
+            is_encoder = kind.main_input_name == "input_ids" and not config.is_encoder_decoder
+            is_saved = architecture == kind.__name__
+            if task != "feature-extraction" and is_saved:
+                return task
+            if task == "feature-extraction" and is_encoder:
+                if is_saved or architecture.endswith(("ForMaskedLM", "ForPreTraining")):
+                    return task
+    # A model that also sees or hears has a language model inside.
+    if classes["text-generation"] and config.get_text_config() is not config:
+        return "text-generation"
+    raise Error(
+        f"dealias knows no task for {architecture or config.model_type!r}; name one of "
+        f"{', '.join(TASKS)} if it fits. {BY_HAND}"
+    )
+
+
+def _save(tokenizer: Any, destination: Path) -> Path | None:
+    """Beside the file, but never over another model's tokenizer."""
+    if tokenizer is None or not destination.is_file():
+        return None
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        message = (
+            f"{type(tokenizer).__name__} has no tokenizer.json; use the checkpoint's own files"
+        )
+        warnings.warn(message, CompileWarning, stacklevel=4)
+        return None
+    text, path = tokenizer.backend_tokenizer.to_str(), destination.with_name("tokenizer.json")
+    if path.exists() and path.read_bytes() != text.encode():
+        usual, path = path, destination.with_suffix(".tokenizer.json")
+        message = f"{usual} is another file, and stays; this model's tokenizer is {path}"
+        warnings.warn(message, CompileWarning, stacklevel=4)
+    with replacing(path) as file:
+        file.write(text.encode())
+    return path

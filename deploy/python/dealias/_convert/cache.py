@@ -1,0 +1,103 @@
+"""A cache of transformers whose tensors have fixed sizes, and are the buffers of a module."""
+
+import copy
+import functools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy
+import torch
+from torch import Tensor
+from torch.utils import _pytree as pytree
+
+# The attributes of a layer that attention uses. Any other tensor in it is recurrent state.
+ROWS = ("keys", "values")
+CONSTANTS = ("_sliding_window_tensor",)
+
+
+class FixedCache(torch.nn.Module):
+    """Takes its kinds of layers and their sizes from `example`, a cache that the model filled."""
+
+    def __init__(self, example: Any, context: int) -> None:
+        super().__init__()
+        self.example = example
+        self.layers = torch.nn.ModuleList(_Buffers(layer, context) for layer in example.layers)
+
+    def at(self, start: Tensor, positions: Tensor) -> Any:
+        """The cache for a call whose tokens have these positions. Position 0 starts a new text."""
+        cache = copy.copy(self.example)
+        cache.layers = []
+        for example, buffers in zip(self.example.layers, self.layers, strict=True):
+            rows = dict(buffers.named_buffers())
+            state = [rows.pop(f"state_{index}") for index in range(len(state_of(example)))]
+            for tensor in state:
+                tensor.masked_fill_(start == 0, 0)
+            layer: Any = object.__new__(_fixed(type(example)))
+            vars(layer).update(vars(with_state(example, state)))
+            vars(layer).update(rows, start=start, positions=positions, context=buffers.context)
+            cache.layers.append(layer)
+        return cache
+
+
+def state_of(layer: Any) -> list[Tensor]:
+    """What a convolution or a state-space layer remembers."""
+    return [leaf for leaf in pytree.tree_leaves(_attributes(layer)) if isinstance(leaf, Tensor)]
+
+
+def with_state(layer: Any, state: Iterable[Tensor]) -> Any:
+    tensors: Iterator[Tensor] = iter(state)
+    result = copy.copy(layer)
+    vars(result).update(pytree.tree_map_only(Tensor, lambda _: next(tensors), _attributes(layer)))
+    return result
+
+
+def _attributes(layer: Any) -> dict[str, Any]:
+    ours = (*ROWS, *CONSTANTS, "start", "positions")
+    return {name: value for name, value in vars(layer).items() if name not in ours}
+
+
+class _Buffers(torch.nn.Module):
+    def __init__(self, layer: Any, context: int) -> None:
+        super().__init__()
+        self.context = context
+        for name in ROWS:
+            if (rows := getattr(layer, name, None)) is not None:
+                # NumPy's zeros take no memory until they are written.
+                zeros = numpy.zeros((*rows.shape[:-2], context, rows.size(-1)), numpy.float32)
+                self.register_buffer(name, torch.from_numpy(zeros))
+        for index, tensor in enumerate(state_of(layer)):
+            self.register_buffer(f"state_{index}", tensor.new_zeros(tensor.shape))
+
+
+class _FixedLayer:
+    """Keeps a token's keys and values in the row of its position.
+
+    The model's own mask hides later rows, which may be an earlier text's, and those that have left
+    a sliding window.
+    """
+
+    _layer_type = None  # or transformers would register the subclass for all models
+    is_compileable = True
+    is_written = False
+    keys: Tensor
+    values: Tensor
+    start: Tensor
+    positions: Tensor
+    context: int
+
+    def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
+        self.keys.index_copy_(-2, self.positions, keys)
+        self.values.index_copy_(-2, self.positions, values)
+        self.is_written = True
+        return self.keys, self.values
+
+    def get_seq_length(self) -> Tensor:
+        return self.start + self.positions.size(0) if self.is_written else self.start
+
+    def get_mask_sizes(self, *_: Any) -> tuple[int, int]:
+        return self.context, 0
+
+
+@functools.cache
+def _fixed(kind: type) -> type:
+    return type(kind.__name__, (_FixedLayer, kind), {})
