@@ -27,6 +27,14 @@ void translation_emit_call(struct builder *builder, const struct translation *tr
     builder_append(builder, call);
 }
 
+static void set_producers(struct program *program, const node_list *nodes) {
+    for (uint32_t i = 0; i < nodes->count; i++) {
+        FOR_EACH_RESULT (result, nodes->items[i]) {
+            program_value(program, result->value)->producer = nodes->items[i];
+        }
+    }
+}
+
 static void replace_partition(struct pass_run *run, struct builder *builder, void *analysis,
                               const struct partition *partition) {
     struct lowering *lowering = run->lowering;
@@ -45,6 +53,9 @@ static void replace_partition(struct pass_run *run, struct builder *builder, voi
     } else {
         translation_emit_call(builder, &translation);
     }
+    /* The rules of later partitions must see these values as they did when they took their nodes.
+     */
+    set_producers(run->program, &partition->nodes);
     pass_count(run, "partitions");
 }
 
@@ -65,4 +76,5 @@ void translate_partitions(struct pass_run *run) {
         }
     }
     graph->nodes = builder.nodes;
+    set_producers(run->program, &graph->nodes);
 }
