@@ -286,6 +286,7 @@ components:
         - bind-weights
         - fold-constants
         - guards
+        - fuse
         - expand
         - partition
         - repair-kernels

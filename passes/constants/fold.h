@@ -7,7 +7,4 @@
 /* A folded value has a `constant`, and no node defines it any more. */
 void fold_constants(struct pass_run *run);
 
-/* Scales a convolution's constant weights by the batch norm that follows it. */
-void fold_batch_norms(struct pass_run *run);
-
 #endif

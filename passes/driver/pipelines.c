@@ -3,6 +3,7 @@
 #include "passes/constants/fold.h"
 #include "passes/decompose/quantized_embeddings.h"
 #include "passes/driver/pipeline.h"
+#include "passes/fuse/fuse.h"
 
 // clang-format off
 #define END {.is_end = true}
@@ -104,6 +105,7 @@ const struct stage method_pipeline[] = {
     {"late elimination", .pass = PASS_CSE},
 
     /* Constants are known now, so the delegate can answer for each call. */
+    {"fusion", PASS_FUSE, .needs_delegate = true},
     {"expansion", PASS_EXPAND, .run = prepare_for_delegate, .needs_delegate = true},
     {"expansion", PASS_EXPAND, .legal_calls = CALLS_DELEGATE_TAKES, .needs_delegate = true},
     {"late elimination", PASS_SIMPLIFY_VIEWS, .needs_delegate = true},

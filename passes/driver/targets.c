@@ -8,6 +8,7 @@
 #include "passes/eliminate/eliminate.h"
 #include "passes/export/export.h"
 #include "passes/functionalize/functionalize.h"
+#include "passes/fuse/fuse.h"
 
 const struct target *const pipeline_targets[] = {
     &(const struct target){
@@ -121,6 +122,11 @@ const struct pass *const pipeline_passes[PASS_COUNT + 1] = {
     [PASS_GUARDS] =
         &(const struct pass){"guards", "Makes the file check what the export assumed.",
                              insert_guards, .is_required = true, .scope = FOR_EXECUTABLES},
+    [PASS_FUSE] =
+        &(const struct pass){
+            "fuse",
+            "Finds attention, norms and the like, where the delegate gains by having them whole.",
+            fuse, .scope = FOR_EXECUTABLES},
     [PASS_EXPAND] =
         &(const struct pass){
             "expand",

@@ -60,6 +60,23 @@ static void convolution(struct inference *call, value_id input, value_id weight,
 }
 KERNEL(inference, convolution, TENSOR, TENSOR, OPTIONAL_TENSOR, SYMS, SYMS, SYMS, BOOL, SYMS, SYM);
 
+static void attention(struct inference *call, value_id query, value_id key, value_id value,
+                      bool grouped) {
+    struct inferred *result = infer_add_like(call, query);
+    for (uint32_t i = 0; i < 2; i++) {
+        const struct tensor_type *type = infer_type(call, i ? value : key);
+        infer_require(call, type->rank >= 2U + grouped && result->rank >= 2U + grouped,
+                      "an operand has too few dimensions");
+        sym sizes[MAX_RANK];
+        for (uint32_t d = 0; d < type->rank; d++) {
+            sizes[d] = d + 2 + grouped < type->rank ? type->sizes[d] : 1;
+        }
+        infer_broadcast(call, result, sizes, type->rank);
+    }
+    result->sizes[result->rank - 1] = infer_size(call, value, -1);
+}
+KERNEL(inference, attention, TENSOR, TENSOR, TENSOR, SKIP, SKIP, BOOL);
+
 /* ---- Pooling and resampling ---- */
 
 /* The digit in a name such as "avg_pool2d". */
@@ -226,6 +243,7 @@ KERNEL(inference, group_norm_gradients, SKIP, TENSOR, SKIP, SKIP, OPTIONAL_TENSO
 const struct kernel_entry infer_layer_kernels[] = {
     {&product_kernel, "mm bmm"},
     {&biased_product_kernel, "addmm"},
+    {&attention_kernel, "dealias::attention"},
     {&convolution_kernel, "convolution"},
     {&average_pool_kernel, "avg_pool1d avg_pool2d avg_pool3d"},
     {&max_pool_kernel, "max_pool2d_with_indices max_pool3d_with_indices"},

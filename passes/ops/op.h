@@ -38,8 +38,9 @@ enum op_flag {
     /* A result, or an object that it is given, keeps an operand's storage without being a view of
      * it, as a sparse tensor does with its values. */
     OP_RETAINS = 1 << 19,
-    OP_IS_VMAP = 1 << 20, /* marks a border of a `torch.vmap` region */
-    OP_IS_CORE = 1 << 24, /* PyTorch tags it as part of Core ATen */
+    OP_IS_VMAP = 1 << 20,  /* marks a border of a `torch.vmap` region */
+    OP_IS_FUSED = 1 << 21, /* one of our own, from fused.txt */
+    OP_IS_CORE = 1 << 24,  /* PyTorch tags it as part of Core ATen */
 };
 
 /* What a kernel can tell of an operator. See dispatch.h. */

@@ -7,11 +7,11 @@
  *   when=PARAMETER             it draws, or does those writes, only if this is true or nonzero
  *   dtype=RULES                the dtypes of its results; see result_dtype.c
  *
- * aten.txt and libraries.txt give whole schemas, and the other two only names. */
+ * aten.txt, libraries.txt and fused.txt give whole schemas, and the other two only names. */
 #include "passes/ops/registry.h"
 
 /* The Makefile turns each file into a string. */
-extern const char embedded_aten[], embedded_libraries[], embedded_builtins[],
+extern const char embedded_aten[], embedded_libraries[], embedded_fused[], embedded_builtins[],
     embedded_corrections[];
 
 #define ATEN_PREFIX "torch.ops.aten."
@@ -98,7 +98,8 @@ static struct op *find(struct context *context, const struct registry *registry,
 
 const struct op *registry_find(struct context *context, const struct registry *registry,
                                struct span target) {
-    return find(context, registry, target);
+    const struct op *op = find(context, registry, target);
+    return op && op_has(op, OP_IS_FUSED) ? NULL : op;
 }
 
 static struct span join(struct context *context, const struct span *parts, size_t count) {
@@ -126,6 +127,11 @@ static struct op *find_by_name(struct context *context, const struct registry *r
 }
 
 struct op *registry_edit(struct context *context, struct registry *registry, struct span name) {
+    return find_by_name(context, registry, name);
+}
+
+const struct op *registry_named(struct context *context, const struct registry *registry,
+                                struct span name) {
     return find_by_name(context, registry, name);
 }
 
@@ -324,6 +330,12 @@ struct registry *registry_create(struct context *context) {
     }
     for (struct span table = span_of(embedded_libraries); next_entry(&table, &head, &facts);) {
         add(context, registry->own, custom_op(context, head));
+    }
+    for (struct span table = span_of(embedded_fused); next_entry(&table, &head, &facts);) {
+        struct op op = op_from_schema(context, head);
+        op.name = op.target = span_take_until(&head, '(');
+        op.flags |= OP_IS_FUSED;
+        add(context, registry->own, op);
     }
     for (struct span table = span_of(embedded_corrections); next_entry(&table, &head, &facts);) {
         apply_facts(context, registry, registry_edit(context, registry, head), facts);

@@ -45,7 +45,10 @@ void registry_add_custom(struct context *context, struct registry *registry, str
 const struct op *registry_find(struct context *context, const struct registry *registry,
                                struct span target);
 
-/* By its name in the tables, for filling the registry. An unknown name is our own fault. */
+/* By its name in the tables, which is the only way to one of fused.txt. An unknown name is our own
+ * fault. The second is for filling the registry. */
+const struct op *registry_named(struct context *context, const struct registry *registry,
+                                struct span name);
 struct op *registry_edit(struct context *context, struct registry *registry, struct span name);
 
 /* The KEY_COUNT kernels of the ATen operator with this name, for filling the first registry. Unlike

@@ -6,14 +6,8 @@ const struct op *builder_op(struct builder *builder, const char *name) {
     if (op) {
         return op;
     }
-    struct context *scratch = builder->program->scratch;
-    struct span target =
-        context_format(scratch, "torch.ops.aten.%s%s", name, strchr(name, '.') ? "" : ".default");
-    op = registry_find(builder->program->context, builder->registry, target);
-    if (!op) {
-        context_fail(scratch, ERROR_INTERNAL, "The operator table has no %s.", name);
-    }
-    return map_add(scratch, &builder->named_ops, (uintptr_t)name, op);
+    op = registry_named(builder->program->context, builder->registry, span_of(name));
+    return map_add(builder->program->scratch, &builder->named_ops, (uintptr_t)name, op);
 }
 
 static struct argument box_number(struct builder *builder, sym number, enum base_type type) {

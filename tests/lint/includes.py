@@ -24,6 +24,7 @@ MAY_USE = {
     "passes/decompose": ["passes/rewrite"],
     "passes/eliminate": ["passes/rewrite"],
     "passes/export": ["passes/rewrite"],
+    "passes/fuse": ["passes/constants"],
     "passes/device": ["passes/constants"],
     "passes/backends/portable": ["passes/device"],
     "passes/backends/xnnpack": ["passes/device"],

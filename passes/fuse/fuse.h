@@ -1,0 +1,12 @@
+/* fuse: finds the operators that a model spells as several nodes, where the backend gains by it. */
+#ifndef DEALIAS_PASSES_FUSE_FUSE_H
+#define DEALIAS_PASSES_FUSE_FUSE_H
+
+#include "passes/rewrite/pass.h"
+
+void fuse(struct pass_run *run);
+
+/* Scales a convolution's constant weights by the batch norm that follows it. */
+void fold_batch_norms(struct pass_run *run);
+
+#endif
