@@ -75,12 +75,17 @@ def test_equal_and_derived_sizes():
     n = Dim("n", min=2, max=8)
     shapes = ({0: 2 * n}, {0: n + 1}, {0: 2 * n})
     program = export(lambda x, y, z: x.sum() + y.sum() - z.sum(), waves([6], [4], [6]), shapes)
-    rejected = [waves([7], [4], [7]), waves([6], [5], [6]), waves([6], [4], [8]), waves([2], [2], [2])]
+    rejected = [
+        waves([7], [4], [7]),
+        waves([6], [5], [6]),
+        waves([6], [4], [8]),
+        waves([2], [2], [2]),
+    ]
     holds_to(program, [waves([4], [3], [4]), waves([16], [9], [16])], rejected)
 
 
 class Branches(torch.nn.Module):
-    def forward(self, input, named, A, a):  # noqa: N803  (names that PyTorch has to change)
+    def forward(self, input, named, A, a):  # names that PyTorch has to change
         rows, others = input.shape[0], named["Rows"][1].shape[0]
         taken = rows % 2 == 0 and rows != 8 and rows / others > 1.5 and a.shape[0] < A.shape[0]
         return input * (2 if taken else 3), named["Rows"][1] + 1, A + 1, a + 1
@@ -108,7 +113,7 @@ def test_a_pool_that_was_traced_at_an_even_size():
 def test_a_condition_that_cannot_be_checked_is_refused():
     program = export(torch.sin, waves([9]), ({0: AUTO},))
     program._guards_code = ["math.cos(L['inputs'][0].size()[0]) < 0"]
-    with pytest.raises(RefusedError, match="holds only if math.cos") as refusal:
+    with pytest.raises(RefusedError, match=r"holds only if math\.cos") as refusal:
         lower(program)
     assert refusal.value.code == "not_lowerable"
 
@@ -187,7 +192,7 @@ def test_a_static_program_has_no_guards():
 
 
 def test_positions_in_a_cache():
-    from executorch.extension.llm.custom_ops import custom_ops  # noqa: F401, PLC0415
+    from executorch.extension.llm.custom_ops import custom_ops  # noqa: F401
 
     def step(self, query, position):
         first = position.item()
