@@ -22,7 +22,10 @@ span_vector decomposition_family_operators(struct context *context,
     span_vector names = {0};
     for (const struct kernel_entry *entry = family->entries; entry->kernel; entry++) {
         for (struct span rest = span_of(entry->operators); rest.size;) {
-            VECTOR_PUSH(context, &names, span_take_until(&rest, ' '));
+            struct span name = span_take_until(&rest, ' ');
+            if (!span_starts_with(name, SPAN("dealias::"))) {
+                VECTOR_PUSH(context, &names, name);
+            }
         }
     }
     VECTOR_SORT(&names, span_compare);

@@ -6,9 +6,8 @@ value_id emit_fused_operands(struct builder *b, const struct op *op, const struc
                              uint32_t count) {
     value_id result =
         emit_operands_typed(b, type_of(b, b->origin->results->value), op, operands, count);
-    decline_unless(
-        b, b->opset->admits(b->opset, b->program, program_value(b->program, result)->producer),
-        "The backend would take it apart again.");
+    const struct node *call = program_value(b->program, result)->producer;
+    decline_unless(b, call && call->op == op, "The backend would take it apart again.");
     return result;
 }
 
@@ -37,7 +36,6 @@ struct fusion {
 /* The first that matches a node is taken. */
 static const struct fusion fusions[] = {
     {"matmul", fuse_attention, "attention", "it ends an attention that is written out"},
-    {"matmul", fuse_grouped_product, "grouped_heads", "its repeated heads need no copy"},
     {"mul.Tensor", fuse_rms_norm, "rms_norms", "it ends an RMS norm"},
     {"div.Tensor", fuse_rms_norm, "rms_norms", "it ends an RMS norm"},
     {"mul.Tensor", fuse_norm_weights, "norm_weights", "it gives an RMS norm its weights"},
@@ -45,6 +43,12 @@ static const struct fusion fusions[] = {
      "it is a scale and a shift"},
     {"native_layer_norm", layer_norm, "unused_results", "nothing uses its statistics"},
     {"max_pool2d_with_indices", max_pool, "unused_results", "nothing uses its indices"},
+    {0},
+};
+
+/* In a second walk, since they would hide what the first looks for. */
+static const struct fusion later_fusions[] = {
+    {"matmul", fuse_grouped_product, "grouped_heads", "its repeated heads need no copy"},
     {0},
 };
 
@@ -98,6 +102,7 @@ static void run_fusions(struct pass_run *run, const struct fusion *table) {
 
 void fuse(struct pass_run *run) {
     run_fusions(run, fusions);
+    run_fusions(run, later_fusions);
 }
 
 void fold_batch_norms(struct pass_run *run) {

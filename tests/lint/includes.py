@@ -27,7 +27,7 @@ MAY_USE = {
     "passes/fuse": ["passes/constants"],
     "passes/device": ["passes/constants"],
     "passes/backends/portable": ["passes/device"],
-    "passes/backends/xnnpack": ["passes/device"],
+    "passes/backends/xnnpack": ["passes/device", "passes/decompose"],
     "passes/backends/vulkan": ["passes/device"],
     "passes/backends": ["passes/backends/portable"],
     "passes/driver/dealias.h": [],

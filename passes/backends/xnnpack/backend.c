@@ -7,6 +7,7 @@ enum {
 };
 
 static void register_kernels(struct context *context, struct registry *registry) {
+    dispatch_register_lazily(context, registry, KEY_XNNPACK_EXPANSION, xnnpack_expansions);
     dispatch_register_lazily(context, registry, KEY_XNNPACK, xnnpack_elementwise_rules);
     dispatch_register_lazily(context, registry, KEY_XNNPACK, xnnpack_move_rules);
     dispatch_register_lazily(context, registry, KEY_XNNPACK, xnnpack_product_rules);

@@ -3,14 +3,6 @@
 #include "passes/backends/xnnpack/quantized.h"
 #include "passes/rewrite/rewriter.h"
 
-enum {
-    NORM_WEIGHT = 1,
-    NORM_BIAS = 2,
-    NORM_MEAN = 3,
-    NORM_VARIANCE = 4,
-    NORM_EPSILON = 6,
-};
-
 /* ---- Linear layers, as Core ATen spells them ---- */
 
 /* `fuse_quantization` looks for quantized weights only in `linear`. */
@@ -28,71 +20,13 @@ static value_id quantized_linear(struct builder *b, const struct node *node, boo
                       weight, has_bias ? node_operand(node, 0) : (value_id)NO_VALUE);
 }
 
-/* ---- Convolutions ---- */
-
-/* XNNPACK cannot make images of sequences if their number and their length both vary. */
-static value_id convolution_of_sequences(struct builder *b, const struct node *node) {
-    value_id x = node_operand(node, 0);
-    if (rank_of(b, x) != 3 || sym_is_constant(size_of(b, x, 0)) ||
-        sym_is_constant(size_of(b, x, 2)) ||
-        !program_value(b->program, node_operand(node, 1))->constant) {
-        return NO_VALUE;
-    }
-    struct sym_list stride = SYMS(1, syms_at(b, unbox_syms(b->program, node, 3), 0));
-    struct sym_list padding = SYMS(0, syms_at(b, unbox_syms(b->program, node, 4), 0));
-    struct sym_list dilation = SYMS(1, syms_at(b, unbox_syms(b->program, node, 5), 0));
-    struct sym_list surplus = SYMS(0, syms_at(b, unbox_syms(b->program, node, 7), 0));
-    value_id weight = emit_unsqueeze(b, node_operand(node, 1), 2);
-    value_id images =
-        emit(b, "convolution", emit_unsqueeze(b, x, 2), weight, &node->arguments[2], stride,
-             padding, dilation, &node->arguments[6], surplus, &node->arguments[8]);
-    return emit_view(b, images, sizes_of(b, node->results->value));
-}
-
-/* ---- Batch norm that follows no convolution ---- */
-
-static value_id batch_norm(struct builder *b, const struct node *node) {
-    value_id x = node_operand(node, 0);
-    value_id scale = emit(b, "rsqrt",
-                          emit_add(b, emit_widen(b, node_operand(node, NORM_VARIANCE)),
-                                   &node->arguments[NORM_EPSILON]));
-    if (optional(node, NORM_WEIGHT)) {
-        scale = emit_mul(b, scale, node_operand(node, NORM_WEIGHT));
-    }
-    value_id shift = emit(b, "neg", emit_mul(b, scale, node_operand(node, NORM_MEAN)));
-    if (optional(node, NORM_BIAS)) {
-        shift = emit_add(b, shift, node_operand(node, NORM_BIAS));
-    }
-    value_id scaled = emit_mul(b, emit_widen(b, x), emit_along(b, scale, 1, rank_of(b, x)));
-    return emit_cast(b, emit_add(b, scaled, emit_along(b, shift, 1, rank_of(b, x))),
-                     dtype_of(b, x));
-}
-
 /* ---- The pass. Each of these gives the first result of its node, or NO_VALUE. ---- */
 
 static value_id restated(struct builder *b, const struct node *node) {
-    const struct argument *at = node->arguments;
-    const struct tensor_type *type = type_of(b, node->results->value);
-    if (node->op == builder_op(b, "scaled_dot_product_attention")) {
-        return restate_attention(b, node);
-    }
-    if (node->op == builder_op(b, "matmul")) {
-        return restate_grouped_product(b, node);
-    }
     if (node->op == builder_op(b, "mm") || node->op == builder_op(b, "addmm")) {
         return quantized_linear(b, node, node->op == builder_op(b, "addmm"));
     }
-    if (node->op == builder_op(b, "convolution")) {
-        return convolution_of_sequences(b, node);
-    }
-    if (node->op == builder_op(b, "max_pool2d_with_indices")) {
-        return emit_typed(b, type, "max_pool2d", &at[0], &at[1], &at[2], &at[3], &at[4], &at[5]);
-    }
-    if (node->op == builder_op(b, "native_layer_norm")) {
-        return emit_typed(b, type, "layer_norm", &at[0], &at[1], &at[2], &at[3], &at[4]);
-    }
-    return node->op == builder_op(b, "_native_batch_norm_legit_no_training") ? batch_norm(b, node)
-                                                                             : NO_VALUE;
+    return NO_VALUE;
 }
 
 static bool restate(struct rewriter *rewriter, struct node *node) {

@@ -157,17 +157,9 @@ static void layer_norm(struct subgraph *g, value_id x, struct sym_list shape, va
 }
 XNN_RULE(layer_norm, TENSOR, SYMS, OPTIONAL_TENSOR, OPTIONAL_TENSOR, FLOAT);
 
-/* It is kept whole only for `prepare_operators` to see. */
-static void attention(struct subgraph *g, value_id query) {
-    (void)query;
-    require(g, false, "XNNPACK has no such operator");
-}
-XNN_RULE(attention, TENSOR);
-
 const struct kernel_entry xnnpack_reduction_rules[] = {
     {&softmax_kernel, "_softmax"},
     {&mean_kernel, "mean.dim"},
     {&layer_norm_kernel, "layer_norm"},
-    {&attention_kernel, "scaled_dot_product_attention"},
     {0},
 };

@@ -59,6 +59,7 @@ struct xnn_tensor *xnn_repeat(struct subgraph *g, struct xnn_tensor *x, struct s
 /* Item `index` of a list of two, in which one may stand for both. */
 uint32_t xnn_pair_item(struct subgraph *g, struct sym_list pair, uint32_t index, int64_t least);
 
+extern const struct kernel_entry xnnpack_expansions[];
 extern const struct kernel_entry xnnpack_elementwise_rules[];
 extern const struct kernel_entry xnnpack_move_rules[];
 extern const struct kernel_entry xnnpack_product_rules[];
