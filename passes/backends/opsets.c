@@ -37,7 +37,7 @@ static bool admits(const struct opset *opset, const struct program *program,
                                             : delegate_may_take(delegate, program, node))) {
         return true;
     }
-    return !portable_objection(own->lowering, program, node);
+    return !portable_why_unsupported(own->lowering, program, node);
 }
 
 const struct opset *lowering_opset(const struct pass_run *run, enum legal_calls calls) {

@@ -43,7 +43,6 @@
  * RESULTS; NO_VALUE stands for a result that the program then must not use. */
 #define DECOMPOSITION_OF_MANY(function, ...)                                                       \
     DECOMPOSITION_KERNEL(function, struct tensor_list, builder_of_many, given, result, __VA_ARGS__)
-#define RESULTS(b, ...) tensors_copy(b, TENSORS(__VA_ARGS__))
 
 /* For an operator that computes in floating point. The function gets all its tensors in their
  * common dtype, made at least float32, and its result is rounded to the common dtype once. */

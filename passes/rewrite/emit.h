@@ -89,6 +89,7 @@ struct expansion {
 
 /* A copy in the scratch, for returning a list that is on the stack. */
 struct tensor_list tensors_copy(struct builder *builder, struct tensor_list list);
+#define RESULTS(b, ...) tensors_copy(b, TENSORS(__VA_ARGS__))
 
 /* ---- Boxing (operands.c) ---- */
 

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "passes/backends/portable/portable.h"
 #include "passes/decompose/decompose.h"
 #include "passes/ops/core.h"
 #include "passes/ops/infer.h"
@@ -145,7 +146,7 @@ static void try_operator(void *data) {
     struct program *program = request_read(context, text_to_json(context, span_of(inputs))).program;
     program->scratch = context;
     const struct registry *registry = registry_extend(context, tally->registry);
-    struct trial trial = {{.admits = admits_inner_calls},
+    struct trial trial = {{admits_inner_calls, {KEY_PORTABLE_EXPANSION}, .expansion_count = 1},
                           builder_start(program, registry, program->graph, (node_list){0}),
                           tally->op,
                           span_hash(tally->op->name)};
@@ -165,6 +166,7 @@ static void odd_calls_do_no_harm(struct context *context) {
     struct registry *registry = registry_create(context);
     view_register_kernels(context, registry);
     decompose_register_kernels(context, registry);
+    portable_register_kernels(context, registry);
     const char *calls = getenv("CALLS");
     struct tally tally = {.registry = registry,
                           .calls = calls ? (uint32_t)strtoul(calls, NULL, 10) : 200};

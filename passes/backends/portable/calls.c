@@ -1,7 +1,6 @@
 /* Calls of kernels. The runtime aborts on an argument of the wrong kind, so each is converted to
  * what the kernel's schema says. */
-#include "passes/backends/portable/emitter.h"
-#include "passes/ops/promotion.h"
+#include "passes/backends/portable/rules.h"
 
 slot_list slot_list_of(struct emitter *emitter, const slot_id *slots, uint32_t count) {
     return (slot_list){COPY_ARRAY(emitter->program->context, slot_id, slots, count), count, count};
@@ -205,5 +204,5 @@ struct instruction *emit_kernel(struct emitter *emitter, const struct signature 
 
 struct instruction *emit_own_kernel(struct emitter *emitter, const struct node *node) {
     return emit_kernel(emitter, kernel_table_find(emitter->lowering->kernels, node->op), node,
-                       rule_of(emitter->program, node)->in_place);
+                       rule_of(node->op)->in_place);
 }

@@ -3,6 +3,7 @@
 #define DEALIAS_PASSES_BACKENDS_PORTABLE_EMITTER_H
 
 #include "passes/backends/portable/kernels.h"
+#include "passes/ops/dispatch.h"
 
 struct emitter {
     struct program *program;
@@ -11,6 +12,16 @@ struct emitter {
     value_table slots;       /* by value, one more than its slot */
     const struct node *node; /* that new slots and instructions lead back to */
 };
+
+static inline const struct tensor_type *type_at(const struct program *program,
+                                                const struct node *node, uint32_t index) {
+    return program_type(program, unbox_tensor(program, node, index));
+}
+
+static inline const struct tensor_type *result_type(const struct program *program,
+                                                    const struct node *node) {
+    return program_type(program, node->results->value);
+}
 
 /* ---- Slots (slots.c) ---- */
 
@@ -79,6 +90,24 @@ uint32_t emit_jump(struct emitter *emitter, uint32_t target);
 
 /* Makes the next instruction the target of a jump. */
 void land_here(struct emitter *emitter, uint32_t jump);
+
+/* ---- Kernels that go wrong if a dynamic size turns out to be 0 (empty_tensors.c) ---- */
+
+/* The optimized `mm` and `bmm` leave a sum of no terms unwritten, so it is cleared after them. */
+void emit_product(struct emitter *emitter, const struct node *node);
+
+/* For an empty result the optimized `log_softmax` divides by zero, and `constant_pad_nd` fails.
+ * They are skipped then. */
+void emit_unless_empty(struct emitter *emitter, const struct node *node);
+
+/* `cat` leaves out a piece with no elements, so pieces with no rows are joined to no columns. After
+ * the call, this gives the result the sizes that it should have. */
+void emit_joined_sizes(struct emitter *emitter, const struct node *node, uint32_t dim);
+
+/* XNNPACK fails on many empty tensors. So the call of a delegate is skipped if a size of 0 leaves
+ * it nothing to compute, and its results are only resized. */
+void emit_delegate_unless_empty(struct emitter *emitter, const struct node *node,
+                                struct instruction call);
 
 /* ---- State (state.c) ---- */
 

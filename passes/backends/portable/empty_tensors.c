@@ -1,9 +1,5 @@
-#include "passes/backends/portable/empty_tensors.h"
-
-static const struct tensor_type *type_at(const struct emitter *emitter, const struct node *node,
-                                         uint32_t index) {
-    return program_type(emitter->program, node_operand(node, index));
-}
+/* Each call gets a few scalar instructions around it, which copy nothing. */
+#include "passes/backends/portable/emitter.h"
 
 static bool may_be_zero(const struct emitter *emitter, sym size) {
     return sym_may_be_zero(emitter->program->syms, size);
@@ -22,17 +18,11 @@ static slot_id product_of(struct emitter *emitter, slot_id x, slot_id y) {
     return emit_primitive(emitter, "executorch_prim::mul.Scalar", SLOT_INT, SLOTS(emitter, x, y));
 }
 
-/* Jumps unless `size` compares so with 0. Returns the jump's index, for `end_skip`. */
+/* Jumps unless `size` compares so with 0. Returns the jump's index, for `land_here`. */
 static uint32_t skip_unless(struct emitter *emitter, slot_id size, const char *comparison) {
     slot_id holds = emit_primitive(emitter, comparison, SLOT_BOOL,
                                    SLOTS(emitter, size, schedule_int(emitter->schedule, 0)));
-    emit_instruction(emitter, (struct instruction){INSTRUCTION_JUMP_IF_FALSE,
-                                                   .call.arguments = SLOTS(emitter, holds)});
-    return emitter->schedule->instructions.count - 1;
-}
-
-static void end_skip(struct emitter *emitter, uint32_t jump) {
-    emitter->schedule->instructions.items[jump].target = emitter->schedule->instructions.count;
+    return emit_jump_unless(emitter, holds, 0);
 }
 
 static void resize(struct emitter *emitter, value_id tensor, const slot_id *sizes) {
@@ -41,7 +31,7 @@ static void resize(struct emitter *emitter, value_id tensor, const slot_id *size
 }
 
 void emit_product(struct emitter *emitter, const struct node *node) {
-    const struct tensor_type *left = type_at(emitter, node, 0);
+    const struct tensor_type *left = type_at(emitter->program, node, 0);
     emit_own_kernel(emitter, node);
     if (!may_be_zero(emitter, left->sizes[left->rank - 1])) {
         return;
@@ -53,12 +43,12 @@ void emit_product(struct emitter *emitter, const struct node *node) {
                                 schedule_none(emitter->schedule), result, result);
     emit_instruction(emitter, (struct instruction){.call = {"aten::full_like.out", arguments},
                                                    .writes = SLOTS(emitter, result)});
-    end_skip(emitter, jump);
+    land_here(emitter, jump);
 }
 
-/* The result has the sizes of the first operand plus `padding`, which is as in `F.pad`. */
-static void emit_unless_empty(struct emitter *emitter, const struct node *node,
-                              const struct argument *padding, uint32_t padding_count) {
+/* The result has the sizes of the first operand plus the padding, if there is any. */
+void emit_unless_empty(struct emitter *emitter, const struct node *node) {
+    const struct argument *padding = &node->arguments[1];
     const struct tensor_type *type = program_type(emitter->program, node->results->value);
     if (type_is_static(type) ||
         !may_be_zero(emitter, tensor_type_count(emitter->program->syms, type))) {
@@ -69,25 +59,17 @@ static void emit_unless_empty(struct emitter *emitter, const struct node *node,
     slot_id count = NO_SLOT;
     for (uint32_t d = 0; d < type->rank; d++) {
         sizes[d] = size_now(emitter, node_operand(node, 0), d);
-        for (uint32_t i = 0; i < padding_count; i++) {
+        for (uint32_t i = 0; padding->kind == ARGUMENT_LIST && i < padding->count; i++) {
             if (i / 2 == type->rank - 1 - d) {
-                sizes[d] = sum_of(emitter, sizes[d], slot_of_argument(emitter, &padding[i]));
+                sizes[d] = sum_of(emitter, sizes[d], slot_of_argument(emitter, &padding->items[i]));
             }
         }
         count = d == 0 ? sizes[d] : product_of(emitter, count, sizes[d]);
     }
     uint32_t jump = skip_unless(emitter, count, "executorch_prim::gt.Scalar");
     emit_own_kernel(emitter, node);
-    end_skip(emitter, jump);
+    land_here(emitter, jump);
     resize(emitter, node->results->value, sizes);
-}
-
-void emit_log_softmax_kernel(struct emitter *emitter, const struct node *node) {
-    emit_unless_empty(emitter, node, NULL, 0);
-}
-
-void emit_padding(struct emitter *emitter, const struct node *node) {
-    emit_unless_empty(emitter, node, node->arguments[1].items, node->arguments[1].count);
 }
 
 void emit_joined_sizes(struct emitter *emitter, const struct node *node, uint32_t dim) {
@@ -173,7 +155,7 @@ void emit_delegate_unless_empty(struct emitter *emitter, const struct node *node
     }
     uint32_t jump = skip_unless(emitter, count, "executorch_prim::gt.Scalar");
     emit_instruction(emitter, call);
-    end_skip(emitter, jump);
+    land_here(emitter, jump);
     jump = skip_unless(emitter, count, "executorch_prim::eq.Scalar");
     FOR_EACH_RESULT (result, node) {
         const struct tensor_type *type = program_type(emitter->program, result->value);
@@ -183,5 +165,5 @@ void emit_delegate_unless_empty(struct emitter *emitter, const struct node *node
         }
         resize(emitter, result->value, sizes);
     }
-    end_skip(emitter, jump);
+    land_here(emitter, jump);
 }

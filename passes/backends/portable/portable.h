@@ -9,8 +9,8 @@ void portable_register_kernels(struct context *context, struct registry *registr
 struct kernel_table *kernel_table_create(struct context *context, const struct registry *registry);
 
 /* NULL if the runtime's kernels compute the node as PyTorch does; else why not, as a phrase. */
-const char *portable_objection(const struct lowering *lowering, const struct program *program,
-                               const struct node *node);
+const char *portable_why_unsupported(const struct lowering *lowering, const struct program *program,
+                                     const struct node *node);
 
 /* The pass `repair-kernels`: rewrites the calls whose kernels are wrong on some of the values that
  * can reach them. It runs once, on what the delegate has left. */

@@ -1,6 +1,6 @@
 /* Control flow, as jumps. What a branch gives or a loop carries is a variable: a slot that is
  * assigned by copying, so that no later branch or round can change it behind its back. */
-#include "passes/backends/portable/emitter.h"
+#include "passes/backends/portable/rules.h"
 
 static uint32_t next_instruction(const struct emitter *emitter) {
     return emitter->schedule->instructions.count;
@@ -43,7 +43,7 @@ static void emit_failing_unless(struct emitter *emitter, const struct node *node
     emit_guard(emitter, slot_of_argument(emitter, node->arguments),
                message.size ? message : SPAN("an assertion"));
 }
-RULE(assertion, DTYPES_ANY, .emit = emit_failing_unless);
+RULE(assertion, DTYPES_ANY, .translate = emit_failing_unless);
 
 /* Appends the slots of these arguments, with lists flattened. */
 static void add_slots(struct emitter *emitter, slot_list *slots, const struct argument *arguments,
@@ -65,7 +65,7 @@ static slot_list slots_of(struct emitter *emitter, const struct argument *argume
     return slots;
 }
 
-static void require(const struct emitter *emitter, bool condition) {
+static void expect(const struct emitter *emitter, bool condition) {
     if (!condition) {
         node_fail(emitter->program, emitter->node, ERROR_INVALID_PROGRAM,
                   "The operands, bodies and results of %.*s do not fit each other.",
@@ -73,19 +73,19 @@ static void require(const struct emitter *emitter, bool condition) {
     }
 }
 
-static void require_same_kind(const struct emitter *emitter, slot_id slot,
-                              const struct argument *argument) {
+static void expect_same_kind(const struct emitter *emitter, slot_id slot,
+                             const struct argument *argument) {
     bool is_tensor = emitter->schedule->slots.items[slot].kind == SLOT_TENSOR;
-    require(emitter, is_tensor == (argument->kind == ARGUMENT_TENSOR));
-    require(emitter, !is_tensor || slot_tensor(emitter, slot)->rank ==
-                                       program_type(emitter->program, argument->value)->rank);
+    expect(emitter, is_tensor == (argument->kind == ARGUMENT_TENSOR));
+    expect(emitter, !is_tensor || slot_tensor(emitter, slot)->rank ==
+                                      program_type(emitter->program, argument->value)->rank);
 }
 
 /* Emits a body in line, and returns its outputs. */
 static slot_list emit_body(struct emitter *emitter, const struct argument *body, slot_list inputs) {
-    require(emitter, body->kind == ARGUMENT_GRAPH && body->graph->inputs.count == inputs.count);
+    expect(emitter, body->kind == ARGUMENT_GRAPH && body->graph->inputs.count == inputs.count);
     for (uint32_t i = 0; i < inputs.count; i++) {
-        require_same_kind(emitter, inputs.items[i], &body->graph->inputs.items[i]);
+        expect_same_kind(emitter, inputs.items[i], &body->graph->inputs.items[i]);
         if (argument_is_value(&body->graph->inputs.items[i])) {
             slot_bind(emitter, body->graph->inputs.items[i].value, inputs.items[i]);
         }
@@ -120,24 +120,24 @@ static slot_list define_variables(struct emitter *emitter, const struct node *no
 /* Assigns the first `count` of each. */
 static void assign(struct emitter *emitter, slot_list variables, slot_list sources,
                    uint32_t count) {
-    require(emitter, variables.count >= count && sources.count >= count);
+    expect(emitter, variables.count >= count && sources.count >= count);
     for (uint32_t i = 0; i < count; i++) {
         const struct slot *slots = emitter->schedule->slots.items;
-        require(emitter, (slots[variables.items[i]].kind == SLOT_TENSOR) ==
-                             (slots[sources.items[i]].kind == SLOT_TENSOR));
+        expect(emitter, (slots[variables.items[i]].kind == SLOT_TENSOR) ==
+                            (slots[sources.items[i]].kind == SLOT_TENSOR));
     }
     emit_assignments(emitter, variables.items, sources.items, count);
 }
 
 /* The first `count` of `slots`, in a list that may grow. */
 static slot_list first_of(struct emitter *emitter, slot_list slots, uint32_t count) {
-    require(emitter, slots.count >= count);
+    expect(emitter, slots.count >= count);
     return slot_list_of(emitter, slots.items, count);
 }
 
 /* cond(predicate, if_true, if_false, operands) */
 static void emit_cond(struct emitter *emitter, const struct node *node) {
-    require(emitter, node->argument_count == 4);
+    expect(emitter, node->argument_count == 4);
     slot_list operands = slots_of(emitter, &node->arguments[3], 1);
     slot_list results = define_variables(emitter, node);
     uint32_t to_else = emit_jump_unless(emitter, slot_of_argument(emitter, &node->arguments[0]), 0);
@@ -148,39 +148,39 @@ static void emit_cond(struct emitter *emitter, const struct node *node) {
     land_here(emitter, to_end);
 }
 
-static const char *cond_objection(const struct rule_call *call) {
+static void check_cond(const struct rule_call *call) {
     const struct argument *predicate = call->node->arguments;
     bool is_boolean =
         call->node->argument_count &&
         (predicate->kind == ARGUMENT_TENSOR
              ? program_type(call->program, predicate->value)->dtype == DTYPE_BOOL
              : predicate->kind == ARGUMENT_SYM_BOOL || predicate->kind == ARGUMENT_BOOL);
-    return is_boolean ? NULL : "its predicate is no boolean; compare it with 0";
+    require(call, is_boolean, "its predicate is no boolean; compare it with 0");
 }
-RULE(cond, DTYPES_ANY, .objection = cond_objection, .emit = emit_cond);
+RULE(cond, DTYPES_ANY, .check = check_cond, .translate = emit_cond);
 
 /* while_loop(condition, body, carried, others) */
 static void emit_while_loop(struct emitter *emitter, const struct node *node) {
-    require(emitter, node->argument_count == 4);
+    expect(emitter, node->argument_count == 4);
     slot_list carried = define_variables(emitter, node);
     assign(emitter, carried, slots_of(emitter, &node->arguments[2], 1), carried.count);
     slot_list inputs = first_of(emitter, carried, carried.count);
     add_slots(emitter, &inputs, &node->arguments[3], 1);
     uint32_t start = next_instruction(emitter);
     slot_list condition = emit_body(emitter, &node->arguments[0], inputs);
-    require(emitter, condition.count == 1);
+    expect(emitter, condition.count == 1);
     uint32_t to_end = emit_jump_unless(emitter, condition.items[0], 0);
     assign(emitter, carried, emit_body(emitter, &node->arguments[1], inputs), carried.count);
     emit_jump(emitter, start);
     land_here(emitter, to_end);
 }
-RULE(while_loop, DTYPES_ANY, .emit = emit_while_loop);
+RULE(while_loop, DTYPES_ANY, .translate = emit_while_loop);
 
 /* ---- Loops over the first dimension ---- */
 
 static slot_id emit_row_read(struct emitter *emitter, const struct argument *rows, slot_id index) {
-    require(emitter,
-            rows->kind == ARGUMENT_TENSOR && program_type(emitter->program, rows->value)->rank);
+    expect(emitter,
+           rows->kind == ARGUMENT_TENSOR && program_type(emitter->program, rows->value)->rank);
     struct tensor_type type = *program_type(emitter->program, rows->value);
     type.rank--;
     type.sizes++;
@@ -197,9 +197,9 @@ static slot_id emit_row_read(struct emitter *emitter, const struct argument *row
 /* `et_copy_index` makes `rows` as long as it needs to be, but leaves its other sizes alone. */
 static void emit_row_write(struct emitter *emitter, slot_id rows, slot_id row,
                            const struct argument *output, slot_id index) {
-    require(emitter, output->kind == ARGUMENT_TENSOR);
+    expect(emitter, output->kind == ARGUMENT_TENSOR);
     const struct tensor_type *type = program_type(emitter->program, output->value);
-    require(emitter, slot_tensor(emitter, rows)->rank == type->rank + 1);
+    expect(emitter, slot_tensor(emitter, rows)->rank == type->rank + 1);
     if (!type_is_static(type)) {
         slot_id sizes[MAX_RUNTIME_RANK] = {schedule_int(emitter->schedule, 1)};
         for (uint32_t d = 0; d < type->rank; d++) {
@@ -219,14 +219,14 @@ static void emit_row_write(struct emitter *emitter, slot_id rows, slot_id row,
 static void emit_row_loop(struct emitter *emitter, const struct node *node, slot_list initial,
                           const struct argument *sequences) {
     struct schedule *schedule = emitter->schedule;
-    require(emitter, sequences->kind == ARGUMENT_LIST && sequences->count &&
-                         sequences->items->kind == ARGUMENT_TENSOR);
+    expect(emitter, sequences->kind == ARGUMENT_LIST && sequences->count &&
+                        sequences->items->kind == ARGUMENT_TENSOR);
     const struct tensor_type *first = program_type(emitter->program, sequences->items->value);
-    require(emitter, first->rank);
+    expect(emitter, first->rank);
     slot_list results = define_variables(emitter, node);
     assign(emitter, results, initial, initial.count);
     for (uint32_t i = initial.count; i < results.count; i++) {
-        require(emitter, schedule->slots.items[results.items[i]].kind == SLOT_TENSOR);
+        expect(emitter, schedule->slots.items[results.items[i]].kind == SLOT_TENSOR);
         slot_tensor(emitter, results.items[i])->is_dynamic = true;
         emit_instruction(emitter,
                          (struct instruction){
@@ -248,8 +248,8 @@ static void emit_row_loop(struct emitter *emitter, const struct node *node, slot
     }
     add_slots(emitter, &inputs, sequences + 1, 1);
     slot_list outputs = emit_body(emitter, node->arguments, inputs);
-    require(emitter, outputs.count == results.count &&
-                         outputs.count == node->arguments->graph->outputs.count);
+    expect(emitter, outputs.count == results.count &&
+                        outputs.count == node->arguments->graph->outputs.count);
     for (uint32_t i = initial.count; i < results.count; i++) {
         emit_row_write(emitter, results.items[i], outputs.items[i],
                        &node->arguments->graph->outputs.items[i], index);
@@ -265,39 +265,39 @@ static void emit_row_loop(struct emitter *emitter, const struct node *node, slot
 
 /* map_impl(body, sequences, others) */
 static void emit_map(struct emitter *emitter, const struct node *node) {
-    require(emitter, node->argument_count == 3);
+    expect(emitter, node->argument_count == 3);
     emit_row_loop(emitter, node, (slot_list){0}, &node->arguments[1]);
 }
-RULE(map, DTYPES_ANY, .emit = emit_map);
+RULE(map, DTYPES_ANY, .translate = emit_map);
 
 /* scan(body, initial, sequences, others) */
 static void emit_scan(struct emitter *emitter, const struct node *node) {
-    require(emitter, node->argument_count == 4);
+    expect(emitter, node->argument_count == 4);
     emit_row_loop(emitter, node, slots_of(emitter, &node->arguments[1], 1), &node->arguments[2]);
 }
-RULE(scan, DTYPES_ANY, .emit = emit_scan);
+RULE(scan, DTYPES_ANY, .translate = emit_scan);
 
 /* invoke_subgraph(body, name, operands...) */
 static void emit_invocation(struct emitter *emitter, const struct node *node) {
-    require(emitter, node->argument_count >= 2);
+    expect(emitter, node->argument_count >= 2);
     slot_list outputs = emit_body(emitter, node->arguments,
                                   slots_of(emitter, node->arguments + 2, node->argument_count - 2));
     uint32_t next = 0;
     FOR_EACH_RESULT (result, node) {
-        require(emitter, next < outputs.count);
-        require_same_kind(emitter, outputs.items[next], result);
+        expect(emitter, next < outputs.count);
+        expect_same_kind(emitter, outputs.items[next], result);
         slot_bind(emitter, result->value, outputs.items[next++]);
     }
-    require(emitter, next == outputs.count);
+    expect(emitter, next == outputs.count);
 }
-RULE(invocation, DTYPES_ANY, .emit = emit_invocation);
+RULE(invocation, DTYPES_ANY, .translate = emit_invocation);
 
 const struct kernel_entry portable_control_rules[] = {
-    {&assertion_kernel, "_assert_scalar _assert_async.msg"},
-    {&cond_kernel, "torch.ops.higher_order.cond"},
-    {&while_loop_kernel, "torch.ops.higher_order.while_loop"},
-    {&map_kernel, "torch.ops.higher_order.map_impl"},
-    {&scan_kernel, "torch.ops.higher_order.scan"},
-    {&invocation_kernel, "torch.ops.higher_order.invoke_subgraph"},
+    {&assertion_rule.kernel, "_assert_scalar _assert_async.msg"},
+    {&cond_rule.kernel, "torch.ops.higher_order.cond"},
+    {&while_loop_rule.kernel, "torch.ops.higher_order.while_loop"},
+    {&map_rule.kernel, "torch.ops.higher_order.map_impl"},
+    {&scan_rule.kernel, "torch.ops.higher_order.scan"},
+    {&invocation_rule.kernel, "torch.ops.higher_order.invoke_subgraph"},
     {0},
 };

@@ -1,7 +1,5 @@
 /* Custom operators. The runtime must be linked with a kernel for the out variant. */
-#include "passes/backends/portable/emitter.h"
-
-const struct rule portable_custom_rule = {.dtypes = DTYPES_ANY};
+#include "passes/backends/portable/rules.h"
 
 static const struct op *wrapped_op(const struct lowering *lowering, const struct program *program,
                                    const struct node *wrapper) {
@@ -13,11 +11,11 @@ static const struct op *wrapped_op(const struct lowering *lowering, const struct
     return op && op_has(op, OP_IS_CUSTOM) ? op : NULL;
 }
 
-static const char *writer_objection(const struct rule_call *call) {
+static void check_writer(const struct rule_call *call) {
     const struct op *op = wrapped_op(call->lowering, call->program, call->node);
-    return op && kernel_table_find(call->lowering->kernels, op)
-               ? NULL
-               : "the custom operator that it calls has no out variant; send the schema of one in `op_schemas`";
+    require(
+        call, op && kernel_table_find(call->lowering->kernels, op),
+        "the custom operator that it calls has no out variant; send the schema of one in `op_schemas`");
 }
 
 /* Makes `operand` name a copy, which is the value of `result` once the kernel has written it. The
@@ -66,9 +64,9 @@ static void emit_writer(struct emitter *emitter, const struct node *wrapper) {
     }
     emit_kernel(emitter, kernel_table_find(emitter->lowering->kernels, op), &call, 0);
 }
-RULE(writer, DTYPES_ANY, .objection = writer_objection, .emit = emit_writer);
+RULE(writer, DTYPES_ANY, .check = check_writer, .translate = emit_writer);
 
 const struct kernel_entry portable_custom_rules[] = {
-    {&writer_kernel, "torch.ops.higher_order.auto_functionalized"},
+    {&writer_rule.kernel, "torch.ops.higher_order.auto_functionalized"},
     {0},
 };

@@ -1,18 +1,7 @@
 /* The operators that only move elements. Each is emitted as a copy, with a note of how the memory
  * plan may do without it. */
-#include "passes/backends/portable/empty_tensors.h"
-#include "passes/backends/portable/repairs.h"
+#include "passes/backends/portable/rules.h"
 #include "passes/ops/layout.h"
-
-static const struct tensor_type *operand_type(const struct program *program,
-                                              const struct node *node, uint32_t index) {
-    return program_type(program, node_operand(node, index));
-}
-
-static const struct tensor_type *result_type(const struct program *program,
-                                             const struct node *node) {
-    return program_type(program, node->results->value);
-}
 
 bool step_is_one_run(const struct program *program, const struct step *step,
                      const struct tensor_type *from, uint64_t *offset) {
@@ -33,11 +22,10 @@ bool step_is_one_run(const struct program *program, const struct step *step,
 static void emit_identity(struct emitter *emitter, const struct node *node) {
     slot_bind(emitter, node->results->value, slot_of(emitter, node_operand(node, 0)));
 }
-RULE(identity, DTYPES_ANY, .emit = emit_identity);
+RULE(identity, DTYPES_ANY, .translate = emit_identity);
 
 static void emit_conversion(struct emitter *emitter, const struct node *node) {
-    if (operand_type(emitter->program, node, 0)->dtype ==
-        result_type(emitter->program, node)->dtype) {
+    if (type_at(emitter->program, node, 0)->dtype == result_type(emitter->program, node)->dtype) {
         emit_identity(emitter, node);
         return;
     }
@@ -51,13 +39,20 @@ static void emit_conversion(struct emitter *emitter, const struct node *node) {
                                                    .writes = SLOTS(emitter, to)});
 }
 
-static const char *conversion_objection(const struct rule_call *call) {
-    return DTYPES_REAL & DTYPE_BIT(result_type(call->program, call->node)->dtype)
-               ? NULL
-               : "its kernel does not give this dtype";
+static void check_conversion(const struct rule_call *call) {
+    require(call, DTYPES_REAL & DTYPE_BIT(result_type(call->program, call->node)->dtype),
+            "its kernel does not give this dtype");
 }
-RULE(conversion, DTYPES_REAL, .objection = conversion_objection, .repair = repair_conversion,
-     .emit = emit_conversion);
+
+/* A negative float becomes 0 as a uint8 on arm64. PyTorch goes through int64, and so wraps. */
+static struct tensor_list repair_conversion(struct builder *b, const struct node *node) {
+    value_id x = operand_of(b, node, 0);
+    return result_type(b->program, node)->dtype == DTYPE_UINT8 && dtype_is_inexact(dtype_of(b, x))
+               ? RESULTS(b, emit_cast(b, emit_cast(b, x, DTYPE_INT64), DTYPE_UINT8))
+               : NO_REPAIR;
+}
+RULE(conversion, DTYPES_REAL, .check = check_conversion, .expand = expand_complex_conversion,
+     .repair = repair_conversion, .translate = emit_conversion);
 
 /* With dynamic sizes, `et_view` points the result at the operand and gives it its sizes. */
 static void emit_reshape_view(struct emitter *emitter, const struct node *node) {
@@ -73,21 +68,21 @@ static void emit_reshape_view(struct emitter *emitter, const struct node *node) 
                                         slot_list_of(emitter, copy->call.arguments.items, 3)};
     }
 }
-RULE(reshape, DTYPES_ANY, .emit = emit_reshape_view);
+RULE(reshape, DTYPES_ANY, .translate = emit_reshape_view);
 
 static void emit_part(struct emitter *emitter, const struct node *node) {
     struct instruction *copy = emit_own_kernel(emitter, node);
     if (node->step && step_is_one_run(emitter->program, node->step,
-                                      operand_type(emitter->program, node, 0), &copy->offset)) {
+                                      type_at(emitter->program, node, 0), &copy->offset)) {
         copy->sharing = SHARE_VIEW;
     }
 }
-RULE(part, DTYPES_ANY, .emit = emit_part);
-RULE(real_part, DTYPES_REAL, .emit = emit_part);
+RULE(part, DTYPES_ANY, .translate = emit_part);
+RULE(real_part, DTYPES_REAL, .translate = emit_part);
 
 /* A squeeze is still in the graph only if a dynamic size may be 1, and a tensor of the runtime has
  * one rank. Where the export's ranges exclude 1, its kernel checks that. */
-static const char *squeeze_objection(const struct rule_call *call) {
+static void check_squeeze(const struct rule_call *call) {
     const struct program *program = call->program;
     const struct tensor_type *type = result_type(program, call->node);
     bool excludes_one = true;
@@ -100,9 +95,9 @@ static const char *squeeze_objection(const struct rule_call *call) {
         excludes_one &= program->ranges.items[i].least >= 2 ||
                         !span_starts_with(program->ranges.items[i].name, SPAN("s"));
     }
-    return excludes_one
-               ? NULL
-               : "its result's rank depends on a dynamic size; squeeze only fixed dimensions, or export with Dim(min=2)";
+    require(
+        call, excludes_one,
+        "its result's rank depends on a dynamic size; squeeze only fixed dimensions, or export with Dim(min=2)");
 }
 
 static void emit_squeezing(struct emitter *emitter, const struct node *node) {
@@ -113,7 +108,7 @@ static void emit_squeezing(struct emitter *emitter, const struct node *node) {
     const struct signature *squeeze =
         kernel_table_named(emitter->lowering->kernels, "squeeze_copy.dims");
     struct argument dims = argument_new_list(emitter->program->context, LIST_INTS,
-                                             operand_type(emitter->program, node, 0)->rank);
+                                             type_at(emitter->program, node, 0)->rank);
     for (uint32_t d = 0; d < dims.count; d++) {
         dims.items[d] = argument_int(d);
     }
@@ -126,12 +121,12 @@ static void emit_squeezing(struct emitter *emitter, const struct node *node) {
     of_all.argument_count = 2;
     emit_kernel(emitter, squeeze, &of_all, 0);
 }
-RULE(squeeze, DTYPES_ANY, .objection = squeeze_objection, .emit = emit_squeezing);
+RULE(squeeze, DTYPES_ANY, .check = check_squeeze, .translate = emit_squeezing);
 
 /* No kernel does this, so the result always lies on a copy, which the plan may then spare. */
 static void emit_reinterpretation(struct emitter *emitter, const struct node *node) {
     struct schedule *schedule = emitter->schedule;
-    const struct tensor_type *from = operand_type(emitter->program, node, 0);
+    const struct tensor_type *from = type_at(emitter->program, node, 0);
     const struct tensor_type *to = result_type(emitter->program, node);
     slot_id copy = slot_new_tensor(emitter, from);
     emit_copy(emitter, slot_of(emitter, node_operand(node, 0)), copy,
@@ -162,9 +157,26 @@ static void emit_reinterpretation(struct emitter *emitter, const struct node *no
                  (struct location){slot_tensor(emitter, copy)->buffer, 0});
     emit_instruction(emitter, alias);
 }
-RULE(reinterpretation, DTYPES_ANY, .emit = emit_reinterpretation);
+RULE(reinterpretation, DTYPES_ANY, .translate = emit_reinterpretation);
 
 /* ---- Joins ---- */
+
+/* The kernel copies the bits of a piece that is as wide as the result, as int32 is beside float32.
+ */
+static struct tensor_list repair_cat(struct builder *b, const struct node *node) {
+    enum dtype dtype = result_type(b->program, node)->dtype;
+    const struct argument *given = &node->arguments[0];
+    value_id *pieces = tensors_new(b, given->count);
+    bool converts = false;
+    for (uint32_t i = 0; i < given->count; i++) {
+        value_id piece = given->items[i].value;
+        bool is_as_wide = dtype_width(dtype_of(b, piece)) == dtype_width(dtype);
+        pieces[i] = is_as_wide ? emit_cast(b, piece, dtype) : piece;
+        converts |= pieces[i] != piece;
+    }
+    struct tensor_list converted = {pieces, given->count};
+    return converts ? RESULTS(b, emit(b, "cat", converted, &node->arguments[1])) : NO_REPAIR;
+}
 
 static void emit_concatenation(struct emitter *emitter, const struct node *node) {
     const struct tensor_type *type = result_type(emitter->program, node);
@@ -181,83 +193,17 @@ static void emit_concatenation(struct emitter *emitter, const struct node *node)
     emit_own_kernel(emitter, node)->sharing = is_in_order ? SHARE_JOIN : SHARE_NOTHING;
     emit_joined_sizes(emitter, node, (uint32_t)dim);
 }
-RULE(concatenation, DTYPES_REAL, .repair = repair_cat, .emit = emit_concatenation);
-
-/* ---- Updates. Their out variants first copy the whole operand to the result. In place, that is a
- * `memcpy` onto itself, which we avoid where another kernel writes just the new elements. ---- */
-
-static void emit_scatter(struct emitter *emitter, const struct node *node) {
-    const struct tensor_type *whole = operand_type(emitter->program, node, 0);
-    const struct tensor_type *part = operand_type(emitter->program, node, 1);
-    struct instruction *update = emit_own_kernel(emitter, node);
-    uint64_t offset;
-    if (node->step && part->dtype == whole->dtype &&
-        step_is_one_run(emitter->program, node->step, whole, &offset)) {
-        slot_id window = slot_new_tensor(emitter, part);
-        buffer_merge(
-            slot_tensor(emitter, window)->buffer,
-            (struct location){slot_tensor(emitter, update->writes.items[0])->buffer, offset});
-        update->if_shared = call_of_copy(emitter, update->reads.items[1], window);
-    }
-}
-RULE(slice_scatter, DTYPES_REAL, .in_place = 1, .repair = repair_scatter, .emit = emit_scatter);
-
-static const char *select_scatter_objection(const struct rule_call *call) {
-    return sym_proves_at_most(call->program->syms, 0, unbox_sym(call->program, call->node, 3))
-               ? NULL
-               : "its kernel takes no negative index";
-}
-RULE(select_scatter, DTYPES_REAL, .in_place = 1, .objection = select_scatter_objection,
-     .repair = repair_scatter, .emit = emit_scatter);
-
-static const char *index_copy_objection(const struct rule_call *call) {
-    bool is_plain = operand_type(call->program, call->node, 2)->rank == 1 &&
-                    result_type(call->program, call->node)->rank > 0 &&
-                    operand_type(call->program, call->node, 3)->rank ==
-                        result_type(call->program, call->node)->rank;
-    return is_plain ? NULL : "its index or its source has no dimension";
-}
-
-/* A copy, which the plan may spare, and then `index_put_` on that. It writes whole rows at once.
- * A guard has refused a negative index, as `index_copy` does. */
-static void emit_index_copy(struct emitter *emitter, const struct node *node) {
-    const struct tensor_type *type = result_type(emitter->program, node);
-    uint32_t dim = (uint32_t)(node->arguments[1].integer % type->rank + type->rank) % type->rank;
-    slot_id whole = slot_of(emitter, node_operand(node, 0));
-    slot_id index = slot_of(emitter, node_operand(node, 2));
-    slot_id rows = slot_of(emitter, node_operand(node, 3));
-    slot_id sizes[MAX_RUNTIME_RANK];
-    slot_id indexes[MAX_RUNTIME_RANK];
-    for (uint32_t d = 0; d < type->rank; d++) {
-        sizes[d] = slot_of_size(emitter, whole, type, d);
-        indexes[d] = d == dim ? index : NO_SLOT;
-    }
-    slot_id result = slot_define(emitter, node->results->value);
-    struct call resize =
-        type_is_static(type) ? (struct call){0} : call_of_resize(emitter, result, sizes);
-    struct instruction *copy = emit_copy(emitter, whole, result, SHARE_OVERWRITE);
-    copy->overwritable = 1;
-    copy->if_shared = resize;
-    slot_id list = slot_new_list(emitter, SLOT_OPTIONAL_TENSOR_LIST, indexes, dim + 1);
-    slot_list arguments =
-        SLOTS(emitter, result, list, rows, schedule_bool(emitter->schedule, false), result);
-    emit_instruction(emitter, (struct instruction){.call = {"aten::index_put_", arguments},
-                                                   .reads = SLOTS(emitter, result, index, rows),
-                                                   .writes = SLOTS(emitter, result)});
-}
-RULE(index_copy, DTYPES_REAL, .objection = index_copy_objection, .emit = emit_index_copy);
+RULE(concatenation, DTYPES_REAL, .repair = repair_cat, .translate = emit_concatenation);
 
 const struct kernel_entry portable_move_rules[] = {
-    {&identity_kernel, "clone alias detach lift_fresh_copy"},
-    {&conversion_kernel, "_to_copy"},
-    {&reshape_kernel, "reshape"},
-    {&part_kernel, "permute slice.Tensor select.int expand as_strided unsqueeze transpose.int t"},
-    {&squeeze_kernel, "squeeze squeeze.dim squeeze.dims"},
-    {&real_part_kernel, "diagonal unfold"},
-    {&reinterpretation_kernel, "view.dtype view_as_real view_as_complex"},
-    {&concatenation_kernel, "cat"},
-    {&slice_scatter_kernel, "slice_scatter"},
-    {&select_scatter_kernel, "select_scatter"},
-    {&index_copy_kernel, "index_copy"},
+    {&identity_rule.kernel, "clone alias detach lift_fresh_copy"},
+    {&conversion_rule.kernel, "_to_copy"},
+    {&reshape_rule.kernel, "reshape"},
+    {&part_rule.kernel,
+     "permute slice.Tensor select.int expand as_strided unsqueeze transpose.int t"},
+    {&squeeze_rule.kernel, "squeeze squeeze.dim squeeze.dims"},
+    {&real_part_rule.kernel, "diagonal unfold"},
+    {&reinterpretation_rule.kernel, "view.dtype view_as_real view_as_complex"},
+    {&concatenation_rule.kernel, "cat"},
     {0},
 };

@@ -5,8 +5,7 @@
  * - Choosing a scale ignores `eps`, has a floor of its own, and aborts on NaN and on float16.
  * - Scales and zero points that are tensors must have certain dtypes and ranges, or the kernel
  *   aborts or misreads them. */
-#include "passes/backends/portable/emitter.h"
-#include "passes/rewrite/formula.h"
+#include "passes/backends/portable/rules.h"
 
 static const char differs[] = "its kernel differs from PyTorch's for some values";
 
@@ -15,60 +14,60 @@ static enum dtype dtype_at(const struct rule_call *call, const struct argument *
                                              : DTYPE_UNKNOWN;
 }
 
-static const char *always_differs(const struct rule_call *call) {
-    (void)call;
-    return differs;
+static void check_nothing_fits(const struct rule_call *call) {
+    require(call, false, differs);
 }
-RULE(decomposed, DTYPES_ANY, .objection = always_differs);
+RULE(decomposed, DTYPES_ANY, .check = check_nothing_fits);
 
 /* No other kernel gives uint16, so the decomposition ends with this one, on clamped levels. */
-static const char *quantize_objection(const struct rule_call *call) {
+static void check_quantize(const struct rule_call *call) {
     const struct node *node = call->node;
-    if (dtype_at(call, node->results) != DTYPE_UINT16 || !dtype_at(call, node->arguments) ||
-        !argument_is_number(&node->arguments[1], 1)) {
-        return differs;
-    }
+    require(call,
+            dtype_at(call, node->results) == DTYPE_UINT16 && dtype_at(call, call->at) &&
+                argument_is_number(&call->at[1], 1),
+            differs);
     const struct value *levels = program_value(call->program, node_operand(node, 0));
     bool is_clamped = levels->producer && span_equal(levels->producer->op->target,
                                                      SPAN("torch.ops.aten.clamp.default"));
-    return is_clamped || levels->constant ? NULL : differs;
+    require(call, is_clamped || levels->constant, differs);
 }
-RULE(quantize, DTYPES_ANY, .objection = quantize_objection);
+RULE(quantize, DTYPES_ANY, .check = check_quantize);
 
-static const char *dequantize_objection(const struct rule_call *call) {
+static void check_dequantize(const struct rule_call *call) {
     enum dtype levels = dtype_at(call, call->node->arguments);
     bool is_right =
         levels == DTYPE_UINT16 ||
         (dtype_at(call, call->node->results) == DTYPE_FLOAT32 && dtype_width(levels) <= 2);
-    return is_right ? NULL : differs;
+    require(call, is_right, differs);
 }
-RULE(dequantize, DTYPES_ANY, .objection = dequantize_objection);
+RULE(dequantize, DTYPES_ANY, .check = check_dequantize);
 
 /* Only for int8 does it insist that the zero points lie within the range of the levels. */
-static const char *channels_objection(const struct rule_call *call) {
+static void check_channels(const struct rule_call *call) {
     const struct argument *at = call->node->arguments;
     enum dtype scales = dtype_at(call, &at[1]);
     enum dtype zero_points = dtype_at(call, &at[2]);
     bool takes_zero_points = zero_points == DTYPE_INT64 && dtype_at(call, at) != DTYPE_INT8;
-    return (scales == DTYPE_FLOAT32 || scales == DTYPE_FLOAT64) &&
-                   (!zero_points || takes_zero_points)
-               ? dequantize_objection(call)
-               : differs;
+    require(call,
+            (scales == DTYPE_FLOAT32 || scales == DTYPE_FLOAT64) &&
+                (!zero_points || takes_zero_points),
+            differs);
+    check_dequantize(call);
 }
-RULE(dequantize_channels, DTYPES_ANY, .objection = channels_objection);
+RULE(dequantize_channels, DTYPES_ANY, .check = check_channels);
 
 #define PT2E(name) "torch.ops.quantized_decomposed." name
 
 const struct kernel_entry portable_quantized_rules[] = {
-    {&quantize_kernel, PT2E("quantize_per_tensor.default")},
-    {&dequantize_kernel, PT2E("dequantize_per_tensor.default")},
-    {&dequantize_channels_kernel, PT2E("dequantize_per_channel.default")},
-    {&decomposed_kernel, PT2E("quantize_per_tensor.tensor")},
-    {&decomposed_kernel, PT2E("quantize_per_channel.default")},
-    {&decomposed_kernel, PT2E("quantize_per_token.default")},
-    {&decomposed_kernel, PT2E("dequantize_per_tensor.tensor")},
-    {&decomposed_kernel, PT2E("dequantize_per_token.default")},
-    {&decomposed_kernel, PT2E("choose_qparams.tensor")},
-    {&decomposed_kernel, PT2E("choose_qparams_per_token_asymmetric.default")},
+    {&quantize_rule.kernel, PT2E("quantize_per_tensor.default")},
+    {&dequantize_rule.kernel, PT2E("dequantize_per_tensor.default")},
+    {&dequantize_channels_rule.kernel, PT2E("dequantize_per_channel.default")},
+    {&decomposed_rule.kernel, PT2E("quantize_per_tensor.tensor")},
+    {&decomposed_rule.kernel, PT2E("quantize_per_channel.default")},
+    {&decomposed_rule.kernel, PT2E("quantize_per_token.default")},
+    {&decomposed_rule.kernel, PT2E("dequantize_per_tensor.tensor")},
+    {&decomposed_rule.kernel, PT2E("dequantize_per_token.default")},
+    {&decomposed_rule.kernel, PT2E("choose_qparams.tensor")},
+    {&decomposed_rule.kernel, PT2E("choose_qparams_per_token_asymmetric.default")},
     {0},
 };

@@ -1,5 +1,5 @@
 /* Arithmetic on sizes and other scalars, with the runtime's primitive operators. */
-#include "passes/backends/portable/emitter.h"
+#include "passes/backends/portable/rules.h"
 
 #define PRIMITIVE(name) "executorch_prim::" name ".Scalar"
 
@@ -13,7 +13,7 @@ static enum slot_kind result_kind(const struct node *node) {
                                                       : SLOT_INT;
 }
 
-static slot_id operand(struct emitter *emitter, uint32_t index) {
+static slot_id operand_slot(struct emitter *emitter, uint32_t index) {
     return slot_of_argument(emitter, &emitter->node->arguments[index]);
 }
 
@@ -24,7 +24,7 @@ static slot_id choose(struct emitter *emitter, slot_id condition, slot_id yes, s
 
 /* The arithmetic kernels take no booleans. */
 static slot_id number(struct emitter *emitter, uint32_t index) {
-    slot_id slot = operand(emitter, index);
+    slot_id slot = operand_slot(emitter, index);
     return kind_of(emitter, slot) == SLOT_BOOL
                ? choose(emitter, slot, schedule_int(emitter->schedule, 1),
                         schedule_int(emitter->schedule, 0))
@@ -104,11 +104,10 @@ static slot_id sum(struct emitter *emitter) {
 
 /* `condition` may look at `node`, which then has `count` arguments. */
 #define SCALAR_IF(name, count, condition, expression)                                              \
-    static const char *name##_objection(const struct rule_call *call) {                            \
+    static void check_##name(const struct rule_call *call) {                                       \
         const struct node *node = call->node;                                                      \
-        return node->argument_count == (count) && node->result_count == 1 && (condition)           \
-                   ? NULL                                                                          \
-                   : "the runtime has no such arithmetic on scalars";                              \
+        require(call, node->argument_count == (count) && node->result_count == 1 && (condition),   \
+                "the runtime has no such arithmetic on scalars");                                  \
     }                                                                                              \
     static void name##_instructions(struct emitter *e, const struct node *node) {                  \
         if (node_only_result(node)) {                                                              \
@@ -116,7 +115,7 @@ static slot_id sum(struct emitter *emitter) {
             slot_bind(e, node_only_result(node), result);                                          \
         }                                                                                          \
     }                                                                                              \
-    RULE(name, DTYPES_ANY, .objection = name##_objection, .emit = name##_instructions)
+    RULE(name, DTYPES_ANY, .check = check_##name, .translate = name##_instructions)
 
 #define SCALAR(name, count, expression) SCALAR_IF(name, count, true, expression)
 #define BINARY(name) SCALAR(name, 2, binary(e, PRIMITIVE(#name), number(e, 0), number(e, 1)))
@@ -149,13 +148,13 @@ SCALAR(to_float, 1, unary(e, PRIMITIVE("sym_float"), number(e, 0)));
 SCALAR(trunc, 1, rounded(e, PRIMITIVE("trunc"), number(e, 0)));
 SCALAR(ceil, 1, rounded(e, PRIMITIVE("ceil"), number(e, 0)));
 SCALAR(floor, 1, unary(e, PRIMITIVE("neg"), rounded(e, PRIMITIVE("ceil"), emit_primitive(e, PRIMITIVE("neg"), kind_of(e, number(e, 0)), SLOTS(e, number(e, 0))))));
-SCALAR(ite, 3, choose(e, operand(e, 0), operand(e, 1), operand(e, 2)));
-SCALAR(negation, 1, unary(e, PRIMITIVE("sym_not"), operand(e, 0)));
-SCALAR_IF(conjunction, 2, result_kind(node) == SLOT_BOOL, choose(e, operand(e, 0), operand(e, 1), NO));
-SCALAR_IF(disjunction, 2, result_kind(node) == SLOT_BOOL, choose(e, operand(e, 0), YES, operand(e, 1)));
+SCALAR(ite, 3, choose(e, operand_slot(e, 0), operand_slot(e, 1), operand_slot(e, 2)));
+SCALAR(negation, 1, unary(e, PRIMITIVE("sym_not"), operand_slot(e, 0)));
+SCALAR_IF(conjunction, 2, result_kind(node) == SLOT_BOOL, choose(e, operand_slot(e, 0), operand_slot(e, 1), NO));
+SCALAR_IF(disjunction, 2, result_kind(node) == SLOT_BOOL, choose(e, operand_slot(e, 0), YES, operand_slot(e, 1)));
 SCALAR_IF(pow, 2, node->arguments[1].kind == ARGUMENT_INT && node->arguments[1].integer > 0 && node->arguments[1].integer <= MAX_EXPONENT, power(e, number(e, 0)));
 SCALAR_IF(sum, 1, node->arguments->kind == ARGUMENT_LIST, sum(e));
-SCALAR(numel, 1, unary(e, "aten::sym_numel", operand(e, 0)));
+SCALAR(numel, 1, unary(e, "aten::sym_numel", operand_slot(e, 0)));
 // clang-format on
 
 /* A fixed size is read too: the guards do so, since the runtime does not check those of a dynamic
@@ -165,15 +164,15 @@ static void emit_size_query(struct emitter *emitter, const struct node *node) {
     if (node_only_result(node) && type->rank) {
         int64_t dim = (node->arguments[1].integer % type->rank + type->rank) % type->rank;
         slot_list operands =
-            SLOTS(emitter, operand(emitter, 0), schedule_int(emitter->schedule, dim));
+            SLOTS(emitter, operand_slot(emitter, 0), schedule_int(emitter->schedule, dim));
         slot_bind(emitter, node_only_result(node),
                   emit_primitive(emitter, "aten::sym_size.int", SLOT_INT, operands));
     }
 }
-RULE(size, DTYPES_ANY, .emit = emit_size_query);
+RULE(size, DTYPES_ANY, .translate = emit_size_query);
 
 static void emit_item(struct emitter *emitter, const struct node *node) {
-    slot_id tensor = operand(emitter, 0);
+    slot_id tensor = operand_slot(emitter, 0);
     if (node_only_result(node)) {
         slot_id item = slot_define(emitter, node_only_result(node));
         emit_instruction(emitter, (struct instruction){.call = {"aten::_local_scalar_dense",
@@ -181,38 +180,38 @@ static void emit_item(struct emitter *emitter, const struct node *node) {
                                                        .reads = SLOTS(emitter, tensor)});
     }
 }
-RULE(item, DTYPES_REAL, .emit = emit_item);
+RULE(item, DTYPES_REAL, .translate = emit_item);
 
 const struct kernel_entry portable_scalar_rules[] = {
-    {&add_kernel, "_operator.add"},
-    {&sub_kernel, "_operator.sub"},
-    {&mul_kernel, "_operator.mul"},
-    {&floordiv_kernel, "_operator.floordiv"},
-    {&truediv_kernel, "_operator.truediv"},
-    {&mod_kernel, "_operator.mod"},
-    {&pow_kernel, "_operator.pow"},
-    {&pos_kernel, "_operator.pos"},
-    {&neg_kernel, "_operator.neg"},
-    {&abs_kernel, "_operator.abs"},
-    {&eq_kernel, "_operator.eq"},
-    {&ne_kernel, "_operator.ne"},
-    {&lt_kernel, "_operator.lt"},
-    {&le_kernel, "_operator.le"},
-    {&gt_kernel, "_operator.gt"},
-    {&ge_kernel, "_operator.ge"},
-    {&conjunction_kernel, "_operator.and_"},
-    {&disjunction_kernel, "_operator.or_"},
-    {&negation_kernel, "_operator.not_ torch.sym_not"},
-    {&max_kernel, "torch.sym_max"},
-    {&min_kernel, "torch.sym_min"},
-    {&to_float_kernel, "torch.sym_float"},
-    {&trunc_kernel, "torch.sym_int math.trunc"},
-    {&ceil_kernel, "math.ceil"},
-    {&floor_kernel, "math.floor"},
-    {&ite_kernel, "torch.sym_ite"},
-    {&sum_kernel, "torch.sym_sum"},
-    {&size_kernel, "sym_size.int"},
-    {&numel_kernel, "sym_numel"},
-    {&item_kernel, "item _local_scalar_dense"},
+    {&add_rule.kernel, "_operator.add"},
+    {&sub_rule.kernel, "_operator.sub"},
+    {&mul_rule.kernel, "_operator.mul"},
+    {&floordiv_rule.kernel, "_operator.floordiv"},
+    {&truediv_rule.kernel, "_operator.truediv"},
+    {&mod_rule.kernel, "_operator.mod"},
+    {&pow_rule.kernel, "_operator.pow"},
+    {&pos_rule.kernel, "_operator.pos"},
+    {&neg_rule.kernel, "_operator.neg"},
+    {&abs_rule.kernel, "_operator.abs"},
+    {&eq_rule.kernel, "_operator.eq"},
+    {&ne_rule.kernel, "_operator.ne"},
+    {&lt_rule.kernel, "_operator.lt"},
+    {&le_rule.kernel, "_operator.le"},
+    {&gt_rule.kernel, "_operator.gt"},
+    {&ge_rule.kernel, "_operator.ge"},
+    {&conjunction_rule.kernel, "_operator.and_"},
+    {&disjunction_rule.kernel, "_operator.or_"},
+    {&negation_rule.kernel, "_operator.not_ torch.sym_not"},
+    {&max_rule.kernel, "torch.sym_max"},
+    {&min_rule.kernel, "torch.sym_min"},
+    {&to_float_rule.kernel, "torch.sym_float"},
+    {&trunc_rule.kernel, "torch.sym_int math.trunc"},
+    {&ceil_rule.kernel, "math.ceil"},
+    {&floor_rule.kernel, "math.floor"},
+    {&ite_rule.kernel, "torch.sym_ite"},
+    {&sum_rule.kernel, "torch.sym_sum"},
+    {&size_rule.kernel, "sym_size.int"},
+    {&numel_rule.kernel, "sym_numel"},
+    {&item_rule.kernel, "item _local_scalar_dense"},
     {0},
 };

@@ -1,5 +1,5 @@
 /* schedule: the inputs, then the nodes in their order, then the outputs and the write-backs. */
-#include "passes/backends/portable/empty_tensors.h"
+#include "passes/backends/portable/rules.h"
 #include "passes/device/memory/memory.h"
 #include "proto/base/rope.h"
 
@@ -15,12 +15,11 @@ enum {
     MOST_OPERATORS_NAMED = 64
 };
 
-/* What `decompose` said of a call that it has a rule for, but could not apply. */
-static const char *why_it_stayed_whole(const struct pass_report *report, const struct node *node) {
-    for (uint32_t i = 0; node->op->kernels[KEY_DECOMPOSE] && i < report->remarks.count; i++) {
-        const char *colon = strchr(report->remarks.items[i].message, ':');
-        if (report->remarks.items[i].node == node && colon) {
-            return colon + 1;
+/* What `decompose` said of a call that it could not take apart. */
+static const char *remark_on(const struct pass_report *report, const struct node *node) {
+    for (uint32_t i = 0; i < report->remarks.count; i++) {
+        if (report->remarks.items[i].node == node) {
+            return report->remarks.items[i].message;
         }
     }
     return "";
@@ -34,19 +33,22 @@ static void find_refusals(const struct pass_run *run, const struct graph *graph,
         FOR_EACH_BODY (body, node) {
             find_refusals(run, body, refusal);
         }
-        const char *objection = portable_objection(run->lowering, run->program, node);
-        for (uint32_t j = 0; objection && j < refusal->ops.count; j++) {
-            objection = refusal->ops.items[j] == node->op ? NULL : objection;
+        const char *reason = portable_why_unsupported(run->lowering, run->program, node);
+        for (uint32_t j = 0; reason && j < refusal->ops.count; j++) {
+            reason = refusal->ops.items[j] == node->op ? NULL : reason;
         }
-        if (objection) {
+        if (reason) {
+            bool has_rewrite =
+                node->op->kernels[KEY_DECOMPOSE] || node->op->kernels[KEY_PORTABLE_EXPANSION];
             struct span source = node_source(context, node);
             VECTOR_PUSH(context, &refusal->ops, node->op);
             refusal->first = refusal->first ? refusal->first : node;
             rope_append(
                 context, &refusal->text,
-                context_format(context, " %.*s at %.*s: %s.%s", SPAN_ARGS(node->op->name),
+                context_format(context, " %.*s at %.*s: %s.%s%s", SPAN_ARGS(node->op->name),
                                SPAN_ARGS(source.size ? source : node_label(run->program, node)),
-                               objection, why_it_stayed_whole(run->lowering->decomposition, node)));
+                               reason, has_rewrite ? " " : "",
+                               has_rewrite ? remark_on(run->lowering->decomposition, node) : ""));
         }
     }
 }
@@ -88,12 +90,12 @@ void emit_nodes(struct emitter *emitter, const struct graph *graph) {
     for (uint32_t i = 0; i < graph->nodes.count; i++) {
         const struct node *node = emitter->node = graph->nodes.items[i];
         const struct delegate *delegate = node_delegate(emitter->lowering, node);
-        const struct rule *rule = rule_of(emitter->program, node);
+        const struct rule *rule = rule_of(node->op);
         context_poll(emitter->program->context);
         if (delegate) {
             emit_delegate(emitter, node, delegate);
-        } else if (rule && rule->emit) {
-            rule->emit(emitter, node);
+        } else if (rule && rule->translate) {
+            rule->translate(emitter, node);
         } else if (rule) {
             emit_own_kernel(emitter, node);
         }

@@ -1,11 +1,6 @@
 /* The runtime has few kernels for complex numbers, so we compute on pairs of reals. Viewing one as
  * the other costs nothing. */
-#include "passes/decompose/device.h"
-
-static void require_complex(struct builder *b, enum dtype dtype) {
-    decline_unless(b, dtype == DTYPE_COMPLEX64 || dtype == DTYPE_COMPLEX128,
-                   "The device's kernel does not take these dtypes.");
-}
+#include "passes/backends/portable/rules.h"
 
 static value_id pair_up(struct builder *b, value_id real, value_id imaginary) {
     return emit_stack(b, TENSORS(real, imaginary), -1);
@@ -17,8 +12,8 @@ static value_id as_complex(struct builder *b, value_id pairs) {
 
 /* A tensor or a number as the complex `dtype`, with its two parts along a new last dimension. */
 static value_id as_pairs(struct builder *b, const struct argument *x, enum dtype dtype) {
-    require_complex(b, dtype);
-    decline_unless(b, x->kind != ARGUMENT_COMPLEX, "The device has no complex scalars.");
+    decline_unless(b, DTYPES_COMPLEX & DTYPE_BIT(dtype), "The kernel does not take these dtypes.");
+    decline_unless(b, x->kind != ARGUMENT_COMPLEX, "The runtime has no complex scalars.");
     enum dtype part = dtype_to_real(dtype);
     if (x->kind == ARGUMENT_TENSOR && dtype_category(dtype_of(b, x->value)) == CATEGORY_COMPLEX) {
         return emit_cast(b, emit(b, "view_as_real", x), part);
@@ -27,22 +22,22 @@ static value_id as_pairs(struct builder *b, const struct argument *x, enum dtype
     return pair_up(b, real, emit_filled(b, sizes_of(b, real), 0, part));
 }
 
-static value_id to_complex(struct builder *b, const struct argument *x, enum dtype dtype) {
-    return as_complex(b, as_pairs(b, x, dtype));
+struct tensor_list expand_complex_conversion(struct builder *b, const struct node *node) {
+    return RESULTS(b,
+                   as_complex(b, as_pairs(b, node->arguments, unbox_dtype(b->program, node, 1))));
 }
-DECOMPOSITION(to_complex, ANY, DTYPE, SKIP, SKIP, SKIP, SKIP, SKIP);
 
 value_id emit_complex_sum(struct builder *b, const struct node *node, const char *name) {
     const struct argument *operands = node->arguments;
     enum dtype dtype = arguments_result_type(b->program, operands, 2);
-    decline_unless(b, operands[2].kind != ARGUMENT_COMPLEX, "The device has no complex scalars.");
+    decline_unless(b, operands[2].kind != ARGUMENT_COMPLEX, "The runtime has no complex scalars.");
     value_id x = as_pairs(b, &operands[0], dtype);
     value_id y = as_pairs(b, &operands[1], dtype);
     return as_complex(b, emit(b, name, x, y, &operands[2]));
 }
 
 /* (p + qi)(r + si) = (pr - qs) + (ps + qr)i */
-static struct tensor_list complex_product(struct builder *b, const struct node *node) {
+struct tensor_list expand_complex_product(struct builder *b, const struct node *node) {
     enum dtype dtype = arguments_result_type(b->program, node->arguments, 2);
     value_id x = as_pairs(b, &node->arguments[0], dtype);
     value_id y = as_pairs(b, &node->arguments[1], dtype);
@@ -54,32 +49,21 @@ static struct tensor_list complex_product(struct builder *b, const struct node *
     value_id imaginary = emit_add(b, emit_mul(b, p, s), emit_mul(b, q, r));
     return RESULTS(b, as_complex(b, pair_up(b, real, imaginary)));
 }
-BOXED_DECOMPOSITION(complex_product);
 
-static struct tensor_list complex_choice(struct builder *b, const struct node *node) {
+struct tensor_list expand_complex_choice(struct builder *b, const struct node *node) {
     enum dtype dtype = arguments_result_type(b->program, &node->arguments[1], 2);
     value_id x = as_pairs(b, &node->arguments[1], dtype);
     value_id y = as_pairs(b, &node->arguments[2], dtype);
-    value_id condition = emit_unsqueeze(b, node_operand(node, 0), -1);
+    value_id condition = emit_unsqueeze(b, operand_of(b, node, 0), -1);
     return RESULTS(b, as_complex(b, emit_where(b, condition, x, y)));
 }
-BOXED_DECOMPOSITION(complex_choice);
 
 /* The kernel of `abs` squares the parts, which overflows from 1e19 up. */
-static struct tensor_list magnitude(struct builder *b, const struct node *node) {
-    enum dtype dtype = dtype_of(b, node_operand(node, 0));
+struct tensor_list expand_complex_abs(struct builder *b, const struct node *node) {
+    enum dtype dtype = dtype_of(b, operand_of(b, node, 0));
     if (dtype_category(dtype) != CATEGORY_COMPLEX) {
-        return emit_with_plainer_operands(b, node);
+        return expand_operands(b, node);
     }
     value_id pairs = as_pairs(b, &node->arguments[0], dtype);
     return RESULTS(b, emit(b, "hypot", emit_at(b, pairs, -1, 0), emit_at(b, pairs, -1, 1)));
 }
-BOXED_DECOMPOSITION(magnitude);
-
-const struct kernel_entry device_complex_decompositions[] = {
-    {&to_complex_kernel, "_to_copy"},
-    {&complex_product_kernel, "mul.Tensor mul.Scalar"},
-    {&complex_choice_kernel, "where.self"},
-    {&magnitude_kernel, "abs"},
-    {0},
-};
