@@ -4,7 +4,7 @@
 BUILD ?= build
 CFLAGS ?= -O2 -g
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/dealias
-ENGINE_PACKAGES := libcjson libzip zlib
+ENGINE_PACKAGES := libcjson libcrypto libzip zlib
 
 # The library and `dealias compile` are POSIX. The daemon is built on Linux only.
 SYSTEM := $(shell uname -s)
@@ -66,7 +66,7 @@ help: ## List the targets
 build-packages:
 	@$(NEED) $(firstword $(CC)):build-essential pkg-config:pkg-config \
 	    $(if $(DAEMON),libmicrohttpd.pc:libmicrohttpd-dev libuv.pc:libuv1-dev) \
-	    libcjson.pc:libcjson-dev libzip.pc:libzip-dev zlib.pc:zlib1g-dev
+	    libcjson.pc:libcjson-dev libcrypto.pc:libssl-dev libzip.pc:libzip-dev zlib.pc:zlib1g-dev
 
 $(BUILD)/dealias: $(SERVER) $(BUILD)/libdealias.a
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)

@@ -42,9 +42,16 @@ const struct constant *constant_of_bytes(const struct program *program,
     return make(program, (struct constant_source){.bytes = bytes}, dense(program, type));
 }
 
+static const struct device host = {SPAN_INITIALIZER("cpu"), -1};
+
+const struct constant *constant_of_vector(const struct program *program, enum dtype dtype,
+                                          const void *bytes, int64_t count) {
+    struct tensor_type type = {dtype, LAYOUT_STRIDED, .rank = 1, .sizes = &count, .device = &host};
+    return constant_of_bytes(program, &type, bytes);
+}
+
 const struct constant *constant_of_number(const struct program *program,
                                           const struct argument *number, enum dtype dtype) {
-    static const struct device host = {SPAN_INITIALIZER("cpu"), -1};
     char *element = context_alloc(program->context, 1, sizeof(double));
     if (number->kind == ARGUMENT_FLOAT) {
         store_reals(element, 0, dtype, &number->real, 1);
@@ -55,17 +62,38 @@ const struct constant *constant_of_number(const struct program *program,
                              element);
 }
 
+int64_t constant_count(const struct constant *constant) {
+    return tensor_type_count(constant->program->syms, constant->layout);
+}
+
 uint64_t constant_bytes(const struct constant *constant) {
-    return (uint64_t)(tensor_type_count(constant->program->syms, constant->layout) *
-                      dtype_width(constant->layout->dtype));
+    return (uint64_t)(constant_count(constant) * dtype_width(constant->layout->dtype));
 }
 
 /* ---- Recipes ---- */
 
-const struct tensor_type *source_type(const struct constant *constant) {
-    const struct constant_source *source = constant->source;
-    return source->copied ? source->copied->layout
-                          : program_type(constant->program, node_only_result(source->node));
+static const struct tensor_type *retyped(const struct constant *constant, enum dtype dtype,
+                                         const sym *sizes, uint32_t rank) {
+    struct tensor_type like = *constant->layout;
+    like.dtype = dtype;
+    return layout_contiguous(constant->program, &like, sizes, rank);
+}
+
+const struct constant *constant_converted(const struct constant *constant, conversion *convert,
+                                          enum dtype dtype, const struct constant *scales) {
+    struct constant_source recipe = {
+        .converted = constant,
+        .convert = convert,
+        .scales = scales,
+        .type = retyped(constant, dtype, constant->layout->sizes, constant->layout->rank),
+        .steps = constant->source->steps + 1};
+    return make(constant->program, recipe, recipe.type);
+}
+
+const struct constant *constant_reinterpret(const struct constant *constant, enum dtype dtype,
+                                            const sym *sizes, uint32_t rank) {
+    const struct constant *copy = constant_converted(constant, NULL, constant->layout->dtype, NULL);
+    return make(constant->program, *copy->source, retyped(constant, dtype, sizes, rank));
 }
 
 struct attempt {
@@ -84,12 +112,6 @@ static const struct constant *evaluated_now(const struct constant *recipe) {
     return context_attempt(recipe->program->scratch, evaluate, &attempt)
                ? NULL
                : constant_of_bytes(recipe->program, recipe->layout, attempt.elements);
-}
-
-static const struct constant *from_recipe(const struct program *program,
-                                          struct constant_source recipe,
-                                          const struct tensor_type *type) {
-    return recipe.steps > MAX_RECIPE_STEPS ? NULL : make(program, recipe, dense(program, type));
 }
 
 /* What it takes to compute a small result that is no formula over elements. */
@@ -124,7 +146,7 @@ const struct constant *constant_of_node(const struct program *program, const str
         return NULL;
     }
     const struct tensor_type *type = program_type(program, node_only_result(node));
-    struct constant_source recipe = {.node = node, .steps = 1};
+    struct constant_source recipe = {.node = node, .type = dense(program, type), .steps = 1};
     bool has_narrow_integers = false;
     bool is_uniform = true;
     FOR_EACH_OPERAND (operand, node) {
@@ -142,11 +164,10 @@ const struct constant *constant_of_node(const struct program *program, const str
             return NULL;
         }
     }
-    const struct constant *constant =
-        dtype_is_evaluated(type->dtype) ? from_recipe(program, recipe, type) : NULL;
-    if (!constant) {
+    if (!dtype_is_evaluated(type->dtype) || recipe.steps > MAX_RECIPE_STEPS) {
         return NULL;
     }
+    const struct constant *constant = make(program, recipe, recipe.type);
     /* A recipe runs in pieces, and when it is too late to leave the node, so its kernel must cover
      * it. */
     bool always_works = op_has(node->op, OP_IS_POINTWISE) || node->op->id == OP_TO_COPY ||
@@ -154,9 +175,7 @@ const struct constant *constant_of_node(const struct program *program, const str
                         ((node->op->id == OP_CAT || node->step) && is_uniform);
     uint64_t cost = constant_bytes(constant);
     if (cost <= SMALL_CONSTANT_BYTES) {
-        cost += always_works
-                    ? 0
-                    : work_of(program, node, (uint64_t)tensor_type_count(program->syms, type));
+        cost += always_works ? 0 : work_of(program, node, (uint64_t)constant_count(constant));
         if (cost <= EAGER_BUDGET - *spent) {
             *spent += cost;
             return evaluated_now(constant);
@@ -208,14 +227,14 @@ static const struct constant *view_in_place(const struct constant *operand,
 }
 
 const struct constant *constant_view(const struct constant *operand, const struct step *step) {
-    const struct program *program = operand->program;
     bool needs_dense =
         step->kind == STEP_STRIDED || step->kind == STEP_BITCAST || step->kind == STEP_AS_COMPLEX;
     const struct constant *view = needs_dense ? NULL : view_in_place(operand, step);
     if (view || !(needs_dense || step->kind == STEP_RESHAPE)) {
         return view;
     }
-    struct constant_source copy = {.copied = operand, .steps = operand->source->steps + 1};
-    operand = from_recipe(program, copy, operand->layout);
-    return operand ? view_in_place(operand, step) : NULL;
+    return operand->source->steps < MAX_RECIPE_STEPS
+               ? view_in_place(constant_converted(operand, NULL, operand->layout->dtype, NULL),
+                               step)
+               : NULL;
 }

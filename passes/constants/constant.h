@@ -20,16 +20,16 @@ struct constant {
     const struct program *program;
 };
 
-/* The constants of one file, which all its methods share. */
-struct constant_pool;
-struct constant_pool *constant_pool_create(struct context *context);
-
 const struct constant *constant_of_weight(const struct program *program, struct weights *weights,
                                           struct weight weight);
 
 /* `bytes` are the dense elements of `type`, and must last. */
 const struct constant *constant_of_bytes(const struct program *program,
                                          const struct tensor_type *type, const void *bytes);
+
+/* The same, for a vector. */
+const struct constant *constant_of_vector(const struct program *program, enum dtype dtype,
+                                          const void *bytes, int64_t count);
 
 /* A number as a tensor of this dtype with no dimension. */
 const struct constant *constant_of_number(const struct program *program,
@@ -50,6 +50,7 @@ int64_t layout_extent(const struct tensor_type *layout);
 /* Whether two layouts of one storage list the same elements in the same order. */
 bool layout_equal(const struct tensor_type *a, const struct tensor_type *b);
 
+int64_t constant_count(const struct constant *constant);
 uint64_t constant_bytes(const struct constant *constant);
 
 /* Sends the dense elements to the sink, in any alignment, in pieces of 256 KB and a last one. */
@@ -58,13 +59,7 @@ void constant_write(const struct constant *constant, struct sink sink);
 /* Whether every byte is 0. */
 bool constant_is_zeros(const struct constant *constant);
 
-/* A copy of the dense elements in the arena. For small constants. */
-const void *constant_elements(const struct constant *constant);
-
-/* The dense elements, for the file. Constants with equal bytes give the same payload. */
-const struct payload *constant_payload(struct constant_pool *pool, const struct constant *constant);
-
-/* A hash of a payload's bytes, which is computed once for all the methods of a file. */
-uint64_t constant_pool_hash(struct constant_pool *pool, const struct payload *payload);
+/* An aligned copy of the dense elements in the arena. For small constants. */
+void *constant_elements(const struct constant *constant);
 
 #endif

@@ -119,19 +119,37 @@ static struct cover find_cover(const struct part *part, const struct tensor_type
     return cover;
 }
 
+static void convert_box(const struct evaluation *evaluation, const struct constant_source *source) {
+    struct heap *heap = evaluation->heap;
+    struct part original = evaluation_window(evaluation, part_of(source->converted));
+    if (!source->convert) {
+        part_read(heap, &original, &evaluation->result);
+        return;
+    }
+    const float *scales = NULL;
+    if (source->scales) {
+        struct part some = part_of(source->scales);
+        part_narrow(&some, 0, evaluation->origin[0], evaluation->result.sizes[0]);
+        scales = (const float *)part_load(heap, some).data;
+    }
+    struct array from = original.shape;
+    array_lay_out(&from, heap_push(heap, (uint64_t)array_bytes(&from)));
+    part_read(heap, &original, &from);
+    source->convert(&evaluation->result, &from, scales);
+}
+
 static bool read_computed(struct heap *heap, const struct part *part, const struct array *to) {
     const struct program *program = part->constant->program;
     const struct constant_source *source = part->constant->source;
-    const struct tensor_type *whole = source_type(part->constant);
+    const struct tensor_type *whole = source->type;
     struct cover cover = find_cover(part, whole);
     if (!is_worth_fetching(array_bytes(&cover.box), part)) {
         return false;
     }
     array_lay_out(&cover.box, heap_push(heap, (uint64_t)array_bytes(&cover.box)));
     struct evaluation evaluation = {program, source->node, whole, cover.origin, cover.box, heap};
-    if (source->copied) {
-        struct part original = evaluation_window(&evaluation, part_of(source->copied));
-        part_read(heap, &original, &cover.box);
+    if (source->converted) {
+        convert_box(&evaluation, source);
     } else {
         source->node->op->kernels[KEY_EVALUATE]->boxed(&evaluation, program, source->node);
     }

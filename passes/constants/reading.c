@@ -16,7 +16,7 @@ static bool reads_in_order(const struct constant *constant) {
     if (source->bytes) {
         return true;
     }
-    if (!is_contiguous(constant) || (source->copied && !reads_in_order(source->copied))) {
+    if (!is_contiguous(constant) || (source->converted && !reads_in_order(source->converted))) {
         return false;
     }
     if (source->node) {
@@ -86,12 +86,13 @@ static uint64_t smaller(uint64_t a, uint64_t b) {
 
 struct writing {
     const struct constant *constant;
+    uint64_t size;
     struct sink sink;
 };
 
 static void write_pieces(struct heap *heap, void *data) {
     const struct writing *writing = data;
-    uint64_t total = constant_bytes(writing->constant);
+    uint64_t total = writing->size;
     uint64_t piece = smaller(piece_bytes(writing->constant), total);
     char *room = heap_push(heap, piece);
     for (uint64_t at = 0; at < total; at += piece) {
@@ -104,43 +105,23 @@ static void write_pieces(struct heap *heap, void *data) {
     }
 }
 
+void constant_write_first(const struct constant *constant, uint64_t size, struct sink sink) {
+    struct writing writing = {constant, smaller(size, constant_bytes(constant)), sink};
+    heap_run(constant->program->context, write_pieces, &writing);
+}
+
 void constant_write(const struct constant *constant, struct sink sink) {
-    heap_run(constant->program->context, write_pieces, &(struct writing){constant, sink});
+    constant_write_first(constant, UINT64_MAX, sink);
 }
 
-struct comparison {
-    const struct constant *constant;
-    const struct constant *other; /* NULL for zeros */
-    bool equal;
-};
-
-static void compare_pieces(struct heap *heap, void *data) {
-    struct comparison *comparison = data;
-    uint64_t total = constant_bytes(comparison->constant);
-    uint64_t piece = smaller(piece_bytes(comparison->constant), total);
-    piece = comparison->other ? smaller(piece, piece_bytes(comparison->other)) : piece;
-    char *room = heap_push(heap, piece);
-    char *other_room = memset(heap_push(heap, piece), 0, piece);
-    for (uint64_t at = 0; comparison->equal && at < total; at += piece) {
-        uint64_t size = smaller(piece, total - at);
-        const char *other = comparison->other
-                                ? read_bytes(heap, comparison->other, at, size, other_room)
-                                : other_room;
-        comparison->equal =
-            memcmp(read_bytes(heap, comparison->constant, at, size, room), other, size) == 0;
-    }
-}
-
-bool constant_bytes_equal(const struct constant *a, const struct constant *b) {
-    struct comparison comparison = {a, b, constant_bytes(a) == constant_bytes(b)};
-    heap_run(a->program->context, compare_pieces, &comparison);
-    return comparison.equal;
+static void check_zeros(void *data, struct span piece) {
+    *(bool *)data &= !piece.data[0] && memcmp(piece.data, piece.data + 1, piece.size - 1) == 0;
 }
 
 bool constant_is_zeros(const struct constant *constant) {
-    struct comparison comparison = {constant, NULL, true};
-    heap_run(constant->program->context, compare_pieces, &comparison);
-    return comparison.equal;
+    bool is_zeros = true;
+    constant_write(constant, (struct sink){check_zeros, &is_zeros});
+    return is_zeros;
 }
 
 /* ---- Whole ---- */
@@ -151,7 +132,7 @@ static void append_piece(void *data, struct span piece) {
     *next += piece.size;
 }
 
-const void *constant_elements(const struct constant *constant) {
+void *constant_elements(const struct constant *constant) {
     char *elements = context_alloc_raw(constant->program->context, constant_bytes(constant) + 1, 1);
     char *next = elements;
     constant_write(constant, (struct sink){append_piece, (void *)&next});

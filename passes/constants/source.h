@@ -2,6 +2,7 @@
 #ifndef DEALIAS_PASSES_CONSTANTS_SOURCE_H
 #define DEALIAS_PASSES_CONSTANTS_SOURCE_H
 
+#include "passes/constants/array.h"
 #include "passes/constants/constant.h"
 
 /* The bytes of its storage between which a weight lies. */
@@ -12,21 +13,33 @@ struct stored_range {
     const char *kept; /* a copy in the arena, once there were too many of those */
 };
 
-/* One of `bytes`, `weights`, `node` and `copied` is set. */
+/* Computes each element of `to` from that of `from`. Both are dense and aligned. If there are
+ * scales, both are matrices with one scale for each row. */
+typedef void conversion(const struct array *to, const struct array *from, const float *scales);
+
+/* One of `bytes`, `weights`, `node` and `converted` is set. The last two make it a recipe. */
 struct constant_source {
     const char *bytes;
     struct weights *weights;
     uint64_t storage;
     struct stored_range *range;
     const struct node *node;
-    const struct constant *copied; /* it is the dense elements of this */
+    const struct constant *converted;
+    conversion *convert;           /* NULL for a plain copy */
+    const struct constant *scales; /* a float32 vector, or NULL */
 
+    const struct tensor_type *type; /* of the dense elements that a recipe computes */
     uint32_t steps; /* that it takes to compute; bounded, so that recursion and time are */
 };
 
-/* What a recipe computes: the dtype and the sizes of its dense elements. */
-const struct tensor_type *source_type(const struct constant *constant);
+const struct constant *constant_converted(const struct constant *constant, conversion *convert,
+                                          enum dtype dtype, const struct constant *scales);
 
-bool constant_bytes_equal(const struct constant *a, const struct constant *b);
+/* The bytes of the dense elements, as a tensor of another dtype and shape. */
+const struct constant *constant_reinterpret(const struct constant *constant, enum dtype dtype,
+                                            const sym *sizes, uint32_t rank);
+
+/* `constant_write`, for at most `size` bytes. */
+void constant_write_first(const struct constant *constant, uint64_t size, struct sink sink);
 
 #endif

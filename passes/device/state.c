@@ -28,8 +28,8 @@ static struct state *find_by_name(struct shared_memory *shared, const struct sta
         struct state *state = shared->states.items[number - 1];
         if (span_equal(state->name, wanted->name) &&
             have_same_elements(state->weight.type, wanted->weight.type) &&
-            (constant_payload(shared->constants, state->contents) ==
-             constant_payload(shared->constants, wanted->contents))) {
+            (store_add(shared->store, state->contents) ==
+             store_add(shared->store, wanted->contents))) {
             return state;
         }
     }

@@ -2,7 +2,7 @@
 #ifndef DEALIAS_PASSES_DEVICE_STATE_H
 #define DEALIAS_PASSES_DEVICE_STATE_H
 
-#include "passes/constants/constant.h"
+#include "passes/constants/store.h"
 #include "passes/rewrite/pass.h"
 #include "proto/pte/schedule.h"
 
@@ -45,8 +45,7 @@ enum {
 struct shared_memory {
     size_t method_count;
     bool shared_arenas; /* the option */
-    struct constant_pool *constants;
-    struct bundle *named_weights; /* never written: it numbers the weights that delegates name */
+    struct store *store;
     VECTOR(struct state *) states;
     struct table states_by_name;
     struct table states_by_storage;

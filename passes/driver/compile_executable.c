@@ -54,7 +54,7 @@ static void compile_methods(void *data) {
     struct context *context = run->context;
     struct shared_memory *shared = NEW(context, struct shared_memory);
     schedule_list schedules = {0};
-    shared->constants = constant_pool_create(context);
+    shared->store = store_create(context);
     shared->method_count = run->job->method_count;
     for (size_t i = 0; i < run->job->method_count; i++) {
         run->current = &run->methods[i];

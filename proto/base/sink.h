@@ -10,4 +10,10 @@ struct sink {
     void *data;
 };
 
+#define SPAN_OF_OBJECT(object) ((struct span){(const char *)&(object), sizeof(object)})
+
+/* Sends each argument as an int64_t. */
+#define SINK_NUMBERS(sink, ...)                                                                    \
+    (sink).write((sink).data, SPAN_OF_OBJECT(((int64_t[]){__VA_ARGS__})))
+
 #endif

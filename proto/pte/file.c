@@ -184,9 +184,25 @@ static flat_ref write_chain(struct file_writer *writer, const struct schedule *m
     return flat_objects(flat, &chain, 1);
 }
 
-static void add_named_data(struct file_writer *writer, struct named_data data) {
-    if (name_set_add(writer->context, &writer->keys, span_of(data.key))) {
-        VECTOR_PUSH(writer->context, &writer->named_data, data);
+/* While it loads a blob, XNNPACK's weight cache tells keys apart by the address of their bytes, and
+ * would give one node the filter that it packed for another. So those of a blob share no bytes. */
+static void add_named_data(struct file_writer *writer, const struct delegate *delegate) {
+    struct context *context = writer->context;
+    struct map keys_by_payload = {0};
+    for (uint32_t i = 0; i < delegate->named_data.count; i++) {
+        struct named_data data = delegate->named_data.items[i];
+        uint32_t index = name_set_intern(context, &writer->keys, span_of(data.key));
+        if (index == writer->named_data.count) {
+            VECTOR_PUSH(context, &writer->named_data, data);
+        }
+        const char *first = map_find(&keys_by_payload, (uintptr_t)data.payload);
+        if (!first) {
+            map_add(context, &keys_by_payload, (uintptr_t)data.payload, data.key);
+        } else if (strcmp(first, data.key) != 0) {
+            struct bundle *copy = bundle_create(context);
+            bundle_add(copy, data.payload, 1);
+            writer->named_data.items[index].payload = &copy->payload;
+        }
     }
 }
 
@@ -196,9 +212,7 @@ static flat_ref write_delegates(struct file_writer *writer, const struct schedul
     for (uint32_t i = 0; i < method->delegates.count; i++) {
         const struct delegate *delegate = &method->delegates.items[i];
         uint32_t segment = bundle_add(writer->segments, delegate->blob, SEGMENT_ALIGNMENT);
-        for (uint32_t j = 0; j < delegate->named_data.count; j++) {
-            add_named_data(writer, delegate->named_data.items[j]);
-        }
+        add_named_data(writer, delegate);
         flat_ref option = 0;
         if (delegate->option_key.size) {
             flat_ref key = flat_string(flat, delegate->option_key);

@@ -6,7 +6,7 @@ ZIG_ENV := $(CACHE)/zig
 MACOS := $(BUILD)/macos
 ARM64 := $(BUILD)/arm64
 ARM64_LIBRARIES := $(CACHE)/debian-arm64
-ENGINE_LIBRARY_NAMES := libcjson libzip libz
+ENGINE_LIBRARY_NAMES := libcjson libcrypto libzip libz
 CROSS_INCLUDES := -isystem $(LIBRARY_HEADERS) -isystem $(LIBRARY_HEADERS)/cjson
 
 .PHONY: test-musl test-macos test-arm64 test-new-microhttpd
@@ -15,6 +15,7 @@ CROSS_INCLUDES := -isystem $(LIBRARY_HEADERS) -isystem $(LIBRARY_HEADERS)/cjson
 $(LIBRARY_HEADERS): | build-packages
 	@mkdir -p $@ && ln -s -t $@ \
 	    $(addprefix /usr/include/,cjson microhttpd.h uv uv.h zconf.h zip.h zipconf.h zlib.h)
+	@mkdir $@/openssl && ln -s -t $@/openssl /usr/include/openssl/* /usr/include/$$(cc -dumpmachine)/openssl/*
 
 # Debian builds none of our libraries for musl, so this compiles and does not link.
 test-musl: $(LIBRARY_HEADERS) ## Compile every source file against musl's headers
@@ -23,7 +24,7 @@ test-musl: $(LIBRARY_HEADERS) ## Compile every source file against musl's header
 	    -isystem $(LIBRARY_HEADERS) \
 	    $(call sources,proto passes server)
 
-# Empty functions stand for our three libraries and for macOS's libiconv, which zig does not bring.
+# Empty functions stand for our libraries and for macOS's libiconv, which zig does not bring.
 # So the link shows that its C library has all the rest.
 $(MACOS)/libraries.c: | build-packages
 	@mkdir -p $(@D)

@@ -90,6 +90,27 @@ def test_a_weight_in_two_partitions_is_stored_once():
     assert len(lowered.file) < 1.1 * 256 * 256 * 4
 
 
+def test_a_weight_with_two_biases_is_stored_once():
+    def function(m, x):
+        return functional.linear(m.linear(x), m.linear.weight, m.other)
+
+    model = Module(function, linear=nn.Linear(256, 256), other=wave(256))
+    assert len(check_inside(model, wave(4, 256)).file) < 1.1 * 256 * 256 * 4
+
+
+def test_two_keys_of_a_blob_share_no_bytes():
+    """The runtime's weight cache would take them for one key."""
+
+    def function(m, x):
+        y = functional.conv2d(x, m.filter)
+        return functional.conv2d(y, m.filter, groups=2)
+
+    model = Module(function, filter=wave(64, 32, 3, 3))
+    lowered = check(model, wave(1, 32, 5, 5), atol=0.1)
+    assert partitions(lowered) == 1
+    assert len(lowered.file) > 2 * model.filter.nbytes
+
+
 def test_methods_share_weights_and_files_do_not():
     inputs = {"one": (wave(1, 256),), "many": (wave(4, 256),)}
     models = [Module(lambda m, x: m.linear(x), linear=nn.Linear(256, 256)) for _ in range(2)]

@@ -23,9 +23,9 @@ MEMORY_LIMIT = 8 << 30
 
 REMEDY = (
     "Install a wheel from `make wheel`; or install a C compiler and the libraries (Debian: "
-    "build-essential pkg-config libcjson-dev libzip-dev zlib1g-dev libmicrohttpd-dev libuv1-dev) "
-    "and reinstall this package with `pip install --force-reinstall --no-cache-dir`; or start "
-    "`dealias serve` elsewhere and set DEALIAS_URL."
+    "build-essential pkg-config libcjson-dev libssl-dev libzip-dev zlib1g-dev libmicrohttpd-dev "
+    "libuv1-dev) and reinstall this package with `pip install --force-reinstall --no-cache-dir`; "
+    "or start `dealias serve` elsewhere and set DEALIAS_URL."
 )
 
 

@@ -41,7 +41,7 @@ slot_id slot_new_tensor(struct emitter *emitter, const struct tensor_type *type)
 slot_id slot_of_constant(struct emitter *emitter, const struct constant *constant) {
     slot_id slot = add_tensor(emitter, constant->layout);
     slot_tensor(emitter, slot)->contents =
-        constant_payload(emitter->lowering->shared->constants, constant);
+        &store_add(emitter->lowering->shared->store, constant)->payload;
     return slot;
 }
 

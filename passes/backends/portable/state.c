@@ -51,7 +51,7 @@ static void emit_first_call(struct emitter *emitter, const struct state_group *g
     if (!shared->shared_arenas) {
         /* An arena may be memory that an earlier instance of the method has used. */
         slot_tensor(emitter, marker)->contents =
-            constant_payload(shared->constants, number(emitter, states_are_not_set));
+            &store_add(shared->store, number(emitter, states_are_not_set))->payload;
     }
     slot_id found = slot_new_scalar(emitter, SLOT_INT);
     emit_instruction(emitter, (struct instruction){.call = {"aten::_local_scalar_dense",
@@ -83,7 +83,7 @@ static const slot_id *emit_group(struct emitter *emitter, struct state_group *gr
             slots[i] = new_state_slot(emitter, state->weight.type, group, state->offset);
             slot_tensor(emitter, slots[i])->contents =
                 state->is_set_by_first_call ? NULL
-                                            : constant_payload(shared->constants, state->contents);
+                                            : &store_add(shared->store, state->contents)->payload;
         }
     }
     if (group->has_marker) {

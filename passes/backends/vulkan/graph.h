@@ -170,8 +170,4 @@ void vk_share_objects(struct vk_graph *graph);
 void vk_write_blob(struct context *context, const struct vk_graph *graph,
                    struct shared_memory *shared, struct delegate *delegate);
 
-/* The bytes of a weight, under a key that equal weights share throughout the file (weights.c). */
-struct named_data vk_stored_weight(struct context *context, struct shared_memory *shared,
-                                   const struct constant *constant);
-
 #endif

@@ -2,13 +2,12 @@
  *
  * The runtime frees the blob once the method is loaded. By then XNNPACK has packed the filters, but
  * it would go on reading any other constant where it lay. So those become arguments of the call. */
+#include "proto/pte/blob.h"
 #include "passes/backends/xnnpack/subgraph.h"
-#include "proto/pte/flatbuffer.h"
 
 #define NO_ID UINT32_MAX
 
 enum {
-    DATA_ALIGNMENT = 16,
     IS_INPUT = 1,
     IS_OUTPUT = 2,
 
@@ -33,27 +32,15 @@ enum datatype {
     DATA_GROUP_INT4 = 10,
 };
 
-struct __attribute__((packed)) blob_header {
-    uint32_t zero;
-    char magic[4];
-    uint16_t size;
-    uint32_t graph_offset;
-    uint32_t graph_size;
-    uint32_t data_offset;
-    uint64_t data_size;
-};
-
 struct blob_writer {
     struct subgraph *g;
     struct program *program;
-    struct constant_pool *pool;
+    struct store *store;
     struct translation *translation;
-    struct flat flat;
-    struct bundle *data;
+    struct blob blob;
     bool names_filters;
     VECTOR(flat_ref) values;
     VECTOR(flat_ref) nodes;
-    VECTOR(flat_ref) entries; /* of the data */
 };
 
 /* ---- What is left to write ---- */
@@ -136,20 +123,14 @@ static void place_arguments(struct blob_writer *writer, struct xnn_tensor **outp
 
 /* ---- Values ---- */
 
-/* Returns the index of the entry. With a key, the bytes are stored outside the blob. */
-static uint32_t write_data(struct blob_writer *writer, const struct payload *payload,
-                           const char *key) {
-    struct flat *flat = &writer->flat;
-    uint64_t offset = key ? UINT64_MAX : bundle_place(writer->data, payload, DATA_ALIGNMENT);
-    flat_ref name = key ? flat_string(flat, span_of(key)) : 0;
-    flat_ref entry = FLAT_TABLE(flat, flat_int(8, (int64_t)offset),
-                                flat_int(8, (int64_t)payload->size), flat_object(name));
-    VECTOR_PUSH(flat->context, &writer->entries, entry);
-    if (key) {
-        VECTOR_PUSH(flat->context, &writer->translation->delegate.named_data,
-                    ((struct named_data){key, payload}));
-    }
-    return writer->entries.count - 1;
+/* Returns the index of the entry. If it is named, its key is `key`, or else its own digest. */
+static uint32_t write_data(struct blob_writer *writer, const struct constant *constant,
+                           const struct digest *key) {
+    struct stored *stored = store_add(writer->store, constant);
+    const char *name = writer->names_filters ? digest_text(writer->g->program->context,
+                                                           key ? *key : stored_digest(stored))
+                                             : NULL;
+    return blob_add_weight(&writer->blob, &stored->payload, name);
 }
 
 static enum datatype datatype_of(const struct xnn_tensor *tensor, bool has_scales) {
@@ -169,8 +150,8 @@ static enum datatype datatype_of(const struct xnn_tensor *tensor, bool has_scale
 
 static flat_ref write_quantized(struct blob_writer *writer, flat_ref plain,
                                 const struct quantization *quantization,
-                                const struct payload *scales) {
-    struct flat *flat = &writer->flat;
+                                const struct constant *scales) {
+    struct flat *flat = &writer->blob.flat;
     flat_ref none = scales ? flat_vector(flat, NULL, 0, sizeof(float)) : 0;
     struct flat_field entry = flat_int(4, scales ? write_data(writer, scales, NULL) : 0);
     int64_t tag = TAG_PER_TENSOR;
@@ -178,11 +159,11 @@ static flat_ref write_quantized(struct blob_writer *writer, flat_ref plain,
     if (quantization->kind == QUANTIZED_PER_GROUP && scales) {
         tag = TAG_PER_GROUP;
         details = FLAT_TABLE(flat, flat_object(none), FLAT_ABSENT, flat_int(4, quantization->span),
-                             FLAT_ABSENT, entry, flat_int(4, (int64_t)(scales->size / 2)));
+                             FLAT_ABSENT, entry, flat_int(4, constant_count(scales)));
     } else if (scales) {
         tag = TAG_PER_CHANNEL;
         details = FLAT_TABLE(flat, flat_object(none), FLAT_ABSENT, entry,
-                             flat_int(4, (int64_t)(scales->size / sizeof(float))));
+                             flat_int(4, constant_count(scales)));
     } else if (quantization->kind == QUANTIZED_AT_RUN_TIME) {
         tag = TAG_PER_TOKEN;
         details = FLAT_TABLE(flat, flat_int(4, quantization->span));
@@ -195,8 +176,8 @@ static flat_ref write_quantized(struct blob_writer *writer, flat_ref plain,
 
 /* Returns its id. `entry` is 0 for a tensor that is not in the blob. */
 static uint32_t write_value(struct blob_writer *writer, const struct xnn_tensor *tensor,
-                            uint32_t entry, const struct payload *scales) {
-    struct flat *flat = &writer->flat;
+                            uint32_t entry, const struct constant *scales) {
+    struct flat *flat = &writer->blob.flat;
     uint32_t sizes[XNN_MAX_RANK];
     for (uint32_t d = 0; d < tensor->rank; d++) {
         sizes[d] = (uint32_t)size_bound(writer->g->program, writer->g->node, tensor->sizes[d]);
@@ -226,14 +207,14 @@ static uint32_t id_of(struct blob_writer *writer, struct xnn_tensor *tensor) {
 }
 
 static void write_weights(struct blob_writer *writer, const struct xnn_node *node, uint32_t *ids) {
-    struct stored_weights stored = xnn_store_weights(writer->g, writer->pool, node);
-    const char *key =
-        writer->names_filters ? xnn_weights_key(writer->g, writer->pool, node, &stored) : NULL;
-    ids[1] =
-        write_value(writer, node->inputs[1], write_data(writer, stored.filter, key), stored.scales);
-    ids[2] = stored.bias ? write_value(writer, node->inputs[2],
-                                       write_data(writer, stored.bias, NULL), stored.bias_scales)
-                         : NO_ID;
+    struct xnn_weights weights = xnn_convert_weights(writer->g->program, node);
+    struct digest key =
+        writer->names_filters ? xnn_filter_key(writer->store, node, &weights) : (struct digest){0};
+    ids[1] = write_value(writer, node->inputs[1], write_data(writer, weights.filter, &key),
+                         weights.scales);
+    ids[2] = weights.bias ? write_value(writer, node->inputs[2],
+                                        write_data(writer, weights.bias, NULL), weights.bias_scales)
+                          : NO_ID;
 }
 
 /* ---- Nodes ---- */
@@ -273,7 +254,7 @@ static const char *fields_of(const struct xnn_node *node) {
 }
 
 static void write_node(struct blob_writer *writer, const struct xnn_node *node) {
-    struct flat *flat = &writer->flat;
+    struct flat *flat = &writer->blob.flat;
     uint32_t ids[XNN_MAX_INPUTS];
     for (uint32_t i = 0; i < XNN_MAX_INPUTS; i++) {
         ids[i] = i && xnn_packs_weights(node) ? NO_ID : id_of(writer, node->inputs[i]);
@@ -307,9 +288,9 @@ static void write_node(struct blob_writer *writer, const struct xnn_node *node) 
 }
 
 static struct span write_graph(struct blob_writer *writer) {
-    struct flat *flat = &writer->flat;
+    struct flat *flat = &writer->blob.flat;
     flat_ref dummy = FLAT_TABLE(flat, FLAT_ABSENT);
-    VECTOR_PUSH(flat->context, &writer->entries, dummy);
+    VECTOR_PUSH(flat->context, &writer->blob.entries, dummy);
     for (uint32_t i = 0; i < writer->g->nodes.count; i++) {
         context_poll(flat->context);
         if (writer->g->nodes.items[i]->output->uses) {
@@ -318,7 +299,7 @@ static struct span write_graph(struct blob_writer *writer) {
     }
     flat_ref nodes = flat_objects(flat, writer->nodes.items, writer->nodes.count);
     flat_ref values = flat_objects(flat, writer->values.items, writer->values.count);
-    flat_ref entries = flat_objects(flat, writer->entries.items, writer->entries.count);
+    flat_ref entries = flat_objects(flat, writer->blob.entries.items, writer->blob.entries.count);
     uint32_t arguments = writer->translation->inputs.count + writer->translation->outputs.count;
     flat_ref root = FLAT_TABLE(flat, FLAT_ABSENT, flat_object(nodes), flat_object(values),
                                flat_int(4, arguments), FLAT_ABSENT, FLAT_ABSENT, FLAT_ABSENT,
@@ -330,26 +311,14 @@ void xnn_write_blob(struct subgraph *g, const struct pass_run *run, struct trans
                     struct xnn_tensor **outputs) {
     struct context *context = g->program->context;
     struct blob_writer writer = {
-        g,           run->program,         run->lowering->shared->constants,
-        translation, {.context = context}, .data = bundle_create(context)};
+        g, run->program, run->lowering->shared->store, translation,
+        .blob = {&translation->delegate, bundle_create(context), .flat = {.context = context}}};
     for (uint32_t i = 0; i < translation->outputs.count; i++) {
         outputs[i]->uses++;
     }
     find_live_nodes(g);
     writer.names_filters = has_shared_filter(g);
     place_arguments(&writer, outputs);
-    struct span graph = write_graph(&writer);
-
-    struct blob_header *header = NEW(context, struct blob_header);
-    struct bundle *blob = bundle_create(context);
-    *header = (struct blob_header){.magic = {'X', 'H', '0', '0'},
-                                   .size = sizeof *header,
-                                   .graph_size = (uint32_t)graph.size,
-                                   .data_size = writer.data->payload.size};
-    bundle_add(blob, payload_of_bytes(context, (struct span){(char *)header, sizeof *header}), 1);
-    header->graph_offset =
-        (uint32_t)bundle_place(blob, payload_of_bytes(context, graph), DATA_ALIGNMENT);
-    header->data_offset = (uint32_t)bundle_place(blob, &writer.data->payload, DATA_ALIGNMENT);
+    blob_finish(&writer.blob, "XH00", write_graph(&writer));
     translation->delegate.backend = "XnnpackBackend";
-    translation->delegate.blob = &blob->payload;
 }

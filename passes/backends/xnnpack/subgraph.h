@@ -5,6 +5,7 @@
 #ifndef DEALIAS_PASSES_BACKENDS_XNNPACK_SUBGRAPH_H
 #define DEALIAS_PASSES_BACKENDS_XNNPACK_SUBGRAPH_H
 
+#include "passes/constants/convert.h"
 #include "passes/device/backend.h"
 #include "passes/ops/dispatch.h"
 #include "proto/base/map.h"
@@ -161,27 +162,20 @@ void xnn_write_blob(struct subgraph *g, const struct pass_run *run, struct trans
 /* ---- weights.c ---- */
 
 /* What the blob holds of a node's filter and bias. */
-struct stored_weights {
-    const struct payload *filter;
-    const struct payload *scales; /* NULL unless it is quantized per channel or per group */
-    const struct payload *bias;   /* NULL for none */
+struct xnn_weights {
+    const struct constant *filter;
+    const struct constant *scales; /* NULL unless it is quantized per channel or per group */
+    const struct constant *bias;   /* NULL for none */
 
     /* Of an int32 bias, whose unit is the scale of the input times that of the filter. */
-    const struct payload *bias_scales;
+    const struct constant *bias_scales;
 };
 
-struct stored_weights xnn_store_weights(struct subgraph *g, struct constant_pool *pool,
-                                        const struct xnn_node *node);
+struct xnn_weights xnn_convert_weights(const struct program *program, const struct xnn_node *node);
 
-/* A name for the filter that differs whenever anything does that XNNPACK packs with it. */
-const char *xnn_weights_key(struct subgraph *g, struct constant_pool *pool,
-                            const struct xnn_node *node, const struct stored_weights *stored);
-
-/* The least and the greatest element, or NaN if one is. */
-struct number_range {
-    double least;
-    double most;
-};
-struct number_range constant_range(const struct constant *constant);
+/* The runtime may cache a packed filter for all files of a process, under this key and that of the
+ * bias. So it differs whenever anything else does that XNNPACK packs with the filter. */
+struct digest xnn_filter_key(struct store *store, const struct xnn_node *node,
+                             const struct xnn_weights *weights);
 
 #endif

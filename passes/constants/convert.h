@@ -1,0 +1,26 @@
+/* Weights in the forms in which delegates read them. Each result is a recipe, so it is converted a
+ * piece at a time as the file is written. */
+#ifndef DEALIAS_PASSES_CONSTANTS_CONVERT_H
+#define DEALIAS_PASSES_CONSTANTS_CONVERT_H
+
+#include "passes/constants/constant.h"
+
+/* As `Tensor.to`. */
+const struct constant *constant_cast(const struct constant *constant, enum dtype dtype);
+
+/* An even number of int8 levels from -8 to 7, two to a byte: each plus 8, the first in the low
+ * half. The result has one dimension. */
+const struct constant *constant_pack_nibbles(const struct constant *levels);
+
+/* The int8 levels times their scales, as a float32 matrix with a row for each scale. */
+const struct constant *constant_dequantize(const struct constant *levels,
+                                           const struct constant *scales);
+
+/* The least and the greatest element, or NaN if one is. */
+struct number_range {
+    double least;
+    double most;
+};
+struct number_range constant_range(const struct constant *constant);
+
+#endif
