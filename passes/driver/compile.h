@@ -19,10 +19,8 @@ void compiler_destroy(struct compiler *compiler);
 struct compile_job {
     struct span body; /* UTF-8 JSON with no byte-order mark: a program or an envelope */
     struct compile_options options;
-    const struct span *op_schemas; /* beside those of an envelope */
-    size_t op_schema_count;
-    const struct span *shared_state; /* parameters and buffers that share storage with another */
-    size_t shared_state_count;
+    span_vector op_schemas;         /* beside those of an envelope */
+    span_vector shared_state;       /* parameters and buffers that share storage with another */
     enum tied_weights tied_weights; /* an envelope may know better */
 
     /* For `compile_executable`. */

@@ -44,11 +44,11 @@ void pipeline_start(struct pipeline *pipeline) {
     const struct compile_job *job = pipeline->job;
     struct request request = request_read(context, job->body);
     take_options(pipeline, &request);
-    for (size_t i = 0; i < job->op_schema_count; i++) {
-        VECTOR_PUSH(context, &request.op_schemas, job->op_schemas[i]);
+    for (uint32_t i = 0; i < job->op_schemas.count; i++) {
+        VECTOR_PUSH(context, &request.op_schemas, job->op_schemas.items[i]);
     }
-    for (size_t i = 0; i < job->shared_state_count; i++) {
-        VECTOR_PUSH(context, &request.shared_state, job->shared_state[i]);
+    for (uint32_t i = 0; i < job->shared_state.count; i++) {
+        VECTOR_PUSH(context, &request.shared_state, job->shared_state.items[i]);
     }
     struct registry *registry = registry_extend(context, pipeline->compiler->registry);
     for (uint32_t i = 0; i < request.op_schemas.count; i++) {

@@ -149,6 +149,13 @@ bool json_end_item(struct json *json) {
     return false;
 }
 
+void json_strings(struct json *json, span_vector *strings) {
+    for (bool more = json_first_item(json); more; more = json_next_item(json)) {
+        struct span string = json_string(json);
+        VECTOR_PUSH(json->context, strings, string);
+    }
+}
+
 struct json_object json_open_object(struct json *json) {
     json_enter(json, '{');
     return (struct json_object){.start = json->at - 1, .first_key = json->keys.count};

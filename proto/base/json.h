@@ -162,6 +162,9 @@ static inline bool json_next_item(struct json *json) {
     return json_accept(json, SPAN(", ")) || json_end_item(json);
 }
 
+/* Reads an array of strings, and appends them. */
+void json_strings(struct json *json, span_vector *strings);
+
 /* ---- Objects with any keys. After each `json_next_member`, the caller reads the value. ---- */
 
 struct json_object {

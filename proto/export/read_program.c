@@ -105,15 +105,10 @@ static void read_program_member(struct reader *reader, enum program_field field)
         reader->program->torch_release = read_torch_release(json);
         break;
     case PROGRAM_GUARDS_CODE:
-        for (bool more = json_first_item(json); more; more = json_next_item(json)) {
-            struct span code = json_string(json);
-            VECTOR_PUSH(reader->context, &reader->program->guard_code, code);
-        }
+        json_strings(json, &reader->program->guard_code);
         break;
     default:
-        for (bool more = json_first_item(json); more; more = json_next_item(json)) {
-            json_skip_string(json);
-        }
+        json_strings(json, &(span_vector){0});
     }
 }
 

@@ -184,16 +184,6 @@ static void read_call_values(struct reader *reader, struct module_call *call) {
     }
 }
 
-static void read_parameter_names(struct reader *reader, bool is_root) {
-    struct json *json = &reader->json;
-    for (bool more = json_first_item(json); more; more = json_next_item(json)) {
-        struct span name = json_string(json);
-        if (is_root) {
-            VECTOR_PUSH(reader->context, &reader->program->parameter_names, name);
-        }
-    }
-}
-
 static void read_call_signature(struct reader *reader, struct module_call *call) {
     static const struct json_field fields[] = {
         {JSON_KEY("inputs"), .required = true},
@@ -210,7 +200,9 @@ static void read_call_signature(struct reader *reader, struct module_call *call)
         } else if (record.field < 4) {
             json_skip_string(&reader->json);
         } else if (!json_null(&reader->json)) {
-            read_parameter_names(reader, !reader->program->module_calls.count);
+            json_strings(&reader->json, !reader->program->module_calls.count
+                                            ? &reader->program->parameter_names
+                                            : &(span_vector){0});
         }
     }
 }

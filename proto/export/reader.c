@@ -56,16 +56,11 @@ static void read_envelope(struct reader *reader, struct request *request) {
         if (span_equal(object.key, SPAN("program"))) {
             read_program(reader);
         } else if (span_equal(object.key, SPAN("op_schemas"))) {
-            for (bool more = json_first_item(json); more; more = json_next_item(json)) {
-                struct span schema = json_string(json);
-                VECTOR_PUSH(reader->context, &request->op_schemas, schema);
-            }
+            json_strings(json, &request->op_schemas);
         } else if (span_equal(object.key, SPAN("shared_state"))) {
             request->tied_weights = json_null(json) ? TIED_WEIGHTS_HIDDEN : TIED_WEIGHTS_LISTED;
-            for (bool more = request->tied_weights == TIED_WEIGHTS_LISTED && json_first_item(json);
-                 more; more = json_next_item(json)) {
-                struct span name = json_string(json);
-                VECTOR_PUSH(reader->context, &request->shared_state, name);
+            if (request->tied_weights == TIED_WEIGHTS_LISTED) {
+                json_strings(json, &request->shared_state);
             }
         } else if (span_equal(object.key, SPAN("diagnostics"))) {
             json_skip(json); /* our own reply, sent back in */

@@ -17,9 +17,9 @@ struct request_option {
 
 struct request {
     struct program *program;
-    VECTOR(struct span) op_schemas;
-    VECTOR(struct span) shared_state; /* parameters and buffers that share storage with another */
-    enum tied_weights tied_weights;   /* `"shared_state": null` says that they are hidden */
+    span_vector op_schemas;
+    span_vector shared_state;       /* parameters and buffers that share storage with another */
+    enum tied_weights tied_weights; /* `"shared_state": null` says that they are hidden */
     VECTOR(struct request_option) options;
 };
 

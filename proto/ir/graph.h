@@ -225,11 +225,11 @@ struct program {
     VECTOR(struct input_spec) input_specs;   /* parallel to the graph's inputs */
     VECTOR(struct output_spec) output_specs; /* parallel to the graph's outputs */
     VECTOR(struct module_call) module_calls;
-    VECTOR(struct size_range) ranges;    /* for showing and writing; `syms` has them too */
-    VECTOR(struct span) guard_code;      /* Python expressions that the inputs must satisfy */
-    VECTOR(struct span) parameter_names; /* of `forward`, which those expressions use */
-    uint32_t torch_release;              /* of the export: 216 for PyTorch 2.16; 0 if unknown */
-    int64_t minor_version;               /* of the format; 0 in a program that was not read */
+    VECTOR(struct size_range) ranges; /* for showing and writing; `syms` has them too */
+    span_vector guard_code;           /* Python expressions that the inputs must satisfy */
+    span_vector parameter_names;      /* of `forward`, which those expressions use */
+    uint32_t torch_release;           /* of the export: 216 for PyTorch 2.16; 0 if unknown */
+    int64_t minor_version;            /* of the format; 0 in a program that was not read */
     bool functional; /* set by the passes: `verifiers` is then written as ["ATEN"] */
     const struct program_text *text; /* the rest of the request, for the writer */
 };

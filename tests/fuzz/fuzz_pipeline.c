@@ -184,8 +184,7 @@ static void follow_recipe(struct recipe *recipe, struct compile_job *job) {
         damage(recipe);
     }
     job->body = reprint_program(recipe->program, REPRINT_WHOLE);
-    job->op_schemas = request.op_schemas.items;
-    job->op_schema_count = request.op_schemas.count;
+    job->op_schemas = request.op_schemas;
 }
 
 /* ---- The target ---- */

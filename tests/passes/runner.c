@@ -17,8 +17,6 @@ struct trial {
     struct pass_case *subject;
     bool refresh;
     struct compile_job job;
-    VECTOR(struct span) schemas;
-    VECTOR(struct span) shared_state;
     bool all_remarks;
     bool whole_target; /* neither `passes` nor `skip` was given */
     struct rope outcome;
@@ -66,9 +64,9 @@ static void read_settings(struct trial *trial, struct span text) {
         if (take_setting(line, "passes", &value) || take_setting(line, "skip", &value)) {
             trial->whole_target = false;
         } else if (take_setting(line, "schema", &value)) {
-            VECTOR_PUSH(trial->context, &trial->schemas, value);
+            VECTOR_PUSH(trial->context, &trial->job.op_schemas, value);
         } else if (take_setting(line, "shared", &value)) {
-            VECTOR_PUSH(trial->context, &trial->shared_state, value);
+            VECTOR_PUSH(trial->context, &trial->job.shared_state, value);
         } else if (take_setting(line, "remarks", &value)) {
             trial->all_remarks = span_equal(value, SPAN("all"));
         }
@@ -85,10 +83,6 @@ static void prepare_job(struct trial *trial) {
     set_option(trial, "metadata", trial->job.options.executable ? SPAN("strip") : SPAN("keep"));
     set_option(trial, "output", trial->job.options.executable ? SPAN("text") : SPAN("program"));
     trial->job.body = text_to_json(trial->context, trial->subject->input);
-    trial->job.op_schemas = trial->schemas.items;
-    trial->job.op_schema_count = trial->schemas.count;
-    trial->job.shared_state = trial->shared_state.items;
-    trial->job.shared_state_count = trial->shared_state.count;
 }
 
 /* ---- The outcome ---- */

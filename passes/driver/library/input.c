@@ -31,10 +31,7 @@ struct schema_array {
 static void read_schema_items(void *data) {
     struct schema_array *array = data;
     struct json *json = &array->json;
-    for (bool more = json_first_item(json); more; more = json_next_item(json)) {
-        struct span schema = json_string(json);
-        VECTOR_PUSH(json->context, array->schemas, schema);
-    }
+    json_strings(json, array->schemas);
     json_finish(json);
 }
 

@@ -57,14 +57,11 @@ static struct compile_job *describe_programs(dealias_job *job) {
     struct compile_job *jobs = NEW_ARRAY(&job->context, struct compile_job, job->programs.count);
     for (uint32_t i = 0; i < job->programs.count; i++) {
         struct named_program *program = job->programs.items[i];
-        span_vector shared_state = catalog_shared_state(&program->catalog);
         jobs[i] = (struct compile_job){
             .body = program->text,
             .options = options,
-            .op_schemas = job->op_schemas.items,
-            .op_schema_count = job->op_schemas.count,
-            .shared_state = shared_state.items,
-            .shared_state_count = shared_state.count,
+            .op_schemas = job->op_schemas,
+            .shared_state = catalog_shared_state(&program->catalog),
             .tied_weights = program->hides_tied_weights ? TIED_WEIGHTS_HIDDEN
                                                         : catalog_tied_weights(&program->catalog),
             .method_name = method_name(job, program),
