@@ -7,14 +7,6 @@
 
 void prepare_operators(struct pass_run *run);
 
-/* attention.c. Each gives the result of the node, or NO_VALUE to leave the node as it is. */
-value_id restate_attention(struct builder *b, const struct node *node);
-value_id restate_grouped_product(struct builder *b, const struct node *node);
-
-static inline value_id optional(const struct node *node, uint32_t index) {
-    return node->arguments[index].kind == ARGUMENT_TENSOR ? node_operand(node, index) : NO_VALUE;
-}
-
 /* What `x` is a view of, if it is one of this kind. */
 static inline value_id step_operand(struct builder *b, value_id x, enum step_kind kind) {
     const struct node *producer = program_value(b->program, x)->producer;
