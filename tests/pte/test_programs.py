@@ -59,6 +59,8 @@ def test_kernel(name):
     assert [verdict for verdict, _ in found] == ["refused"] * REFUSED_SAMPLES.get(name, 0), found
 
     other = random.Random(name).choice([dtype for dtype in sweep.DTYPES if dtype != usual])
+    if name == "nn.functional.grid_sample":
+        other = torch.float64  # in float16, PyTorch's own result is too coarse to compare with
     assert not [text for verdict, text in sweep.sweep(name, other) if verdict == "wrong"]
 
 
