@@ -6,6 +6,4 @@
 
 const struct opset *lowering_opset(const struct pass_run *run, enum legal_calls calls);
 
-void prepare_for_delegate(struct pass_run *run);
-
 #endif

@@ -5,6 +5,7 @@
  * operands were cast to the recorded one. */
 #include "passes/decompose/decompose.h"
 
+#include "passes/ops/quantizers.h"
 #include "passes/rewrite/formula.h"
 #include "passes/rewrite/rewriter.h"
 #include "proto/ir/autocast.h"
@@ -132,6 +133,8 @@ static const char *try_expanding(struct rewriter *rewriter, struct node *node,
         value_id new = attempt.results.items[i];
         if (old.items[i] && new &&new != old.items[i]) {
             keep_recorded_strides(rewriter, node, old.items[i], new);
+            const struct tensor_type *type = rewriter_type(rewriter, old.items[i]);
+            value_set_quantization(b->program, new, type ? type->quantization : NULL);
             rewriter_forward(rewriter, old.items[i], new);
         }
     }

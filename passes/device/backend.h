@@ -38,10 +38,6 @@ struct backend {
      * if it has a rule or an expansion, and such a result. */
     bool has_float16;
 
-    /* Rewrites the graph into the shape that the delegate likes best. Constants are folded before
-     * and after, and what it no longer keeps is decomposed. May be NULL. */
-    void (*prepare)(struct pass_run *run);
-
     /* Facts about the whole graph, in the scratch, for the functions below. May be NULL. */
     void *(*analyze)(const struct pass_run *run);
 

@@ -1,7 +1,6 @@
 /* The order of the passes. A pass that the options do not choose is left out wherever it stands. */
 #include "passes/backends/opsets.h"
 #include "passes/constants/fold.h"
-#include "passes/decompose/quantized_embeddings.h"
 #include "passes/driver/pipeline.h"
 #include "passes/fuse/fuse.h"
 
@@ -89,7 +88,7 @@ const struct stage method_start_pipeline[] = {
 
 const struct stage method_pipeline[] = {
     {.action = check_equivalence},
-    {"decomposition", PASS_DECOMPOSE, .run = decompose_quantized_embeddings},
+    {"decomposition", PASS_DECOMPOSE, .run = fuse_quantized_embeddings},
     {"decomposition", .pass = PASS_DECOMPOSE},
     {"reshape propagation", .pass = PASS_PROPAGATE_RESHAPES},
     {.action = renew_reference},
@@ -106,8 +105,9 @@ const struct stage method_pipeline[] = {
 
     /* Constants are known now, so the delegate can answer for each call. */
     {"fusion", PASS_FUSE, .needs_delegate = true},
-    {"expansion", PASS_EXPAND, .run = prepare_for_delegate, .needs_delegate = true},
-    {"expansion", PASS_EXPAND, .legal_calls = CALLS_DELEGATE_TAKES, .needs_delegate = true},
+    {"fusion", PASS_FUSE, .run = fuse_quantized_layers, .legal_calls = CALLS_DELEGATE_TAKES,
+     .needs_delegate = true},
+    {"expansion", PASS_EXPAND, .needs_delegate = true},
     {"late elimination", PASS_SIMPLIFY_VIEWS, .needs_delegate = true},
     {"late elimination", PASS_CSE, .needs_delegate = true},
     {"folding", PASS_FOLD_CONSTANTS, .needs_delegate = true},

@@ -9,4 +9,8 @@ void fuse(struct pass_run *run);
 /* Scales a convolution's constant weights by the batch norm that follows it. */
 void fold_batch_norms(struct pass_run *run);
 
+/* quantized.c. The first needs no constants and no delegate, since its decomposition is a gain. */
+void fuse_quantized_embeddings(struct pass_run *run);
+void fuse_quantized_layers(struct pass_run *run);
+
 #endif

@@ -17,8 +17,9 @@ struct quantization {
     float scale;
     int32_t zero_point;
     const struct constant *scales; /* of any float dtype; a single one serves all channels */
-    uint32_t axis;                 /* of the channels, in the graph's tensor */
-    uint32_t span;                 /* elements in a group; at run time, dimensions in an item */
+    const struct tensor_type *scales_type;
+    uint32_t axis; /* of the channels, in the graph's tensor */
+    uint32_t span; /* elements in a group; at run time, dimensions in an item */
     bool is_4bit;
 };
 

@@ -1,5 +1,7 @@
 #include "proto/ir/tensor_type.h"
 
+#include "proto/ir/quantization.h"
+
 static const struct dtype_facts {
     const char *name;
     int64_t width;
@@ -72,7 +74,8 @@ bool tensor_type_same_sizes(const struct tensor_type *a, const struct tensor_typ
 
 bool tensor_type_interchangeable(const struct tensor_type *a, const struct tensor_type *b) {
     return a == b || (a->dtype == b->dtype && a->layout == b->layout &&
-                      tensor_type_same_sizes(a, b) && device_equal(a->device, b->device));
+                      tensor_type_same_sizes(a, b) && device_equal(a->device, b->device) &&
+                      quantization_equal(a->quantization, b->quantization));
 }
 
 bool tensor_type_equal(const struct tensor_type *a, const struct tensor_type *b) {

@@ -1,5 +1,4 @@
-#include "passes/backends/xnnpack/prepare.h"
-#include "passes/backends/xnnpack/quantized.h"
+#include "passes/backends/xnnpack/translate.h"
 
 /* A call of the delegate costs about as much as the runtime's kernels take for this many. */
 enum {
@@ -13,12 +12,6 @@ static void register_kernels(struct context *context, struct registry *registry)
     dispatch_register_lazily(context, registry, KEY_XNNPACK, xnnpack_product_rules);
     dispatch_register_lazily(context, registry, KEY_XNNPACK, xnnpack_reduction_rules);
     dispatch_register_lazily(context, registry, KEY_XNNPACK, xnnpack_window_rules);
-    dispatch_register_lazily(context, registry, KEY_XNNPACK, xnnpack_quantization_rules);
-}
-
-static void prepare(struct pass_run *run) {
-    prepare_operators(run);
-    fuse_quantization(run);
 }
 
 /* By value: whether several nodes of partitions read it, or other methods may. */
@@ -43,7 +36,7 @@ static bool pays(const struct program *program, const struct partition *partitio
     int64_t elements = 0;
     for (uint32_t i = 0; i < partition->nodes.count; i++) {
         const struct node *node = partition->nodes.items[i];
-        if (node_fusion(node)) {
+        if (node_is_quantized(node)) {
             return true;
         }
         FOR_EACH_OPERAND (operand, node) {
@@ -65,7 +58,7 @@ const struct backend xnnpack_backend = {.name = "xnnpack",
                                         .rules = KEY_XNNPACK,
                                         .expansions = KEY_XNNPACK_EXPANSION,
                                         .has_float16 = true,
-                                        .prepare = prepare,
+
                                         .analyze = find_shared_values,
                                         .why_unsupported = xnn_why_unsupported,
                                         .pays = pays,

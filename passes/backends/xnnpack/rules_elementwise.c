@@ -142,7 +142,7 @@ static void binary(struct subgraph *g, enum xnn_operator kind, const struct argu
     struct order order = order_of_operands(g);
     struct xnn_tensor *first = broadcast_operand(g, x, order);
     struct xnn_tensor *second = broadcast_operand(g, y, order);
-    if (node_fusion(g->node)) {
+    if (node_is_quantized(g->node)) {
         require(g, alpha == 1, "XNNPACK has no such operator for int8");
         quantized_binary(g, kind, first, second, order);
         return;
@@ -202,12 +202,12 @@ const struct kernel_entry xnnpack_elementwise_rules[] = {
     {&elu_kernel, "elu"},
     {&reciprocal_kernel, "reciprocal"},
     {&power_kernel, "pow.Tensor_Scalar"},
-    {&hardtanh_kernel, "hardtanh"},
-    {&relu_kernel, "relu"},
-    {&clamp_kernel, "clamp"},
-    {&add_kernel, "add.Tensor add.Scalar"},
-    {&subtract_kernel, "sub.Tensor sub.Scalar"},
-    {&multiply_kernel, "mul.Tensor mul.Scalar"},
+    {&hardtanh_kernel, "hardtanh dealias::quantized_hardtanh"},
+    {&relu_kernel, "relu dealias::quantized_relu"},
+    {&clamp_kernel, "clamp dealias::quantized_clamp"},
+    {&add_kernel, "add.Tensor add.Scalar dealias::quantized_add"},
+    {&subtract_kernel, "sub.Tensor sub.Scalar dealias::quantized_sub"},
+    {&multiply_kernel, "mul.Tensor mul.Scalar dealias::quantized_mul"},
     {&divide_kernel, "div.Tensor div.Scalar"},
     {&prelu_kernel, "prelu"},
     {0},

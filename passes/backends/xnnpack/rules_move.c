@@ -1,5 +1,6 @@
 /* The operators that only move or convert elements. */
 #include "passes/backends/xnnpack/translate.h"
+#include "passes/ops/quantizers.h"
 
 /* The most ones that we store in order to repeat elements. */
 enum {
@@ -16,6 +17,30 @@ static void identity(struct subgraph *g, value_id x) {
     set_result(g, operand_in(g, x, order), order);
 }
 XNN_RULE(identity, TENSOR);
+
+static void convert(struct subgraph *g, value_id x, value_id integers, value_id reals,
+                    const struct quantization *quantization) {
+    require(
+        g,
+        quantization &&
+            quantization_equal(quantization, program_type(g->program, integers)->quantization) &&
+            program_type(g->program, reals)->dtype == DTYPE_FLOAT32,
+        "XNNPACK converts only between float32 and the whole range of int8");
+    struct order order = order_of(g, x);
+    const struct xnn_tensor *result = new_result(g, order);
+    set_result(g, xnn_convert(g, operand_in(g, x, order), result->dtype, result->quantization),
+               order);
+}
+
+static void quantize(struct subgraph *g, value_id x) {
+    convert(g, x, g->node->results->value, x, quantizes_statically(g->program, g->node));
+}
+XNN_RULE(quantize, TENSOR);
+
+static void dequantize(struct subgraph *g, value_id x) {
+    convert(g, x, x, g->node->results->value, dequantizes_statically(g->program, g->node));
+}
+XNN_RULE(dequantize, TENSOR);
 
 static void reshape(struct subgraph *g, value_id x) {
     struct sym_list sizes = xnn_sizes(new_result(g, ORDER_PLAIN));
@@ -139,6 +164,8 @@ XNN_RULE(pad, TENSOR, SYMS, FLOAT);
 
 const struct kernel_entry xnnpack_move_rules[] = {
     {&identity_kernel, "clone detach lift_fresh_copy _to_copy"},
+    {&quantize_kernel, "torch.ops.quantized_decomposed.quantize_per_tensor.default"},
+    {&dequantize_kernel, "torch.ops.quantized_decomposed.dequantize_per_tensor.default"},
     {&reshape_kernel, "reshape"},
     {&permute_kernel, "permute"},
     {&slice_kernel, "slice.Tensor"},

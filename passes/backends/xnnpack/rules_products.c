@@ -55,7 +55,8 @@ static struct xnn_tensor *apply_filter(struct subgraph *g, struct xnn_node node,
     const struct quantization *quantization = filter->quantization;
     bool is_matrix = node.kind == XNN_FULLY_CONNECTED;
     bool is_static = node.inputs[0]->quantization;
-    bool is_dynamic = node_fusion(g->node) == FUSION_DYNAMIC;
+    const struct argument *quantize_input = node_argument(g->node, SPAN("quantize_input"));
+    bool is_dynamic = quantize_input && quantize_input->integer;
     bool is_grouped = quantization && quantization->kind == QUANTIZED_PER_GROUP;
     enum dtype dtype = quantization ? DTYPE_FLOAT32 : node.inputs[0]->dtype; /* of float weights */
     node.inputs[0] = xnn_widen(g, node.inputs[0]);
@@ -138,7 +139,7 @@ static void product(struct subgraph *g, value_id x, value_id y, bool transposes,
         return;
     }
     require(g, left->rank >= 2, "XNNPACK has no product with a vector");
-    require(g, !node_fusion(g->node), "XNNPACK has no such operator for int8");
+    require(g, !node_is_quantized(g->node), "XNNPACK has no such operator for int8");
     require(g, left->dtype == result->dtype && right->dtype == result->dtype,
             "its operands have different dtypes");
     struct xnn_tensor *addend = node.inputs[2];
@@ -237,9 +238,9 @@ static void convolution(struct subgraph *g, value_id x, value_id weight, value_i
 XNN_RULE(convolution, TENSOR, TENSOR, OPTIONAL_TENSOR, SYMS, SYMS, SYMS, BOOL, SYMS, SYM);
 
 const struct kernel_entry xnnpack_product_rules[] = {
-    {&linear_kernel, "linear"},
+    {&linear_kernel, "linear dealias::quantized_linear"},
     {&matmul_kernel, "matmul mm bmm"},
     {&addmm_kernel, "addmm"},
-    {&convolution_kernel, "convolution"},
+    {&convolution_kernel, "convolution dealias::quantized_convolution"},
     {0},
 };

@@ -159,7 +159,7 @@ XNN_RULE(layer_norm, TENSOR, SYMS, OPTIONAL_TENSOR, OPTIONAL_TENSOR, FLOAT);
 
 const struct kernel_entry xnnpack_reduction_rules[] = {
     {&softmax_kernel, "_softmax"},
-    {&mean_kernel, "mean.dim"},
+    {&mean_kernel, "mean.dim dealias::quantized_mean"},
     {&layer_norm_kernel, "layer_norm"},
     {0},
 };

@@ -126,7 +126,6 @@ static void average_pool(struct subgraph *g, value_id x, struct sym_list kernel,
                          struct sym_list stride, struct sym_list padding, bool ceil_mode,
                          bool counts_padding, sym divisor) {
     require(g, divisor == SYM_NONE, "XNNPACK takes no divisor");
-    require(g, !node_fusion(g->node), "XNNPACK has no such operator for int8");
     struct xnn_node node = pooling(g, XNN_AVERAGE_POOL, xnn_widen(g, image_operand(g, x)), kernel,
                                    stride, padding, SYMS(1), ceil_mode);
     if (counts_padding && (node.parameters[POOL_TOP] || node.parameters[POOL_LEFT])) {
@@ -167,7 +166,6 @@ static void require_exact_factors(struct subgraph *g, const struct xnn_tensor *i
 }
 
 static void bilinear(struct subgraph *g, value_id x, bool aligns, const struct argument *factors) {
-    require(g, !node_fusion(g->node), "XNNPACK has no such operator for int8");
     struct xnn_node node = {
         XNN_RESIZE_BILINEAR, .inputs = {xnn_widen(g, image_operand(g, x))},
         .parameters = {xnn_fixed(g, result_extent(g, 0), 1), xnn_fixed(g, result_extent(g, 1), 1)},
@@ -190,7 +188,7 @@ static void nearest(struct subgraph *g, value_id x, const struct argument *facto
 XNN_RULE(nearest, TENSOR, SKIP, ANY);
 
 const struct kernel_entry xnnpack_window_rules[] = {
-    {&max_pool_kernel, "max_pool2d"},
+    {&max_pool_kernel, "max_pool2d dealias::quantized_max_pool2d"},
     {&average_pool_kernel, "avg_pool2d"},
     {&adaptive_average_pool_kernel, "_adaptive_avg_pool2d"},
     {&bilinear_kernel, "upsample_bilinear2d.vec"},

@@ -14,6 +14,11 @@
 #include "passes/backends/xnnpack/subgraph.h"
 #include "passes/rewrite/emit.h"
 
+/* The only operators of our own that have rules here are the quantized ones. */
+static inline bool node_is_quantized(const struct node *node) {
+    return op_has(node->op, OP_IS_FUSED);
+}
+
 /* ---- translate.c ---- */
 
 /* As `struct backend` describes them. The analysis is the `is_shared` of a subgraph. */
@@ -65,20 +70,5 @@ extern const struct kernel_entry xnnpack_move_rules[];
 extern const struct kernel_entry xnnpack_product_rules[];
 extern const struct kernel_entry xnnpack_reduction_rules[];
 extern const struct kernel_entry xnnpack_window_rules[];
-extern const struct kernel_entry xnnpack_quantization_rules[];
-
-/* ---- fuse.c ---- */
-
-/* A fused node calls an operator on the int8 tensors that its operands were dequantized from. Its
- * `op` has a rule and no other kernel, so nothing but XNNPACK can run it. */
-enum fusion {
-    FUSION_NONE,
-    FUSION_STORED,  /* all its int8 values have their quantization */
-    FUSION_DYNAMIC, /* likewise, and its first operand is quantized at run time */
-};
-
-enum fusion node_fusion(const struct node *node);
-
-void fuse_quantization(struct pass_run *run);
 
 #endif
