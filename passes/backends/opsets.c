@@ -36,12 +36,12 @@ static bool admits(const struct opset *opset, const struct program *program,
     const struct device_opset *own = (const struct device_opset *)opset;
     const struct backend *delegate = own->lowering->delegate;
     if (own->calls != CALLS_RUNTIME_TAKES &&
-        (own->calls == CALLS_DELEGATE_TAKES ? delegate_takes(delegate, program, node)
-                                            : delegate_may_take(delegate, program, node))) {
+        (own->calls == CALLS_DELEGATE_MAY_TAKE ? delegate_may_take(delegate, program, node)
+                                               : delegate_takes(delegate, program, node))) {
         return true;
     }
     return (own->keeps_quantizers && is_quantizer_call(node)) ||
-           !portable_why_unsupported(own->lowering, program, node);
+           (!opset->is_delegate_only && !portable_why_unsupported(own->lowering, program, node));
 }
 
 static bool has_quantized_layers(const struct pass_run *run, const struct backend *delegate) {
@@ -59,9 +59,12 @@ const struct opset *lowering_opset(const struct pass_run *run, enum legal_calls 
                                  calls == CALLS_DELEGATE_MAY_TAKE &&
                                      has_quantized_layers(run, delegate)};
     struct opset *opset = &own->opset;
-    if (own->calls == CALLS_DELEGATE_TAKES) {
+    opset->is_delegate_only = own->calls == CALLS_ONLY_DELEGATE_TAKES;
+    if (own->calls == CALLS_DELEGATE_TAKES || opset->is_delegate_only) {
         opset->expansions[opset->expansion_count++] = delegate->expansions;
     }
-    opset->expansions[opset->expansion_count++] = KEY_PORTABLE_EXPANSION;
+    if (!opset->is_delegate_only) {
+        opset->expansions[opset->expansion_count++] = KEY_PORTABLE_EXPANSION;
+    }
     return opset;
 }

@@ -144,6 +144,10 @@ static const char *try_expanding(struct rewriter *rewriter, struct node *node,
 
 static bool decompose_node(struct rewriter *rewriter, struct node *node) {
     const struct opset *opset = rewriter->run->opset;
+    if (opset->is_delegate_only &&
+        (rewriter->graph != rewriter->program->graph || !node->op->kernels[opset->expansions[0]])) {
+        return false;
+    }
     bool is_aten = op_has_schema(node->op) && !op_has(node->op, OP_IS_CUSTOM);
     if (node->autocast &&
         (op_has(node->op, OP_IS_SCALAR) || !runs_under_autocast(&rewriter->builder, node) ||

@@ -6,6 +6,7 @@
 #include "passes/device/state.h"
 
 typedef VECTOR(value_id) value_vector;
+typedef VECTOR(sym) sym_vector;
 
 /* Consecutive nodes of the top graph that will run as one call of the delegate. */
 struct partition {
@@ -23,7 +24,8 @@ struct translation {
     value_vector inputs;
     value_vector outputs;
     VECTOR(uint32_t) adopted_states; /* outputs of the graph whose state the delegate keeps */
-    uint32_t number;                 /* among the method's; not set by the backend */
+    sym_vector nonzero_sizes; /* that `emit_call` must check, since the delegate assumes them */
+    uint32_t number;          /* among the method's; not set by the backend */
 };
 
 /* None of its functions changes the graph, and it keeps nothing from one pass to the next. */
@@ -39,7 +41,7 @@ struct backend {
     bool has_float16;
 
     /* Facts about the whole graph, in the scratch, for the functions below. May be NULL. */
-    void *(*analyze)(const struct pass_run *run);
+    const void *(*analyze)(const struct pass_run *run);
 
     /* NULL if the delegate can run the node; else why not, as a phrase for a remark. While the
      * graph is being rewritten there is no analysis, and the node may be in no graph. */
@@ -48,12 +50,12 @@ struct backend {
 
     bool (*pays)(const struct program *program, const struct partition *partition);
 
-    struct translation (*translate)(struct pass_run *run, void *analysis,
+    struct translation (*translate)(struct pass_run *run, const void *analysis,
                                     const struct partition *partition);
 
     /* Follows `translate`, and wraps `translation_emit_call` in the nodes that the host must run
      * before and after the delegate. May be NULL. */
-    void (*emit_call)(struct builder *host, void *analysis, struct translation translation);
+    void (*emit_call)(struct builder *host, struct translation translation);
 
     /* The most operands and results that the nodes of a partition may have in all; 0 for any. */
     uint32_t capacity;

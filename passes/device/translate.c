@@ -35,7 +35,7 @@ static void set_producers(struct program *program, const node_list *nodes) {
     }
 }
 
-static void replace_partition(struct pass_run *run, struct builder *builder, void *analysis,
+static void replace_partition(struct pass_run *run, struct builder *builder, const void *analysis,
                               const struct partition *partition) {
     struct lowering *lowering = run->lowering;
     struct translation translation = lowering->delegate->translate(run, analysis, partition);
@@ -49,7 +49,7 @@ static void replace_partition(struct pass_run *run, struct builder *builder, voi
     }
     builder->origin = partition->nodes.items[0];
     if (lowering->delegate->emit_call) {
-        lowering->delegate->emit_call(builder, analysis, translation);
+        lowering->delegate->emit_call(builder, translation);
     } else {
         translation_emit_call(builder, &translation);
     }
@@ -62,7 +62,7 @@ static void replace_partition(struct pass_run *run, struct builder *builder, voi
 void translate_partitions(struct pass_run *run) {
     const struct lowering *lowering = run->lowering;
     struct graph *graph = run->program->graph;
-    void *analysis = lowering->delegate->analyze ? lowering->delegate->analyze(run) : NULL;
+    const void *analysis = lowering->delegate->analyze ? lowering->delegate->analyze(run) : NULL;
     struct builder builder = builder_start(run->program, run->registry, graph, (node_list){0});
     for (uint32_t i = 0, next = 0; i < graph->nodes.count;) {
         const struct partition *partition =

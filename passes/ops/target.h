@@ -30,13 +30,19 @@ struct opset {
      * decomposition. */
     enum dispatch_key expansions[2];
     uint32_t expansion_count;
+
+    /* It is a delegate's alone. So only a call of the top graph that has an expansion of that
+     * delegate is rewritten, and only if the delegate takes all that comes of it. */
+    bool is_delegate_only;
 };
 
-/* The opsets on the way to an ExecuTorch program. Each has what the runtime's own kernels take. */
+/* The opsets on the way to an ExecuTorch program. All but one have what the runtime's own kernels
+ * take. */
 enum legal_calls {
     CALLS_AS_BEFORE,
     CALLS_DELEGATE_MAY_TAKE, /* by operator and dtype, while nobody knows what is a constant */
     CALLS_DELEGATE_TAKES,
+    CALLS_ONLY_DELEGATE_TAKES,
     CALLS_RUNTIME_TAKES,
 };
 

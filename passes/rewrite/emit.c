@@ -184,7 +184,8 @@ struct tensor_list emit_expansion(struct builder *builder, const struct node *no
     const struct opset *opset = builder->opset;
     uint32_t own_count = opset ? opset->expansion_count : 0;
     struct expansion_call call = {{.builder = builder}, .node = node};
-    for (uint32_t i = 0; i <= own_count && builder->depth < MAX_DEPTH; i++) {
+    bool has_common = builder->depth || !opset || !opset->is_delegate_only;
+    for (uint32_t i = 0; i < own_count + has_common && builder->depth < MAX_DEPTH; i++) {
         const struct kernel *next =
             node->op->kernels[i < own_count ? opset->expansions[i] : KEY_DECOMPOSE];
         if (next && call.kernel && !builder_attempt(builder, run_expansion, &call)) {

@@ -28,7 +28,7 @@ MAY_USE = {
     "passes/device": ["passes/constants"],
     "passes/backends/portable": ["passes/device"],
     "passes/backends/xnnpack": ["passes/device", "passes/decompose"],
-    "passes/backends/vulkan": ["passes/device"],
+    "passes/backends/vulkan": ["passes/device", "passes/decompose"],
     "passes/backends": ["passes/backends/portable"],
     "passes/driver/dealias.h": [],
     "server": ["passes/driver/dealias.h", "proto/base"],

@@ -190,7 +190,7 @@ LARGE = {
     "softmax of many rows": (lambda x: x.softmax(1), (MOST_GROUPS + 1, 2), False),
     "softmax of many heads": (lambda x: x.softmax(3), (256, 256, 2, 2), False),
     "softmax of channels": (lambda x: x.softmax(1), (1, 3, 512, 512), True),
-    "norm": (nn.LayerNorm(2), (MOST_GROUPS + 1, 2), False),
+    "norm": (nn.LayerNorm(2), (MOST_GROUPS + 1, 2), True),
     "argmax": (lambda x: x.argmax(1), (MOST_GROUPS + 1, 2), False),
     "many matrices": (lambda x: torch.bmm(x, x), (MOST_GROUPS + 1, 2, 2), False),
     "many logits": (nn.Linear(4, 50000), (128, 4), True),
@@ -289,9 +289,9 @@ def test_a_position_is_a_symbolic_integer_and_a_cache_is_no_argument():
     assert len(graph.outputs) == 1
 
 
-def test_a_partition_takes_a_value_that_is_decomposed_after_it_is_formed():
+def test_a_call_that_nothing_takes_is_decomposed_within_one_partition():
     graphs = graphs_of(lower_to_vulkan(declined_between_partitions()))
-    assert [len(graph.inputs) for graph in graphs] == [1, 1]
+    assert [len(graph.inputs) for graph in graphs] == [1]
 
 
 def test_a_cache_that_two_methods_share_stays_on_the_host():
@@ -317,4 +317,5 @@ def test_a_cache_that_two_methods_share_stays_on_the_host():
 )
 def test_what_the_device_cannot_do_runs_on_the_host(function, operand, reason):
     lowered = lower_to_vulkan(export(function, (operand,)))
-    assert any(reason in remark["message"] for remark in lowered.remarks("partition"))
+    remarks = lowered.remarks("expand") + lowered.remarks("partition")
+    assert any(reason in remark["message"] for remark in remarks)

@@ -203,12 +203,12 @@ def test_wide_integers_are_not_narrowed():
     assert any("may not fit" in reason for reason in reasons(lowered))
 
 
-def test_a_partition_takes_a_value_that_is_decomposed_after_it_is_formed():
+def test_a_call_that_nothing_takes_is_decomposed():
     assert_right(declined_between_partitions(), [(wave(1, 2, 7, 9),)])
 
 
 @pytest.mark.parametrize(
-    ("sizes", "kernels"), [((2, 65536), []), ((300000, 3), []), ((2, 65537), ["sum"])]
+    ("sizes", "kernels"), [((2, 65536), []), ((300000, 3), []), ((2, 65537), ["sum", "_to_copy"])]
 )
 def test_limits_of_sums(sizes, kernels):
     inputs = (wave(*sizes).abs().round(),)

@@ -358,7 +358,7 @@ CACHE_WRITES = [
 
 
 def declined_between_partitions():
-    """Neither the delegate nor a kernel takes this resize, so it is decomposed late."""
+    """Neither the delegate nor a kernel takes this resize, so it is decomposed."""
     return export(
         lambda x: f.interpolate(x.sin(), size=(3, 4)).cos() * 2,
         (wave(1, 2, 7, 9),),

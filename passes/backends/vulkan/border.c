@@ -1,28 +1,8 @@
-/* What the host does around a call of the delegate. It checks that no dynamic size is 0, which the
- * runtime would take for 1 or skip. It converts booleans to floats and back. And it joins the
- * pieces of an output that is too large to be read back by one dispatch. */
-#include "passes/backends/vulkan/builder.h"
+#include "passes/backends/vulkan/border.h"
+
 #include "passes/ops/layout.h"
 #include "passes/rewrite/assertions.h"
-
-struct vk_split vk_split(struct vk_builder *b, struct vk_shape shape) {
-    uint64_t elements = 1;
-    for (uint32_t d = 0; d < shape.rank; d++) {
-        elements *= vk_bound(b, shape.sizes[d]);
-    }
-    if (elements <= VK_MAX_THREADS) {
-        return (struct vk_split){.count = 1};
-    }
-    for (uint32_t d = 0; d < shape.rank; d++) {
-        uint64_t size = sym_is_constant(shape.sizes[d]) ? (uint64_t)shape.sizes[d] : 1;
-        uint64_t length = VK_MAX_THREADS / (elements / size);
-        if (length) {
-            return (struct vk_split){(uint32_t)vk_groups(size, length), d, (sym)length, (sym)size};
-        }
-    }
-    context_decline(b->graph.context,
-                    "its result is too large to read back at once, and no static size divides it");
-}
+#include "passes/rewrite/emit.h"
 
 static struct vk_split split_of_value(struct vk_builder *b, value_id value) {
     return vk_type(b, value) ? vk_split(b, vk_shape_of_value(b, value))
@@ -103,11 +83,11 @@ static void assemble(struct vk_builder *b, struct builder *host, value_id output
     builder_append(host, last);
 }
 
-void vk_emit_call(struct builder *host, void *analysis, struct translation translation) {
-    struct vk_builder *b = analysis;
-    struct program *program = b->program;
-    for (uint32_t i = 0; i < b->graph.nonzero_sizes.count; i++) {
-        emit_size_assertion(host, 1, RELATION_AT_MOST, b->graph.nonzero_sizes.items[i],
+void vk_emit_call(struct builder *host, struct translation translation) {
+    const struct program *program = host->program;
+    struct vk_builder b = vk_builder_start(program, NULL);
+    for (uint32_t i = 0; i < translation.nonzero_sizes.count; i++) {
+        emit_size_assertion(host, 1, RELATION_AT_MOST, translation.nonzero_sizes.items[i],
                             "since the Vulkan delegate takes no empty tensor");
     }
     for (uint32_t i = 0; i < translation.inputs.count; i++) {
@@ -116,21 +96,19 @@ void vk_emit_call(struct builder *host, void *analysis, struct translation trans
             *input = emit_convert(host, *input, device_type(program, *input, NULL), 0);
         }
     }
-    uint32_t count = translation.outputs.count;
-    const value_id *outputs =
-        COPY_ARRAY(program->scratch, value_id, translation.outputs.items, count);
-    struct tensor_list *pieces = NEW_ARRAY(program->scratch, struct tensor_list, count);
-    translation.outputs.count = 0;
-    for (uint32_t i = 0; i < count; i++) {
-        pieces[i] = new_pieces(b, host, outputs[i]);
+    value_vector outputs = translation.outputs;
+    struct tensor_list *pieces = NEW_ARRAY(program->scratch, struct tensor_list, outputs.count);
+    translation.outputs = (value_vector){0};
+    for (uint32_t i = 0; i < outputs.count; i++) {
+        pieces[i] = new_pieces(&b, host, outputs.items[i]);
         for (uint32_t j = 0; j < pieces[i].count; j++) {
-            VECTOR_PUSH(program->context, &translation.outputs, pieces[i].items[j]);
+            VECTOR_PUSH(program->scratch, &translation.outputs, pieces[i].items[j]);
         }
     }
     translation_emit_call(host, &translation);
-    for (uint32_t i = 0; i < count; i++) {
-        if (pieces[i].items[0] != outputs[i]) {
-            assemble(b, host, outputs[i], pieces[i]);
+    for (uint32_t i = 0; i < outputs.count; i++) {
+        if (pieces[i].items[0] != outputs.items[i]) {
+            assemble(&b, host, outputs.items[i], pieces[i]);
         }
     }
 }

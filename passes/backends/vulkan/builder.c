@@ -1,154 +1,177 @@
-/* New values and calls, within the limits of the device. */
 #include "passes/backends/vulkan/builder.h"
 
 #include <math.h>
 
-#include "passes/ops/layout.h"
-
-vk_id vk_int(struct vk_builder *b, int64_t integer) {
-    vk_require(b, integer >= -INT32_MAX && integer <= INT32_MAX,
-               "the device has only 32-bit integers");
-    return vk_add_value(&b->graph, (struct vk_value){VK_KIND_INT, .integer = integer});
+struct vk_builder vk_builder_start(const struct program *program, const struct vk_facts *facts) {
+    struct vk_builder b = {.graph.context = program->scratch, .program = program, .facts = facts};
+    vk_add_value(&b.graph, (struct vk_value){.kind = VK_KIND_NONE});
+    return b;
 }
 
-vk_id vk_bool(struct vk_builder *b, bool truth) {
-    return vk_add_value(&b->graph, (struct vk_value){VK_KIND_BOOL, .integer = truth});
-}
-
-vk_id vk_double(struct vk_builder *b, double real) {
-    return vk_add_value(&b->graph, (struct vk_value){VK_KIND_DOUBLE, .real = real});
-}
-
-vk_id vk_ints(struct vk_builder *b, const int64_t *integers, uint32_t count) {
-    integers = COPY_ARRAY(b->graph.context, int64_t, integers, count);
-    return vk_add_value(&b->graph,
-                        (struct vk_value){VK_KIND_INT_LIST, count, .integers = integers});
-}
-
-vk_id vk_list(struct vk_builder *b, const vk_id *items, uint32_t count) {
-    vk_id *copy = COPY_ARRAY(b->graph.context, vk_id, items, count);
-    return vk_add_value(&b->graph, (struct vk_value){VK_KIND_LIST, count, .items = copy});
-}
-
-static void assume_nonzero(struct vk_builder *b, sym size) {
-    struct vk_graph *graph = &b->graph;
-    for (uint32_t i = 0; i < graph->nonzero_sizes.count; i++) {
-        if (graph->nonzero_sizes.items[i] == size) {
-            return;
-        }
+struct vk_facts vk_facts(const struct vk_builder *b, value_id value) {
+    if (b->facts) {
+        return b->facts[value];
     }
-    VECTOR_PUSH(graph->context, &graph->nonzero_sizes, size);
+    const struct value *known = program_value(b->program, value);
+    bool may_be_narrow =
+        known->constant || (known->producer && known->producer->op->kernels[KEY_VULKAN]);
+    return (struct vk_facts){.magnitude = may_be_narrow ? 0 : INFINITY};
 }
 
-vk_id vk_new_tensor(struct vk_builder *b, enum vk_dtype dtype, struct vk_shape shape) {
-    struct vk_tensor *tensor = NEW(b->graph.context, struct vk_tensor);
-    *tensor = (struct vk_tensor){dtype, shape, .magnitude = dtype == VK_BOOL};
-    uint64_t count = 1;
-    for (uint32_t d = 0; d < shape.rank; d++) {
-        tensor->bounds[d] = vk_bound(b, shape.sizes[d]);
-        if (!sym_is_constant(shape.sizes[d])) {
-            assume_nonzero(b, shape.sizes[d]);
-        }
-        count *= tensor->bounds[d];
-        vk_require(b, count <= VK_MAX_BUFFER_ELEMENTS,
-                   "a tensor may exceed 128 MiB, which is all that a buffer is sure to hold");
+uint32_t *vk_entry(struct vk_builder *b, struct map *map, uint64_t key) {
+    uint32_t *entry = map_find(map, key);
+    return entry ? entry : map_add(b->graph.context, map, key, NEW(b->graph.context, uint32_t));
+}
+
+/* ---- Types ---- */
+
+enum vk_dtype vk_dtype_of(struct vk_builder *b, enum dtype dtype) {
+    switch (dtype) {
+    case DTYPE_FLOAT32:
+        return VK_FLOAT;
+    case DTYPE_INT32:
+    case DTYPE_INT64:
+        return VK_INT32;
+    case DTYPE_BOOL:
+        return VK_BOOL;
+    default:
+        context_decline(b->graph.context,
+                        "we use only float32, int32, int64 and bool on the device");
     }
-    return vk_add_value(&b->graph, (struct vk_value){VK_KIND_TENSOR, .tensor = tensor});
 }
 
-void vk_require_upload(struct vk_builder *b, vk_id id) {
-    vk_require(b, !vk_is_large(vk_tensor(b, id)) || vk_fits_texture(vk_tensor(b, id)),
-               "an operand that is no image has more elements than one dispatch is sure to cover");
+struct vk_shape vk_shape_of_value(struct vk_builder *b, value_id value) {
+    const struct tensor_type *type = vk_type(b, value);
+    vk_require(b, type && type->layout == LAYOUT_STRIDED && type->rank <= VK_MAX_RANK,
+               "the device has only dense tensors of up to eight dimensions");
+    struct vk_shape shape = vk_ones(type->rank ? type->rank : 1);
+    for (uint32_t d = 0; d < type->rank; d++) {
+        shape.sizes[d] = type->sizes[d];
+    }
+    return shape;
 }
 
-vk_id vk_new_weight(struct vk_builder *b, const struct constant *contents, struct vk_shape shape) {
-    vk_id weight = vk_new_tensor(b, vk_dtype_of(b, contents->layout->dtype), shape);
+double vk_number_of(struct vk_builder *b, const struct argument *argument) {
     vk_require(b,
-               (sym)vk_tensor_elements(vk_tensor(b, weight)) ==
-                   tensor_type_count(b->program->syms, contents->layout),
-               "the sizes of its weights do not agree");
-    vk_tensor(b, weight)->contents = contents;
-    return weight;
+               argument->kind == ARGUMENT_INT || argument->kind == ARGUMENT_BOOL ||
+                   argument->kind == ARGUMENT_FLOAT,
+               "the runtime needs a constant, real number here");
+    return argument_to_double(argument);
 }
 
-/* The runtime cannot fill a tensor of high rank from a weight. */
-vk_id vk_new_constant(struct vk_builder *b, const struct constant *contents,
-                      struct vk_shape shape) {
-    struct vk_shape stored =
-        shape.rank > VK_PLAIN_RANK ? VK_SHAPE(vk_product(b, shape, 0, shape.rank)) : shape;
-    vk_id weight = vk_new_weight(b, contents, stored);
-    vk_id constant = vk_new_tensor(b, vk_tensor(b, weight)->dtype, stored);
-    vk_tensor(b, constant)->weight = weight;
-    vk_require_upload(b, constant);
-    return shape.rank > VK_PLAIN_RANK
-               ? vk_view_into(b, constant, vk_new_tensor(b, vk_tensor(b, weight)->dtype, shape))
-               : constant;
+/* ---- Shapes ---- */
+
+uint32_t vk_dim(struct vk_builder *b, int64_t dim, uint32_t rank) {
+    vk_require(b, dim >= -(int64_t)rank && dim < rank, "a dimension is out of range");
+    return (uint32_t)(dim < 0 ? dim + rank : dim);
 }
 
-vk_id vk_number(struct vk_builder *b, double number, enum vk_dtype dtype) {
-    number = dtype == VK_INT32 ? trunc(number) : dtype == VK_BOOL ? number != 0 : number;
-    vk_require(b, dtype != VK_INT32 || fabs(number) <= INT32_MAX,
-               "the device has only 32-bit integers");
-    struct argument argument =
-        dtype == VK_FLOAT ? argument_float(number) : argument_int((int64_t)number);
-    struct vk_number *recent = &b->recent_numbers[argument_hash(&argument) % VK_RECENT_NUMBERS];
-    if (!recent->id || recent->number != number || signbit(recent->number) != signbit(number) ||
-        vk_tensor(b, recent->id)->dtype != dtype) {
-        enum dtype stored = dtype == VK_FLOAT   ? DTYPE_FLOAT32
-                            : dtype == VK_INT32 ? DTYPE_INT32
-                                                : DTYPE_BOOL;
-        vk_id id =
-            vk_new_constant(b, constant_of_number(b->program, &argument, stored), VK_SHAPE(1));
-        vk_tensor(b, id)->magnitude = fabs(number);
-        *recent = (struct vk_number){number, id};
+struct vk_shape vk_splice(struct vk_builder *b, struct vk_shape shape, uint32_t start, uint32_t end,
+                          struct vk_shape others) {
+    vk_require(b, start <= end && end <= shape.rank, "a dimension is out of range");
+    struct vk_shape result = shape;
+    result.rank = shape.rank - (end - start) + others.rank;
+    vk_require(b, result.rank <= VK_MAX_RANK, "the device has at most eight dimensions");
+    memcpy(result.sizes + start, others.sizes, others.rank * sizeof(sym));
+    memcpy(result.sizes + start + others.rank, shape.sizes + end, (shape.rank - end) * sizeof(sym));
+    return result;
+}
+
+struct vk_shape vk_ones(uint32_t rank) {
+    return (struct vk_shape){rank, {1, 1, 1, 1, 1, 1, 1, 1}};
+}
+
+sym vk_product(struct vk_builder *b, struct vk_shape shape, uint32_t start, uint32_t end) {
+    return sym_product(b->program->syms, shape.sizes + start, end - start);
+}
+
+struct vk_shape vk_around(struct vk_builder *b, struct vk_shape shape, uint32_t dim) {
+    return VK_SHAPE(vk_product(b, shape, 0, dim), shape.sizes[dim],
+                    vk_product(b, shape, dim + 1, shape.rank));
+}
+
+bool vk_sizes_agree(struct vk_builder *b, sym x, sym y) {
+    return x == y ||
+           (!sym_is_constant(x) && !sym_is_constant(y) && vk_bound(b, x) == vk_bound(b, y));
+}
+
+struct vk_shape vk_broadcast(struct vk_builder *b, struct vk_shape x, struct vk_shape y) {
+    if (x.rank < y.rank) {
+        return vk_broadcast(b, y, x);
     }
-    return recent->id;
+    for (uint32_t d = 0; d < y.rank; d++) {
+        sym *size = &x.sizes[x.rank - y.rank + d];
+        *size = *size == 1 ? y.sizes[d] : *size;
+        vk_require(b, y.sizes[d] == 1 || vk_sizes_agree(b, y.sizes[d], *size),
+                   "the sizes of its operands are not known to agree");
+    }
+    return x;
 }
 
-/* A view with a stride of zero, so its elements exist only as the file is written. */
-vk_id vk_filled_weight(struct vk_builder *b, float number, sym count) {
-    struct argument argument = argument_float(number);
-    const struct constant *one = constant_of_number(b->program, &argument, DTYPE_FLOAT32);
-    count = vk_static(b, count);
-    struct step step = step_to_sizes(b->program, STEP_EXPAND, one->layout, &count, 1);
-    return vk_new_weight(b, constant_view(one, &step), VK_SHAPE(count));
+bool vk_same_shape(struct vk_shape x, struct vk_shape y) {
+    return x.rank == y.rank && !memcmp(x.sizes, y.sizes, x.rank * sizeof(sym));
 }
 
-void vk_require_groups(struct vk_builder *b, uint64_t groups) {
-    vk_require(b, groups <= VK_MAX_WORK_GROUPS,
-               "it needs more than the 65,535 work groups that one dispatch is sure to have");
+int64_t vk_static(struct vk_builder *b, sym size) {
+    vk_require(b, sym_is_constant(size),
+               "the runtime needs a constant where it has a dynamic size");
+    return size;
 }
 
-vk_id vk_dispatch(struct vk_builder *b, uint64_t groups, const char *name, enum vk_layout layouts,
-                  const vk_id *arguments, uint32_t count) {
-    struct vk_graph *graph = &b->graph;
-    vk_require_groups(b, groups);
-    struct vk_call call = {name, COPY_ARRAY(graph->context, vk_id, arguments, count), count,
-                           arguments[count - 1], layouts};
-    double magnitude = 0;
-    VK_FOR_EACH_LEAF(argument, graph, call.arguments, count) {
-        const struct vk_tensor *tensor = vk_tensor(b, *argument);
-        if (tensor && !tensor->contents) {
-            vk_require(b, layouts != VK_TEXTURE || vk_fits_texture(tensor),
-                       "it needs float32 textures, of at most 2048 texels along each side");
-            magnitude = fmax(magnitude, tensor->magnitude);
+sym vk_value_at_load(struct sym_table *syms, sym size) {
+    sym x[2];
+    int64_t hint;
+    enum sym_operation operation = sym_split(syms, size, x);
+    if (operation >= SYM_ADD) {
+        x[0] = vk_value_at_load(syms, x[0]);
+        x[1] = vk_value_at_load(syms, x[1]);
+    }
+    switch (operation) {
+    case SYM_SYMBOL:
+        return sym_hint(syms, size, &hint) ? sym_range(syms, size).most : 0;
+    case SYM_ADD:
+        return sym_add(syms, x[0], x[1]);
+    case SYM_MUL:
+        return sym_mul(syms, x[0], x[1]);
+    case SYM_FLOOR_DIV:
+        return sym_floor_div(syms, x[0], x[1]);
+    case SYM_MIN:
+        return sym_min(syms, x[0], x[1]);
+    case SYM_MAX:
+        return sym_max(syms, x[0], x[1]);
+    default:
+        return size;
+    }
+}
+
+uint32_t vk_bound(struct vk_builder *b, sym size) {
+    int64_t most = size;
+    if (!sym_is_constant(size)) {
+        struct sym_table *syms = b->program->syms;
+        vk_require(b, sym_hint(syms, size, &most), "a size depends on data");
+        vk_require(b, sym_upper_bound(syms, size, &most) && most == vk_value_at_load(syms, size),
+                   "a size is not at its largest when the inputs are");
+        b->graph.is_dynamic = true;
+    }
+    vk_require(b, most > 0, "the device has no empty tensors");
+    return most < INT32_MAX ? (uint32_t)most : INT32_MAX;
+}
+
+struct vk_split vk_split(struct vk_builder *b, struct vk_shape shape) {
+    uint64_t elements = 1;
+    for (uint32_t d = 0; d < shape.rank; d++) {
+        elements *= vk_bound(b, shape.sizes[d]);
+    }
+    if (elements <= VK_MAX_THREADS) {
+        return (struct vk_split){.count = 1};
+    }
+    for (uint32_t d = 0; d < shape.rank; d++) {
+        uint64_t size = sym_is_constant(shape.sizes[d]) ? (uint64_t)shape.sizes[d] : 1;
+        uint64_t length = VK_MAX_THREADS / (elements / size);
+        if (length) {
+            return (struct vk_split){(uint32_t)vk_groups(size, length), d, (sym)length, (sym)size};
         }
     }
-    struct vk_tensor *result = vk_tensor(b, call.result);
-    if (result && result->dtype == VK_INT32) {
-        result->magnitude = magnitude;
-    }
-    VECTOR_PUSH(graph->context, &graph->calls, call);
-    return call.result;
-}
-
-/* No texture has more texels along an axis than a dispatch has groups. */
-vk_id vk_append(struct vk_builder *b, const char *name, enum vk_layout layouts,
-                const vk_id *arguments, uint32_t count) {
-    vk_id result = arguments[count - 1];
-    struct vk_call call = {name, (vk_id *)arguments, count, result, layouts};
-    bool has_texture =
-        layouts == VK_TEXTURE || (layouts == VK_EITHER && vk_may_use_textures(&b->graph, &call));
-    uint64_t groups = layouts && !has_texture ? vk_element_groups(b, result) : 0;
-    return vk_dispatch(b, groups, name, layouts, arguments, count);
+    context_decline(b->graph.context,
+                    "its result is too large to read back at once, and no static size divides it");
 }

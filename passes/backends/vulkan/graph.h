@@ -100,7 +100,7 @@ struct vk_graph {
     vk_id_list inputs;
     vk_id_list outputs;
     bool is_dynamic;
-    VECTOR(sym) nonzero_sizes; /* those that the host must check before each call */
+    sym_vector nonzero_sizes; /* those that the host must check before each call */
 };
 
 static inline vk_id vk_add_value(struct vk_graph *graph, struct vk_value value) {

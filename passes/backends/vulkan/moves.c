@@ -1,6 +1,4 @@
-/* Calls that only move elements. The runtime orders its dispatches by the tensors that they name,
- * not by their memory, so two tensors cannot be views of each other: even a reshape is a copy. */
-#include "passes/backends/vulkan/builder.h"
+#include "passes/backends/vulkan/moves.h"
 
 static vk_id new_like(struct vk_builder *b, vk_id x, struct vk_shape shape) {
     return vk_new_tensor(b, vk_tensor(b, x)->dtype, shape);
@@ -99,7 +97,10 @@ vk_id vk_slice(struct vk_builder *b, vk_id x, uint32_t dim, sym start, sym lengt
     vk_id result = new_like(b, x, shape);
     vk_id along = vk_int(b, dim);
     vk_id first = vk_size(b, start);
-    vk_id end = vk_size(b, sym_add(syms, start, span));
+    sym after = sym_add(syms, start, span);
+    vk_id end = sym_is_constant(span) && !sym_is_constant(after)
+                    ? VK_CALL(b, "add", 0, first, vk_int(b, span), vk_new_sym_int(b, after))
+                    : vk_size(b, after);
     return VK_CALL(b, "aten.slice_copy.Tensor", VK_EITHER, x, along, first, end, vk_int(b, stride),
                    result);
 }
@@ -190,4 +191,14 @@ vk_id vk_arange(struct vk_builder *b, sym count, enum vk_dtype dtype) {
             VK_NONE, VK_NONE, result);
     vk_tensor(b, result)->magnitude = vk_bound(b, count);
     return result;
+}
+
+/* No operator turns a symbolic integer into a tensor, so this picks it from all that it can be. */
+vk_id vk_size_as_tensor(struct vk_builder *b, sym size, enum vk_dtype dtype) {
+    if (sym_is_constant(size)) {
+        return vk_number(b, (double)size, dtype);
+    }
+    vk_require(b, dtype != VK_BOOL && sym_proves_at_most(b->program->syms, 0, size),
+               "the runtime cannot compute with a symbolic integer");
+    return vk_slice(b, vk_arange(b, (sym)vk_bound(b, size) + 1, dtype), 0, size, 1, 1);
 }

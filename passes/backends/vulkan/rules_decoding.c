@@ -1,5 +1,5 @@
 /* What keeps a step of decoding in one partition: positions, sizes, and attention over a cache. */
-#include "passes/backends/vulkan/builder.h"
+#include "passes/backends/vulkan/rules.h"
 #include "passes/rewrite/builder.h"
 
 /* ---- Symbolic integers ---- */
@@ -23,13 +23,7 @@ static vk_id scalar_operand(struct vk_builder *b, const struct argument *argumen
                                           : vk_operand(b, argument->value);
 }
 
-/* The runtime has Python's names for these: "_operator.add" is "add". */
-static void arithmetic_rule(struct vk_builder *b, const struct node *node) {
-    static const char *const names[] = {"add", "sub", "mul", "floordiv"};
-    const char *name = NULL;
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
-        name = node->op->name.data[strlen("_operator.")] == names[i][0] ? names[i] : name;
-    }
+static void call_arithmetic(struct vk_builder *b, const struct node *node, const char *name) {
     vk_require(b, node->argument_count == 2, "it does not have two operands");
     const struct argument *divisor = node->op->id == OP_SYM_FLOOR_DIV ? &node->arguments[1] : NULL;
     vk_require(b, !divisor || (divisor->kind == ARGUMENT_INT && divisor->integer > 0),
@@ -39,7 +33,17 @@ static void arithmetic_rule(struct vk_builder *b, const struct node *node) {
     vk_id y = scalar_operand(b, &node->arguments[1]);
     vk_bind(b, node->results->value, VK_CALL(b, name, 0, x, y, result));
 }
-BOXED_KERNEL(vk_builder, arithmetic_rule);
+
+#define ARITHMETIC(name)                                                                           \
+    static void name##_rule(struct vk_builder *b, const struct node *node) {                       \
+        call_arithmetic(b, node, #name);                                                           \
+    }                                                                                              \
+    BOXED_KERNEL(vk_builder, name##_rule)
+
+ARITHMETIC(add);
+ARITHMETIC(sub);
+ARITHMETIC(mul);
+ARITHMETIC(floordiv);
 
 /* Whether a view starts at the first element of its operand. */
 static bool keeps_first_element(struct vk_builder *b, const struct node *view) {
@@ -59,9 +63,8 @@ static void item_rule(struct vk_builder *b, value_id self) {
     enum dtype dtype = vk_type(b, self)->dtype;
     vk_require(b, dtype == DTYPE_INT32 || dtype == DTYPE_INT64,
                "the only scalars that vary on the device are integers");
-    vk_require(b, b->facts[self].input && !vk_is_constant(b, self),
+    vk_require(b, vk_is_input(b, self),
                "only the first element of an input can be read without a trip to the host");
-    b->facts[self].is_read_on_host = true;
     vk_bind(b, b->node->results->value, vk_input(b, self, vk_new_sym_int(b, result_size(b))));
 }
 VK_RULE(item_rule, TENSOR);
@@ -145,7 +148,7 @@ static void update_cache_rule(struct vk_builder *b, const struct node *node) {
     vk_id cache = heads_operand(b, old);
     struct vk_shape shape = vk_shape(b, rows);
     vk_require(b, position && node->results[1].kind == ARGUMENT_TENSOR, "a tensor is missing");
-    vk_require(b, !argument_is_value(node->results) || !b->facts[node->results->value].uses,
+    vk_require(b, !argument_is_value(node->results) || !vk_facts(b, node->results->value).uses,
                "its own result is used");
     shape.sizes[POSITIONS] = vk_static(b, vk_shape(b, cache).sizes[POSITIONS]);
     vk_require(b, vk_same_shape(shape, vk_shape(b, cache)), "its sizes do not agree");
@@ -157,8 +160,7 @@ static void update_cache_rule(struct vk_builder *b, const struct node *node) {
                                        ? position->integer
                                        : program_value(b->program, position->value)->scalar);
     }
-    bool may_overwrite = b->facts[old->value].uses == 1 && b->facts[old->value].input &&
-                         !vk_is_constant(b, old->value);
+    bool may_overwrite = vk_facts(b, old->value).uses == 1 && vk_is_input(b, old->value);
     cache = may_overwrite ? cache : vk_copy(b, cache);
     VK_DISPATCH(b, heads_groups(b, rows), "update_cache.default", VK_BUFFER, rows, cache, start,
                 VK_NONE);
@@ -197,7 +199,10 @@ VK_RULE(attention_rule, ANY, ANY, ANY, ANY, OPTIONAL_TENSOR, FLOAT, BOOL, ANY);
 
 const struct kernel_entry vk_decoding_rules[] = {
     {&size_rule_kernel, "sym_size.int sym_numel"},
-    {&arithmetic_rule_kernel, "_operator.add _operator.sub _operator.mul _operator.floordiv"},
+    {&add_rule_kernel, "_operator.add"},
+    {&sub_rule_kernel, "_operator.sub"},
+    {&mul_rule_kernel, "_operator.mul"},
+    {&floordiv_rule_kernel, "_operator.floordiv"},
     {&item_rule_kernel, "item _local_scalar_dense"},
     {&update_cache_rule_kernel, "torch.ops.higher_order.auto_functionalized"},
     {&attention_rule_kernel, "torch.ops.llama.custom_sdpa.default"},

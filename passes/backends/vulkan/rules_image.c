@@ -1,5 +1,5 @@
 /* Convolutions, pools and resizing. Their shaders take one image, as a texture. */
-#include "passes/backends/vulkan/builder.h"
+#include "passes/backends/vulkan/rules.h"
 
 enum {
     BATCH,
@@ -223,7 +223,7 @@ static void max_pool_rule(struct vk_builder *b, value_id self, struct sym_list k
                           bool ceil_mode) {
     struct pair window = pair_of(b, kernel, (struct pair){1, 1});
     const struct node *producer = program_value(b->program, self)->producer;
-    double scale = producer && span_equal(producer->op->name, SPAN("relu")) ? 1 : 2;
+    double scale = producer && producer->op->id == OP_RELU ? 1 : 2;
     vk_id x = vk_scale(b, planes_of(b, self), 1 / scale);
     x = VK_CALL(b, "aten.max_pool2d.default", VK_TEXTURE, x, pair_list(b, window),
                 pair_list(b, pair_of(b, stride, window)),
@@ -247,25 +247,6 @@ static void average_pool_rule(struct vk_builder *b, value_id self, struct sym_li
                          divisor == SYM_NONE ? VK_NONE : vk_int(b, divisor), new_planes(b)));
 }
 VK_RULE(average_pool_rule, TENSOR, SYMS, SYMS, SYMS, BOOL, BOOL, OPTIONAL_SYM);
-
-vk_id vk_pool_evenly(struct vk_builder *b, vk_id x, int64_t height, int64_t width) {
-    struct vk_shape shape = vk_shape(b, x);
-    struct pair size = {vk_static(b, shape.sizes[HEIGHT]), vk_static(b, shape.sizes[WIDTH])};
-    vk_require(b, height > 0 && width > 0 && size.height % height == 0 && size.width % width == 0,
-               "its windows differ in size");
-    vk_id window = VK_INTS(b, size.height / height, size.width / width);
-    vk_id padding = VK_INTS(b, 0, 0);
-    vk_id no = vk_bool(b, false);
-    return VK_CALL(b, "aten.avg_pool2d.default", VK_TEXTURE, x, window, window, padding, no, no,
-                   VK_NONE,
-                   vk_new_tensor(b, VK_FLOAT, VK_SHAPE(1, shape.sizes[CHANNELS], height, width)));
-}
-
-static void adaptive_pool_rule(struct vk_builder *b, value_id self) {
-    struct vk_shape result = as_planes(b, vk_result_shape(b));
-    vk_return(b, vk_pool_evenly(b, planes_of(b, self), result.sizes[HEIGHT], result.sizes[WIDTH]));
-}
-VK_RULE(adaptive_pool_rule, TENSOR);
 
 /* The new height and width. The shaders take their scale from those, once, as the method loads. */
 static vk_id resized(struct vk_builder *b, vk_id x, vk_id result, const struct argument *scales) {
@@ -311,7 +292,6 @@ const struct kernel_entry vk_image_rules[] = {
     {&convolution_rule_kernel, "convolution"},
     {&max_pool_rule_kernel, "max_pool2d_with_indices"},
     {&average_pool_rule_kernel, "avg_pool2d"},
-    {&adaptive_pool_rule_kernel, "_adaptive_avg_pool2d"},
     {&bilinear_rule_kernel, "upsample_bilinear2d.vec"},
     {&nearest_rule_kernel, "upsample_nearest2d.vec"},
     {0},

@@ -2,7 +2,7 @@
  * a `cat` or a `gather` over the whole tensor. */
 #include <math.h>
 
-#include "passes/backends/vulkan/builder.h"
+#include "passes/backends/vulkan/rules.h"
 #include "passes/ops/layout.h"
 
 /* ---- Views ---- */
@@ -59,7 +59,8 @@ static void strided_rule(struct vk_builder *b, value_id self) {
         vk_id steps =
             vk_view(b, vk_arange(b, shape.sizes[d], VK_INT32),
                     vk_splice(b, vk_ones(shape.rank), d, d + 1, VK_SHAPE(shape.sizes[d])));
-        indexes = vk_add(b, indexes, vk_scale(b, steps, (double)vk_static(b, layout->strides[d])));
+        indexes = vk_add_scaled(b, indexes,
+                                vk_scale(b, steps, (double)vk_static(b, layout->strides[d])), 1);
     }
     vk_return(b, vk_take(b, flat, 0, indexes));
 }
@@ -121,40 +122,6 @@ static void pad_rule(struct vk_builder *b, value_id self, struct sym_list amount
 }
 VK_RULE(pad_rule, TENSOR, SYMS, ANY);
 
-static void repeat_rule(struct vk_builder *b, value_id self, struct sym_list repeats) {
-    vk_id x = vk_operand(b, self);
-    uint32_t rank = vk_result_shape(b).rank;
-    x = vk_view(b, x, vk_splice(b, vk_shape(b, x), 0, 0, vk_ones(rank - vk_shape(b, x).rank)));
-    for (uint32_t d = 0; d < repeats.count; d++) {
-        struct vk_shape shape = vk_shape(b, x);
-        if (repeats.items[d] != 1) {
-            x = vk_view(b, x, vk_splice(b, shape, d, d, VK_SHAPE(1)));
-            x = vk_expand(b, x, vk_splice(b, shape, d, d, VK_SHAPE(repeats.items[d])));
-            shape.sizes[d] = sym_mul(b->program->syms, shape.sizes[d], repeats.items[d]);
-            x = vk_view(b, x, shape);
-        }
-    }
-    vk_return(b, x);
-}
-VK_RULE(repeat_rule, TENSOR, SYMS);
-
-static void roll_rule(struct vk_builder *b, value_id self, struct sym_list shifts,
-                      struct sym_list dims) {
-    vk_id x = vk_operand(b, self);
-    vk_require(b, dims.count == shifts.count, "it names no dimension");
-    for (uint32_t i = 0; i < dims.count; i++) {
-        uint32_t dim = vk_dim(b, dims.items[i], vk_shape(b, x).rank);
-        int64_t size = vk_static(b, vk_shape(b, x).sizes[dim]);
-        int64_t shift = (vk_static(b, shifts.items[i]) % size + size) % size;
-        if (shift) {
-            vk_id tail = vk_slice(b, x, dim, size - shift, shift, 1);
-            x = vk_cat(b, (vk_id[]){tail, vk_slice(b, x, dim, 0, size - shift, 1)}, 2, dim);
-        }
-    }
-    vk_return(b, x);
-}
-VK_RULE(roll_rule, TENSOR, SYMS, SYMS);
-
 /* ---- Indexing ---- */
 
 static vk_id integer_indexes(struct vk_builder *b, value_id value) {
@@ -162,18 +129,6 @@ static vk_id integer_indexes(struct vk_builder *b, value_id value) {
     vk_require(b, vk_tensor(b, indexes)->dtype == VK_INT32, "its indexes are not integers");
     return indexes;
 }
-
-static void flip_rule(struct vk_builder *b, value_id self, struct sym_list dims) {
-    vk_id x = vk_operand(b, self);
-    for (uint32_t i = 0; i < dims.count; i++) {
-        uint32_t dim = vk_dim(b, dims.items[i], vk_shape(b, x).rank);
-        sym size = vk_shape(b, x).sizes[dim];
-        vk_id last = vk_shift(b, vk_size_as_tensor(b, size, VK_INT32), -1);
-        x = vk_take(b, x, dim, vk_sub(b, last, vk_arange(b, size, VK_INT32)));
-    }
-    vk_return(b, x);
-}
-VK_RULE(flip_rule, TENSOR, SYMS);
 
 static void gather_rule(struct vk_builder *b, value_id self, int64_t dim, value_id index) {
     vk_id x = vk_operand(b, self);
@@ -202,7 +157,15 @@ static void embedding_rule(struct vk_builder *b, value_id table, value_id index)
 }
 VK_RULE(embedding_rule, TENSOR, TENSOR);
 
-/* Adjacent indexed dimensions are flattened into one. No shader counts an index from the end. */
+/* No shader counts an index from the end. */
+static vk_id counted_from_start(struct vk_builder *b, vk_id index, vk_id size) {
+    vk_id below = vk_binary(b, "aten.minimum.default", index, vk_number(b, 0, VK_INT32));
+    vk_id is_negative =
+        vk_binary(b, "aten.minimum.default", vk_scale(b, below, -1), vk_number(b, 1, VK_INT32));
+    return vk_add_scaled(b, index, vk_mul(b, is_negative, size), 1);
+}
+
+/* Adjacent indexed dimensions are flattened into one. */
 static void index_rule(struct vk_builder *b, value_id self, const struct argument *list) {
     vk_id x = vk_operand(b, self);
     struct vk_shape shape = vk_shape(b, x);
@@ -214,12 +177,10 @@ static void index_rule(struct vk_builder *b, value_id self, const struct argumen
             continue;
         }
         vk_require(b, !flat || end == d, "its indexed dimensions are not adjacent");
-        vk_id index = integer_indexes(b, list->items[d].value);
         vk_id size = vk_size_as_tensor(b, shape.sizes[d], VK_INT32);
-        vk_id is_negative = vk_compare(b, VK_LESS, index, vk_number(b, 0, VK_INT32));
-        index = vk_add(b, index, vk_mul(b, vk_cast(b, is_negative, VK_INT32), size));
+        vk_id index = counted_from_start(b, integer_indexes(b, list->items[d].value), size);
         first = flat ? first : d;
-        flat = flat ? vk_add(b, vk_mul(b, flat, size), index) : index;
+        flat = flat ? vk_add_scaled(b, vk_mul(b, flat, size), index, 1) : index;
         end = d + 1;
     }
     vk_require(b, flat, "it has no index");
@@ -227,34 +188,6 @@ static void index_rule(struct vk_builder *b, value_id self, const struct argumen
     vk_return(b, vk_take(b, x, first, flat));
 }
 VK_RULE(index_rule, TENSOR, ANY);
-
-/* The new rows are appended to the old ones. Each position of the result looks for itself among the
- * indexes, and takes the new row that it finds, or else its old one. */
-static void index_copy_rule(struct vk_builder *b, value_id self, int64_t along, value_id index,
-                            value_id source) {
-    vk_id whole = vk_operand(b, self);
-    vk_id rows = vk_operand(b, source);
-    vk_id indexes = integer_indexes(b, index);
-    struct vk_shape shape = vk_shape(b, whole);
-    uint32_t dim = vk_dim(b, along, shape.rank);
-    vk_require(b, vk_shape(b, rows).rank == shape.rank && vk_shape(b, indexes).rank == 1,
-               "its ranks do not agree");
-    vk_id positions = vk_arange(b, shape.sizes[dim], VK_INT32);
-    vk_id row = vk_size_as_tensor(b, shape.sizes[dim], VK_INT32);
-    vk_id is_named;
-    if (vk_shape(b, indexes).sizes[0] == 1) {
-        is_named = vk_compare(b, VK_EQUAL, positions, indexes);
-    } else {
-        vk_id column = vk_view(b, positions, VK_SHAPE(shape.sizes[dim], 1));
-        vk_id matches = vk_compare(b, VK_EQUAL, column, indexes);
-        vk_id which = vk_row_argmax(b, vk_cast(b, matches, VK_FLOAT));
-        is_named = vk_view(b, vk_gather(b, matches, 1, which), VK_SHAPE(shape.sizes[dim]));
-        row = vk_add(b, row, vk_view(b, which, VK_SHAPE(shape.sizes[dim])));
-    }
-    vk_id joined = vk_cat(b, (vk_id[]){whole, rows}, 2, dim);
-    vk_return(b, vk_take(b, joined, dim, vk_where(b, is_named, row, positions)));
-}
-VK_RULE(index_copy_rule, TENSOR, INT, TENSOR, TENSOR);
 
 /* ---- New tensors ---- */
 
@@ -277,24 +210,10 @@ static void arange_rule(struct vk_builder *b, const struct argument *start,
                    (dtype == VK_INT32 && stride == trunc(stride) && start->kind != ARGUMENT_FLOAT),
                "its numbers are not of its dtype");
     vk_id steps = vk_scale(b, vk_arange(b, vk_result_shape(b).sizes[0], dtype), stride);
-    vk_return(b, argument_is_value(start) ? vk_add(b, steps, vk_argument(b, start, dtype))
-                                          : vk_shift(b, steps, vk_number_of(b, start)));
+    bool starts_at_zero = !argument_is_value(start) && vk_number_of(b, start) == 0;
+    vk_return(b, starts_at_zero ? steps : vk_add_scaled(b, steps, vk_argument(b, start, dtype), 1));
 }
 VK_RULE(arange_rule, ANY, SKIP, ANY);
-
-static void tril_rule(struct vk_builder *b, value_id self, sym diagonal) {
-    vk_id x = vk_operand(b, self);
-    struct vk_shape shape = vk_shape(b, x);
-    sym height = shape.sizes[vk_dim(b, -2, shape.rank)];
-    vk_id rows = vk_shift(b, vk_arange(b, height, VK_INT32), (double)vk_static(b, diagonal));
-    vk_require(b, vk_tensor(b, rows)->magnitude <= INT32_MAX,
-               "the device has only 32-bit integers");
-    rows = vk_view(b, rows, VK_SHAPE(height, 1));
-    vk_id is_kept =
-        vk_compare(b, VK_AT_LEAST, rows, vk_arange(b, shape.sizes[shape.rank - 1], VK_INT32));
-    vk_return(b, vk_where(b, is_kept, x, vk_number(b, 0, vk_result_dtype(b))));
-}
-VK_RULE(tril_rule, TENSOR, SYM);
 
 const struct kernel_entry vk_move_rules[] = {
     {&reshape_rule_kernel, "reshape"},
@@ -306,17 +225,12 @@ const struct kernel_entry vk_move_rules[] = {
     {&cat_rule_kernel, "cat"},
     {&scatter_rule_kernel, "slice_scatter select_scatter"},
     {&pad_rule_kernel, "constant_pad_nd"},
-    {&repeat_rule_kernel, "repeat"},
-    {&roll_rule_kernel, "roll"},
-    {&flip_rule_kernel, "flip"},
     {&gather_rule_kernel, "gather"},
     {&index_select_rule_kernel, "index_select"},
     {&embedding_rule_kernel, "embedding"},
     {&index_rule_kernel, "index.Tensor"},
-    {&index_copy_rule_kernel, "index_copy"},
     {&fill_with_kernel, "scalar_tensor"},
     {&full_rule_kernel, "full full_like"},
     {&arange_rule_kernel, "arange.start_step"},
-    {&tril_rule_kernel, "tril"},
     {0},
 };

@@ -3,7 +3,7 @@
  * extreme is gathered at its index, and a sum is a product with ones. */
 #include <float.h>
 
-#include "passes/backends/vulkan/builder.h"
+#include "passes/backends/vulkan/rules.h"
 
 enum {
     LONGEST_SUM = 1 << 16
@@ -11,86 +11,38 @@ enum {
 
 /* ---- Rows ---- */
 
-static vk_id row_index(struct vk_builder *b, const char *name, vk_id x) {
-    struct vk_shape shape = vk_shape(b, x);
-    vk_require(b, vk_tensor(b, x)->dtype == VK_FLOAT, "the runtime reduces only floats");
-    sym length = shape.sizes[shape.rank - 1];
-    shape.sizes[shape.rank - 1] = 1;
-    vk_id result = vk_new_tensor(b, VK_INT32, shape);
-    uint64_t rows = vk_tensor_elements(vk_tensor(b, result));
-    vk_id dim = vk_int(b, -1);
-    VK_DISPATCH(b, rows, name, VK_BUFFER, x, dim, vk_bool(b, true), result);
-    vk_tensor(b, result)->magnitude = vk_bound(b, length);
-    return result;
-}
-
-vk_id vk_row_argmax(struct vk_builder *b, vk_id x) {
-    return row_index(b, "aten.argmax.default", x);
+static vk_id row_argmax(struct vk_builder *b, vk_id x) {
+    return vk_row_index(b, "aten.argmax.default", x);
 }
 
 static vk_id row_argmin(struct vk_builder *b, vk_id x) {
-    return row_index(b, "aten.argmin.default", x);
+    return vk_row_index(b, "aten.argmin.default", x);
 }
 
 static vk_id row_max(struct vk_builder *b, vk_id x) {
-    return vk_gather(b, x, vk_shape(b, x).rank - 1, vk_row_argmax(b, x));
+    return vk_gather(b, x, vk_shape(b, x).rank - 1, row_argmax(b, x));
 }
 
 static vk_id row_min(struct vk_builder *b, vk_id x) {
     return vk_gather(b, x, vk_shape(b, x).rank - 1, row_argmin(b, x));
 }
 
-static vk_id ones(struct vk_builder *b, struct vk_shape shape) {
-    return vk_expand(b, vk_number(b, 1, VK_FLOAT), shape);
-}
-
 static vk_id row_sum(struct vk_builder *b, vk_id x) {
     struct vk_shape shape = vk_shape(b, x);
     uint32_t last = shape.rank - 1;
-    vk_require(b, vk_tensor(b, x)->dtype == VK_FLOAT, "the runtime reduces only floats");
     vk_require(b, vk_bound(b, shape.sizes[last]) <= LONGEST_SUM,
                "its rows are too long for one thread of the device to add up");
     x = vk_view(b, x, VK_SHAPE(vk_product(b, shape, 0, last), shape.sizes[last]));
-    x = vk_matrix_product(b, x, ones(b, VK_SHAPE(shape.sizes[last], 1)));
+    x = vk_matrix_product(b, x,
+                          vk_expand(b, vk_number(b, 1, VK_FLOAT), VK_SHAPE(shape.sizes[last], 1)));
     shape.sizes[last] = 1;
     return vk_view(b, x, shape);
 }
 
-/* No operator turns a symbolic integer into a tensor, so this adds up that many ones. */
-static vk_id count_up_to(struct vk_builder *b, sym size) {
-    if (sym_is_constant(size)) {
-        return vk_number(b, (double)size, VK_FLOAT);
-    }
-    return row_sum(b, ones(b, VK_SHAPE(size)));
-}
-
-vk_id vk_row_mean(struct vk_builder *b, vk_id x) {
-    struct vk_shape shape = vk_shape(b, x);
-    vk_id sum = row_sum(b, x);
-    return vk_div(b, sum, count_up_to(b, shape.sizes[shape.rank - 1]));
-}
-
-/* The second subtraction removes the rounding error of the first mean. */
-vk_id vk_row_deviations(struct vk_builder *b, vk_id x) {
-    x = vk_sub(b, x, vk_row_mean(b, x));
-    return vk_sub(b, x, vk_row_mean(b, x));
-}
-
-vk_id vk_size_as_tensor(struct vk_builder *b, sym size, enum vk_dtype dtype) {
-    if (sym_is_constant(size)) {
-        return vk_number(b, (double)size, dtype);
-    }
-    vk_require(b, sym_proves_less(b->program->syms, 0, size),
-               "the runtime cannot compute with a symbolic integer");
-    vk_id count = vk_cast(b, count_up_to(b, size), dtype);
-    vk_tensor(b, count)->magnitude = vk_bound(b, size);
-    return count;
-}
-
-/* A bit for each dimension in a list or a number. None, or an empty list, stands for all. */
+/* A bit for each dimension in a list or a number. NULL, None or an empty list stands for all. */
 static uint32_t dims_of(struct vk_builder *b, const struct argument *dims, uint32_t rank) {
-    bool is_list = dims->kind == ARGUMENT_LIST;
-    uint32_t count = is_list ? dims->count : dims->kind != ARGUMENT_NONE;
+    bool is_list = dims && dims->kind == ARGUMENT_LIST;
+    uint32_t count = is_list ? dims->count : dims && dims->kind != ARGUMENT_NONE;
     uint32_t mask = 0;
     for (uint32_t i = 0; i < count; i++) {
         const struct argument *dim = is_list ? &dims->items[i] : dims;
@@ -101,9 +53,9 @@ static uint32_t dims_of(struct vk_builder *b, const struct argument *dims, uint3
 }
 
 /* Makes the reduced dimensions the last one. */
-static vk_id as_rows(struct vk_builder *b, vk_id x, const struct argument *dims) {
+static vk_id as_rows(struct vk_builder *b, vk_id x) {
     uint32_t rank = vk_shape(b, x).rank;
-    uint32_t mask = dims_of(b, dims, rank);
+    uint32_t mask = dims_of(b, node_argument(b->node, SPAN("dim")), rank);
     uint32_t kept = rank - (uint32_t)__builtin_popcount(mask);
     uint32_t next[2] = {0, kept};
     int64_t order[VK_MAX_RANK] = {0};
@@ -118,27 +70,17 @@ static vk_id as_rows(struct vk_builder *b, vk_id x, const struct argument *dims)
 
 /* ---- The rules ---- */
 
-static const struct argument *dims_argument(struct vk_builder *b) {
-    static const struct argument all = {.kind = ARGUMENT_NONE};
-    const struct argument *dims = node_argument(b->node, SPAN("dim"));
-    return dims ? dims : &all;
-}
-
-static vk_id reduce(struct vk_builder *b, vk_id (*of_rows)(struct vk_builder *, vk_id), vk_id x) {
-    return of_rows(b, as_rows(b, x, dims_argument(b)));
-}
-
 #define REDUCTION(name, of_rows)                                                                   \
     static void name##_rule(struct vk_builder *b, value_id self) {                                 \
         vk_require(b, vk_type(b, self)->dtype == DTYPE_FLOAT32,                                    \
                    "the runtime reduces only floats");                                             \
-        vk_return(b, reduce(b, of_rows, vk_operand(b, self)));                                     \
+        vk_return(b, of_rows(b, as_rows(b, vk_operand(b, self))));                                 \
     }                                                                                              \
     VK_RULE(name##_rule, TENSOR)
 
 REDUCTION(amax, row_max);
 REDUCTION(amin, row_min);
-REDUCTION(argmax, vk_row_argmax);
+REDUCTION(argmax, row_argmax);
 REDUCTION(argmin, row_argmin);
 
 static vk_id float_operand(struct vk_builder *b, const struct argument *self) {
@@ -147,53 +89,26 @@ static vk_id float_operand(struct vk_builder *b, const struct argument *self) {
 }
 
 static void sum_rule(struct vk_builder *b, const struct argument *self) {
-    vk_return(b, reduce(b, row_sum, float_operand(b, self)));
+    vk_return(b, row_sum(b, as_rows(b, float_operand(b, self))));
 }
 VK_RULE(sum_rule, ANY);
 
-/* The mean of each small image is a pool, which spares a convolutional network two conversions. */
-static void mean_rule(struct vk_builder *b, const struct argument *self) {
-    enum {
-        HEIGHT_AND_WIDTH = 0xC,
-        MOST_POOLED = 64 * 64
-    };
-    vk_id x = float_operand(b, self);
-    struct vk_shape shape = vk_shape(b, x);
-    sym area = shape.rank == 4 ? vk_product(b, shape, 2, 4) : 0;
-    bool is_pool = area > 0 && area <= MOST_POOLED && vk_fits_texture(vk_tensor(b, x)) &&
-                   dims_of(b, dims_argument(b), 4) == HEIGHT_AND_WIDTH;
-    vk_return(b, is_pool ? vk_pool_evenly(b, x, 1, 1) : reduce(b, vk_row_mean, x));
+static void any_rule(struct vk_builder *b, value_id self) {
+    const struct argument *dims = node_argument(b->node, SPAN("dim"));
+    vk_require(b, !dims || dims->kind != ARGUMENT_LIST || dims->count, "it names no dimension");
+    vk_require(b, vk_type(b, self)->dtype == DTYPE_BOOL, "its operand is not a boolean");
+    vk_id rows = as_rows(b, vk_operand(b, self));
+    vk_id first = row_argmax(b, vk_cast(b, rows, VK_FLOAT));
+    vk_return(b, vk_gather(b, rows, vk_shape(b, rows).rank - 1, first));
 }
-VK_RULE(mean_rule, ANY);
-
-static void any_rule(struct vk_builder *b, const struct argument *self) {
-    const struct argument *dims = dims_argument(b);
-    vk_require(b, dims->kind != ARGUMENT_LIST || dims->count, "it names no dimension");
-    vk_return(b, reduce(b, row_max, vk_cast(b, vk_argument(b, self, VK_BOOL), VK_FLOAT)));
-}
-VK_RULE(any_rule, ANY);
-
-static void variance_rule(struct vk_builder *b, const struct argument *self,
-                          const struct argument *dims, const struct argument *correction) {
-    vk_id rows = as_rows(b, float_operand(b, self), dims);
-    struct vk_shape shape = vk_shape(b, rows);
-    vk_id deviations = vk_row_deviations(b, rows);
-    vk_id variance = vk_row_mean(b, vk_mul(b, deviations, deviations));
-    double lost = correction->kind == ARGUMENT_NONE ? 1 : vk_number_of(b, correction);
-    if (lost != 0) {
-        double count = (double)vk_static(b, shape.sizes[shape.rank - 1]);
-        vk_require(b, count > lost, "it has no degrees of freedom");
-        variance = vk_scale(b, variance, count / (count - lost));
-    }
-    vk_return(b, variance);
-}
-VK_RULE(variance_rule, ANY, ANY, ANY);
+VK_RULE(any_rule, TENSOR);
 
 /* The shader's search for the maximum starts just above the least float, so a row that is masked by
  * that would give zeros. This raises the lowest floats by a few units in the last place. Minus
  * infinity stays, and so does whatever is above -2^127. */
 static vk_id lift_least_floats(struct vk_builder *b, vk_id x) {
-    vk_id depth = vk_shift(b, vk_clamp(b, x, -FLT_MAX, -0x1p127, VK_FLOAT), 0x1p127);
+    vk_id lowest = vk_clamp(b, x, -FLT_MAX, -0x1p127, VK_FLOAT);
+    vk_id depth = vk_add_scaled(b, lowest, vk_number(b, 0x1p127, VK_FLOAT), 1);
     return vk_add_scaled(b, x, depth, -0x1p-20);
 }
 
@@ -224,28 +139,13 @@ static void softmax_rule(struct vk_builder *b, const struct argument *self, int6
 }
 VK_RULE(softmax_rule, ANY, INT);
 
-/* The runtime's own would turn minus infinity into zero. */
-static void log_softmax_rule(struct vk_builder *b, const struct argument *self, int64_t along) {
-    vk_id x = float_operand(b, self);
-    uint32_t last = vk_shape(b, x).rank - 1;
-    uint32_t dim = vk_dim(b, along, last + 1);
-    x = vk_transpose(b, x, dim, last);
-    x = vk_sub(b, x, row_max(b, x));
-    vk_id total = row_sum(b, vk_unary(b, "aten.exp.default", x));
-    vk_return(b, vk_transpose(b, vk_sub(b, x, vk_log(b, total)), dim, last));
-}
-VK_RULE(log_softmax_rule, ANY, INT);
-
 const struct kernel_entry vk_reduce_rules[] = {
     {&amax_rule_kernel, "amax max max.dim"},
     {&amin_rule_kernel, "amin min min.dim"},
     {&argmax_rule_kernel, "argmax"},
     {&argmin_rule_kernel, "argmin"},
     {&sum_rule_kernel, "sum.dim_IntList"},
-    {&mean_rule_kernel, "mean mean.dim"},
     {&any_rule_kernel, "any any.dim any.dims"},
-    {&variance_rule_kernel, "var.correction"},
     {&softmax_rule_kernel, "_softmax _safe_softmax"},
-    {&log_softmax_rule_kernel, "_log_softmax"},
     {0},
 };

@@ -1,17 +1,40 @@
-/* A buffer that one partition alone reads and writes, such as a cache, belongs to the delegate. It
- * is uploaded as the method loads, and never comes back. Any other state is an input and an output
- * of each call. */
-#include "passes/backends/vulkan/builder.h"
+#include "passes/backends/vulkan/state.h"
 
-/* Why the state must stay with the runtime, or NULL. A 64-bit integer may outgrow 32 bits. */
-static const char *obstacle(struct vk_builder *b, const struct lowering *lowering, value_id old,
-                            value_id next) {
-    const struct vk_facts *facts = &b->facts[old];
+/* What one partition does with the values of the program. */
+struct usage {
+    struct map uses;
+    struct map outputs;
+    value_vector states; /* that it reads, in the order of first use */
+};
+
+static struct usage find_usage(struct vk_builder *b, const struct partition *partition) {
+    struct usage usage = {0};
+    for (uint32_t i = 0; i < partition->nodes.count; i++) {
+        FOR_EACH_OPERAND (operand, partition->nodes.items[i]) {
+            uint32_t *uses = vk_entry(b, &usage.uses, operand->value);
+            if (++*uses == 1 && b->facts[operand->value].write_back) {
+                VECTOR_PUSH(b->graph.context, &usage.states, operand->value);
+            }
+        }
+    }
+    for (uint32_t i = 0; i < partition->outputs.count; i++) {
+        vk_entry(b, &usage.outputs, partition->outputs.items[i]);
+    }
+    return usage;
+}
+
+static bool is_used_outside(struct vk_builder *b, struct usage *usage, value_id value) {
+    return *vk_entry(b, &usage->uses, value) != b->facts[value].uses;
+}
+
+/* NULL if the delegate can keep the state. A 64-bit integer may outgrow 32 bits. */
+static const char *why_on_host(struct vk_builder *b, const struct lowering *lowering,
+                               struct usage *usage, value_id old, value_id next) {
     if (lowering->shared->shared_arenas && lowering->shared->method_count > 1) {
         return "the file has several methods, which share their state through the host";
     }
-    if (facts->inner_uses != facts->uses || facts->is_read_on_host ||
-        b->facts[next].output_of != b->generation) {
+    if (is_used_outside(b, usage, old) || b->facts[old].is_read_on_host ||
+        !map_find(&usage->outputs, next)) {
         return "it is also read or written outside this partition";
     }
     if (vk_split(b, vk_shape_of_value(b, old)).count > 1) {
@@ -32,53 +55,31 @@ static vk_id new_state(struct vk_builder *b, value_id old, const struct constant
     return state;
 }
 
-/* Returns the state that the partition reads, in the order of first use. */
-static value_vector count_inner_uses(struct vk_builder *b, const struct partition *partition) {
-    value_vector states = {0};
-    for (uint32_t i = 0; i < partition->nodes.count; i++) {
-        FOR_EACH_OPERAND (operand, partition->nodes.items[i]) {
-            b->facts[operand->value].inner_uses = 0;
-        }
-    }
-    for (uint32_t i = 0; i < partition->nodes.count; i++) {
-        FOR_EACH_OPERAND (operand, partition->nodes.items[i]) {
-            struct vk_facts *facts = &b->facts[operand->value];
-            if (facts->inner_uses++ == 0 && facts->write_back) {
-                VECTOR_PUSH(b->graph.context, &states, operand->value);
-            }
-        }
-    }
-    for (uint32_t i = 0; i < partition->outputs.count; i++) {
-        b->facts[partition->outputs.items[i]].output_of = b->generation;
-    }
-    return states;
-}
-
 vk_state_list vk_adopt_states(struct vk_builder *b, struct pass_run *run,
                               const struct partition *partition, struct translation *translation) {
-    struct lowering *lowering = run->lowering;
+    struct usage usage = find_usage(b, partition);
     vk_state_list states = {0};
-    value_vector read = count_inner_uses(b, partition);
-    for (uint32_t i = 0; i < read.count; i++) {
-        value_id old = read.items[i];
-        const struct vk_facts *facts = &b->facts[old];
-        value_id next = b->program->graph->outputs.items[facts->write_back - 1].value;
-        const char *reason = obstacle(b, lowering, old, next);
+    for (uint32_t i = 0; i < usage.states.count; i++) {
+        value_id old = usage.states.items[i];
+        uint32_t output = b->facts[old].write_back - 1;
+        value_id next = b->program->graph->outputs.items[output].value;
+        const struct state *state =
+            run->lowering->states[b->program->output_specs.items[output].input];
+        const char *reason = why_on_host(b, run->lowering, &usage, old, next);
         if (reason) {
             pass_remark(run, REMARK_MISSED, "state_on_host", partition->nodes.items[0],
-                        "`%.*s` is copied to the device on each call: %s",
-                        SPAN_ARGS(lowering->states[facts->input - 1]->name), reason);
+                        "`%.*s` is copied to the device on each call: %s", SPAN_ARGS(state->name),
+                        reason);
             continue;
         }
-        vk_id tensor = new_state(b, old, lowering->states[facts->input - 1]->contents);
+        vk_id tensor = new_state(b, old, state->contents);
         VECTOR_PUSH(b->graph.context, &states, ((struct vk_state){next, tensor}));
-        VECTOR_PUSH(b->graph.context, &translation->adopted_states, facts->write_back - 1);
-        b->facts[next].inner_uses++;
+        VECTOR_PUSH(b->graph.context, &translation->adopted_states, output);
+        ++*vk_entry(b, &usage.uses, next);
         pass_count(run, "states_on_device");
     }
     for (uint32_t i = 0; i < partition->outputs.count; i++) {
-        const struct vk_facts *facts = &b->facts[partition->outputs.items[i]];
-        if (facts->inner_uses != facts->uses) {
+        if (is_used_outside(b, &usage, partition->outputs.items[i])) {
             VECTOR_PUSH(b->graph.context, &translation->outputs, partition->outputs.items[i]);
         }
     }

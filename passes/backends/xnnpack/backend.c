@@ -15,7 +15,7 @@ static void register_kernels(struct context *context, struct registry *registry)
 }
 
 /* By value: whether several nodes of partitions read it, or other methods may. */
-static void *find_shared_values(const struct pass_run *run) {
+static const void *find_shared_values(const struct pass_run *run) {
     const struct lowering *lowering = run->lowering;
     bool *is_read = NEW_ARRAY(run->program->scratch, bool, run->program->values.count);
     bool *is_shared = NEW_ARRAY(run->program->scratch, bool, run->program->values.count);

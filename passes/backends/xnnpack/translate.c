@@ -187,7 +187,7 @@ const char *xnn_why_unsupported(const struct program *program, const void *analy
 }
 
 /* Whether a rule declines does not depend on the order in which its operands are held. */
-struct translation xnn_translate(struct pass_run *run, void *analysis,
+struct translation xnn_translate(struct pass_run *run, const void *analysis,
                                  const struct partition *partition) {
     struct subgraph *g = &(struct subgraph){run->program, .is_shared = analysis};
     for (uint32_t i = 0; i < partition->nodes.count; i++) {

@@ -24,7 +24,7 @@ static inline bool node_is_quantized(const struct node *node) {
 /* As `struct backend` describes them. The analysis is the `is_shared` of a subgraph. */
 const char *xnn_why_unsupported(const struct program *program, const void *analysis,
                                 const struct node *node);
-struct translation xnn_translate(struct pass_run *run, void *analysis,
+struct translation xnn_translate(struct pass_run *run, const void *analysis,
                                  const struct partition *partition);
 
 uint32_t value_rank(const struct subgraph *g, value_id value);
