@@ -169,8 +169,8 @@ static void require_tensors(struct subgraph *g, const struct argument *arguments
 static void translate_node(void *data) {
     struct subgraph *g = data;
     const struct node *node = g->node;
-    bool takes_int8 =
-        node_is_quantized(node) || node_only_moves(node) || op_has(node->op, OP_IS_CUSTOM);
+    bool takes_int8 = node_is_quantized(node) || node_only_moves(node) || node->op->id == OP_CAT ||
+                      op_has(node->op, OP_IS_CUSTOM);
     require(g, node_only_result(node) && !node->autocast, "XNNPACK has no such operator");
     require_tensors(g, node->arguments, node->argument_count, takes_int8);
     require_tensors(g, node->results, node->result_count, takes_int8);
