@@ -219,37 +219,45 @@ static void write_weights(struct blob_writer *writer, const struct xnn_node *nod
 
 /* ---- Nodes ---- */
 
-/* The fields of each table: the next Input, the Output, the Flags, the next Parameter, the Rank of
- * the output, and a List of that many parameters. */
-static const char *fields_of(const struct xnn_node *node) {
+/* How many fields of each sort the table of a node has, in this order. The output and the flags
+ * come after `inputs`. */
+struct node_table {
+    bool has_rank;       /* of the output */
+    uint32_t lists;      /* each of that many parameters */
+    uint32_t parameters; /* single ones */
+    uint32_t inputs;
+    bool has_last_input;
+};
+
+static struct node_table table_of(const struct xnn_node *node) {
     switch (node->kind) {
     case XNN_FULLY_CONNECTED:
-        return "IIIOF";
+        return (struct node_table){.inputs = 3};
     case XNN_CONVOLUTION:
     case XNN_DECONVOLUTION:
-        return "PPPPPPPPPPPPPPPIIIOF";
+        return (struct node_table){.parameters = 15, .inputs = 3};
     case XNN_MAX_POOL:
     case XNN_AVERAGE_POOL:
-        return "PPPPPPPPPPIOF";
+        return (struct node_table){.parameters = 10, .inputs = 1};
     case XNN_RESIZE_BILINEAR:
-        return "PPIOF";
+        return (struct node_table){.parameters = 2, .inputs = 1};
     case XNN_LEAKY_RELU:
     case XNN_ELU:
-        return "PIOF";
+        return (struct node_table){.parameters = 1, .inputs = 1};
     case XNN_TRANSPOSE:
     case XNN_RESHAPE:
-        return "RLIOF";
+        return (struct node_table){.has_rank = true, .lists = 1, .inputs = 1};
     case XNN_SLICE:
-        return "RLLIOF";
+        return (struct node_table){.has_rank = true, .lists = 2, .inputs = 1};
     case XNN_PAD:
-        return "LLPIOF";
+        return (struct node_table){.lists = 2, .parameters = 1, .inputs = 1};
     case XNN_CONCATENATE_2:
     case XNN_CONCATENATE_3:
     case XNN_CONCATENATE_4:
     case XNN_CONCATENATE_5:
-        return "PIIIIOFI";
+        return (struct node_table){.parameters = 1, .inputs = 4, .has_last_input = true};
     default:
-        return node->inputs[1] ? "IIOF" : "IOF";
+        return (struct node_table){.inputs = node->inputs[1] ? 2 : 1};
     }
 }
 
@@ -263,21 +271,26 @@ static void write_node(struct blob_writer *writer, const struct xnn_node *node) 
         write_weights(writer, node, ids);
     }
     struct flat_field fields[XNN_MAX_PARAMETERS + XNN_MAX_INPUTS];
-    const uint32_t *input = ids;
+    struct node_table table = table_of(node);
     const uint32_t *parameter = node->parameters;
     uint32_t rank = node->output->rank;
     uint32_t count = 0;
-    for (const char *field = fields_of(node); *field; field++) {
-        if (*field == 'L') {
-            fields[count++] = flat_object(flat_vector(flat, parameter, rank, sizeof *parameter));
-            parameter += rank;
-        } else {
-            fields[count++] = flat_int(4, *field == 'I'   ? *input++
-                                          : *field == 'P' ? *parameter++
-                                          : *field == 'O' ? id_of(writer, node->output)
-                                          : *field == 'R' ? rank
-                                                          : node->flags);
-        }
+    if (table.has_rank) {
+        fields[count++] = flat_int(4, rank);
+    }
+    for (uint32_t i = 0; i < table.lists; i++, parameter += rank) {
+        fields[count++] = flat_object(flat_vector(flat, parameter, rank, sizeof *parameter));
+    }
+    for (uint32_t i = 0; i < table.parameters; i++) {
+        fields[count++] = flat_int(4, parameter[i]);
+    }
+    for (uint32_t i = 0; i < table.inputs; i++) {
+        fields[count++] = flat_int(4, ids[i]);
+    }
+    fields[count++] = flat_int(4, id_of(writer, node->output));
+    fields[count++] = flat_int(4, node->flags);
+    if (table.has_last_input) {
+        fields[count++] = flat_int(4, ids[table.inputs]);
     }
     flat_ref details = flat_table(flat, fields, count);
     flat_ref range =

@@ -98,10 +98,10 @@ static bool has_sizes(const struct xnn_tensor *x, struct sym_list sizes) {
     return same;
 }
 
-static struct xnn_tensor *restate(struct subgraph *g, struct xnn_node node,
-                                  struct xnn_tensor *output) {
+static struct xnn_tensor *append_once(struct subgraph *g, struct xnn_node node,
+                                      struct xnn_tensor *output) {
     struct xnn_tensor *x = node.inputs[0];
-    for (struct xnn_node *old = x->restatements; old; old = old->next_restatement) {
+    for (struct xnn_node *old = x->conversions; old; old = old->next_conversion) {
         context_poll(g->program->context);
         if (old->kind == node.kind && old->output->dtype == output->dtype &&
             old->output->quantization == output->quantization &&
@@ -110,8 +110,8 @@ static struct xnn_tensor *restate(struct subgraph *g, struct xnn_node node,
             return old->output;
         }
     }
-    node.next_restatement = x->restatements;
-    x->restatements = xnn_append(g, node, output)->producer;
+    node.next_conversion = x->conversions;
+    x->conversions = xnn_append(g, node, output)->producer;
     return output;
 }
 
@@ -141,7 +141,7 @@ struct xnn_tensor *xnn_reshape(struct subgraph *g, struct xnn_tensor *x, struct 
     for (uint32_t d = 0; d < sizes.count; d++) {
         node.parameters[d] = sym_is_constant(sizes.items[d]) ? xnn_fixed(g, sizes.items[d], 1) : 0;
     }
-    return restate(g, node, result);
+    return append_once(g, node, result);
 }
 
 static const struct constant *transposed_constant(struct subgraph *g, const struct xnn_tensor *x,
@@ -179,7 +179,7 @@ struct xnn_tensor *xnn_transpose(struct subgraph *g, struct xnn_tensor *x, struc
         result->is_shared = x->is_shared;
         return result;
     }
-    return restate(g, node, result);
+    return append_once(g, node, result);
 }
 
 struct xnn_tensor *xnn_convert(struct subgraph *g, struct xnn_tensor *x, enum dtype dtype,
@@ -188,8 +188,8 @@ struct xnn_tensor *xnn_convert(struct subgraph *g, struct xnn_tensor *x, enum dt
         return x;
     }
     struct xnn_tensor like = {.dtype = dtype, .quantization = quantization};
-    return restate(g, (struct xnn_node){XNN_CONVERT, .inputs = {x}},
-                   xnn_new_like(g, &like, xnn_sizes(x)));
+    return append_once(g, (struct xnn_node){XNN_CONVERT, .inputs = {x}},
+                       xnn_new_like(g, &like, xnn_sizes(x)));
 }
 
 struct xnn_tensor *xnn_widen(struct subgraph *g, struct xnn_tensor *x) {

@@ -72,7 +72,7 @@ struct xnn_tensor {
     value_id external;               /* the argument of the delegate call that holds it */
     bool is_shared;                  /* a filter that other blobs may hold too */
     struct xnn_node *producer;
-    struct xnn_node *restatements; /* the first node that transposes, reshapes or converts it */
+    struct xnn_node *conversions; /* the first node that transposes, reshapes or converts it */
 
     /* For the blob. */
     uint32_t uses;
@@ -89,7 +89,7 @@ struct xnn_node {
     float least;
     float most;
     struct xnn_tensor *output;
-    struct xnn_node *next_restatement;
+    struct xnn_node *next_conversion;
 };
 
 /* Dimension `i` of one tensor is dimension `dims[i]` of another. */
