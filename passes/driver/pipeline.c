@@ -44,7 +44,8 @@ static bool run_pass(struct pipeline *pipeline, const struct stage *stage) {
     if (!tally->report || (stage->needs_delegate && !run->lowering->delegate)) {
         return false;
     }
-    run->repeating = tally->turns > 0;
+    /* Only the turn that tries the delegate's own formulas can say why they do not apply. */
+    run->repeating = tally->turns > 0 && stage->legal_calls != CALLS_ONLY_DELEGATE_TAKES;
     tally->turns += !stage->run;
     run_counted(pipeline, stage->run ? stage->run : pipeline_passes[stage->pass]->run, tally);
     if (stage->phase) {
