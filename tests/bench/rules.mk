@@ -19,10 +19,10 @@ bench-fairness: $(BUILD)/dealias ## Measure small requests while long jobs hold 
 $(BENCH_PROGRAMS): %: %.o $(TEST_SUPPORT) $(BUILD)/libserver.a $(BUILD)/libdealias.a
 	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(TEST_LIBRARIES)
 
-$(TRANSFORMERS): | pytorch-env
+$(CACHE)/transformers-%-pytorch-$(PYTORCH_VERSION): | pytorch-env
 	@echo "Installing into $@" >&2
 	@rm -rf $@.new && $(PYTORCH_ENV)/bin/python -m pip install -q --root-user-action ignore \
-	    --target $@.new transformers==$(TRANSFORMERS_VERSION) && mv $@.new $@
+	    --target $@.new transformers==$* && mv $@.new $@
 
 .PHONY: bench-archives
 bench-archives: $(BUILD)/dealias ## Measure the memory of lowering large archives; ARGS names a delegate

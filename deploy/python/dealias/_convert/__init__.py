@@ -47,7 +47,7 @@ def convert(
         config = checkpoint.load_config(name)
         task = task or _task_of(config)
         auto, export = getattr(transformers, TASKS[task][0]), TASKS[task][1]
-        if type(config) not in auto._model_mapping:
+        if not _classes_for(task, config):
             raise Error(f"a {config.model_type} model cannot do {task}; name another task")
         tokenizer = checkpoint.load_tokenizer(name)
         model, missing = checkpoint.load_model(name, config, auto, destination.parent)
@@ -66,26 +66,28 @@ def convert(
 def _task_of(config: Any) -> str:
     """That of the class that was saved. A masked language model is taken for its encoder."""
     architecture = next(iter(config.architectures or ()), "")
-    classes = {
-        task: getattr(transformers, auto)._model_mapping.get(type(config), ())
-        for task, (auto, _) in TASKS.items()
-    }
-    for task, kinds in classes.items():
-        for kind in kinds if isinstance(kinds, tuple) else (kinds,):
-            is_encoder = kind.main_input_name == "input_ids" and not config.is_encoder_decoder
-            is_saved = architecture == kind.__name__
-            if task != "feature-extraction" and is_saved:
+    kind = getattr(transformers, architecture, None)
+    for task in TASKS:
+        classes = _classes_for(task, config)
+        if task != "feature-extraction":
+            if kind in classes:
                 return task
-            if task == "feature-extraction" and is_encoder:
-                if is_saved or architecture.endswith(("ForMaskedLM", "ForPreTraining")):
-                    return task
+        elif kind in classes or architecture.endswith(("ForMaskedLM", "ForPreTraining")):
+            reads_text = all(each.main_input_name == "input_ids" for each in classes)
+            if reads_text and not config.is_encoder_decoder:
+                return task
     # A model that also sees or hears has a language model inside.
-    if classes["text-generation"] and config.get_text_config() is not config:
+    if _classes_for("text-generation", config) and hasattr(config, "text_config"):
         return "text-generation"
     raise Error(
         f"dealias knows no task for {architecture or config.model_type!r}; name one of "
         f"{', '.join(TASKS)} if it fits. {BY_HAND}"
     )
+
+
+def _classes_for(task: str, config: Any) -> tuple[Any, ...]:
+    classes = getattr(transformers, TASKS[task][0])._model_mapping.get(type(config), ())
+    return classes if isinstance(classes, tuple) else (classes,)
 
 
 def _save(tokenizer: Any, destination: Path) -> Path | None:

@@ -2,10 +2,10 @@
 
 import copy
 import functools
+import mmap
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import numpy
 import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
@@ -20,11 +20,21 @@ class FixedCache(torch.nn.Module):
 
     def __init__(self, example: Any, context: int) -> None:
         super().__init__()
-        self.example = example
+        self.example, self.context = example, context
         self.layers = torch.nn.ModuleList(_Buffers(layer, context) for layer in example.layers)
 
-    def at(self, start: Tensor, positions: Tensor) -> Any:
-        """The cache for a call whose tokens have these positions. Position 0 starts a new text."""
+    def at(self, start: Tensor, count: int, trimmed: bool = False) -> Any:
+        """The cache for `count` tokens from the position `start`, of which 0 begins a new text.
+
+        The model is shown all rows, or if `trimmed` only those up to the last token's.
+        """
+        positions = torch.arange(count) + start
+        call = {"positions": positions, "start": start, "visible": self.context}
+        if trimmed:
+            first: Any = start.item()
+            torch._check(first >= 0)  # type: ignore[no-untyped-call]
+            torch._check(first + count <= self.context)  # type: ignore[no-untyped-call]
+            call |= {"start": first, "visible": first + count}
         cache = copy.copy(self.example)
         cache.layers = []
         for example, buffers in zip(self.example.layers, self.layers, strict=True):
@@ -34,7 +44,7 @@ class FixedCache(torch.nn.Module):
                 tensor.masked_fill_(start == 0, 0)
             layer: Any = object.__new__(_fixed(type(example)))
             vars(layer).update(vars(with_state(example, state)))
-            vars(layer).update(rows, start=start, positions=positions, context=buffers.context)
+            vars(layer).update(rows | call)
             cache.layers.append(layer)
         return cache
 
@@ -59,14 +69,17 @@ def _attributes(layer: Any) -> dict[str, Any]:
 class _Buffers(torch.nn.Module):
     def __init__(self, layer: Any, context: int) -> None:
         super().__init__()
-        self.context = context
         for name in ROWS:
             if (rows := getattr(layer, name, None)) is not None:
-                # NumPy's zeros take no memory until they are written.
-                zeros = numpy.zeros((*rows.shape[:-2], context, rows.size(-1)), numpy.float32)
-                self.register_buffer(name, torch.from_numpy(zeros))
+                self.register_buffer(name, _zeros(*rows.shape[:-2], context, rows.size(-1)))
         for index, tensor in enumerate(state_of(layer)):
             self.register_buffer(f"state_{index}", tensor.new_zeros(tensor.shape))
+
+
+def _zeros(*sizes: int) -> Tensor:
+    """They take no memory until they are written."""
+    pages = mmap.mmap(-1, 4 * torch.Size(sizes).numel(), flags=mmap.MAP_PRIVATE)
+    return torch.frombuffer(pages, dtype=torch.float32).view(sizes)
 
 
 class _FixedLayer:
@@ -81,21 +94,21 @@ class _FixedLayer:
     is_written = False
     keys: Tensor
     values: Tensor
-    start: Tensor
     positions: Tensor
-    context: int
+    start: Tensor | int
+    visible: int
 
     def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
         self.keys.index_copy_(-2, self.positions, keys)
         self.values.index_copy_(-2, self.positions, values)
         self.is_written = True
-        return self.keys, self.values
+        return self.keys[..., : self.visible, :], self.values[..., : self.visible, :]
 
-    def get_seq_length(self) -> Tensor:
+    def get_seq_length(self) -> Tensor | int:
         return self.start + self.positions.size(0) if self.is_written else self.start
 
     def get_mask_sizes(self, *_: Any) -> tuple[int, int]:
-        return self.context, 0
+        return self.visible, 0
 
 
 @functools.cache

@@ -55,14 +55,14 @@ def load_model(name: str, config: Any, auto: Any, scratch: Path) -> tuple[Any, s
 
 def load_tokenizer(name: str) -> Any:
     """None if the checkpoint has none. transformers would make up an empty one."""
+    if not any(find_file(name, file) for file in TOKENIZER_FILES):
+        return None
     with _loading(name):
-        if not any(_has_file(name, file) for file in TOKENIZER_FILES):
-            return None
         return transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
 
 
 def check_weights(programs: Iterable[ExportedProgram], missing: set[str]) -> None:
-    """transformers fills a missing weight with random numbers, which is fine if nothing reads it."""
+    """transformers fills a missing weight at random, which is fine only if nothing reads it."""
     for program in programs if missing else ():
         program.graph.eliminate_dead_code()
         names = program.graph_signature.inputs_to_parameters
@@ -74,9 +74,12 @@ def check_weights(programs: Iterable[ExportedProgram], missing: set[str]) -> Non
             )
 
 
-def _has_file(name: str, file: str) -> bool:
-    found = transformers.utils.cached_file(name, file, _raise_exceptions_for_missing_entries=False)
-    return found is not None
+def find_file(name: str, file: str) -> Path | None:
+    with _loading(name):
+        path = transformers.utils.cached_file(
+            name, file, _raise_exceptions_for_missing_entries=False
+        )
+    return Path(path) if path else None
 
 
 @contextlib.contextmanager

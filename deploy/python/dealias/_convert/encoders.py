@@ -1,13 +1,14 @@
 """Models that are called once: text encoders and image classifiers."""
 
+import json
 from typing import Any
 
 import torch
-import transformers
 from torch import Tensor
 from torch.export import Dim
 
 from .._errors import Error
+from .checkpoint import find_file
 from .task import Exported, Job
 from .weights import Method
 
@@ -55,10 +56,8 @@ def _up_to(name: str, most: int) -> Any:
 
 def _image_size(model: Any) -> tuple[int, int]:
     """What the checkpoint's preprocessor gives, or else what its config says."""
-    try:
-        settings = transformers.ImageProcessingMixin.get_image_processor_dict(model.name_or_path)[0]
-    except OSError:
-        settings = {}
+    path = find_file(model.name_or_path, "preprocessor_config.json")
+    settings = json.loads(path.read_bytes()) if path else {}
     crop = settings.get("crop_size") if settings.get("do_center_crop", True) else None
     size = crop or settings.get("size") or getattr(model.config, "image_size", IMAGE_SIZE)
     if isinstance(size, dict):

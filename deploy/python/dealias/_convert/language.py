@@ -1,6 +1,7 @@
 """A language model as ExecuTorch's `TextLLMRunner` calls it."""
 
 import inspect
+import operator
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from .task import BY_HAND, Exported, Job, expect_same, explaining
 from .weights import Method
 
 CONTEXT = 2048
+ASSERT = torch.ops.aten._assert_scalar.default
 # The calls that a decoder is tried with: the second text starts over the remains of the first.
 TRIAL = [(0, 2), (0, 3), (3, 5), (5, 6)]
 
@@ -23,20 +25,17 @@ class Decoder(Method):
     """Maps tokens[1, n] and the position of the first to the logits after the last."""
 
     def __init__(
-        self, model: Any, example: Any, mixers: list[Mixer], context: int, explicit: bool
+        self, model: Any, example: Any, mixers: list[Mixer], context: int, trimmed: bool
     ) -> None:
         super().__init__(model)
-        self.cache = FixedCache(example, context)
-        self.mixers, self.context, self.explicit = mixers, context, explicit
+        # PyTorch bounds a trimmed cache's start by room for two tokens, hence the spare row.
+        self.cache = FixedCache(example, context + trimmed)
+        self.mixers, self.trimmed = mixers, trimmed
         self.keywords = set(inspect.signature(model.forward).parameters)
 
     def forward(self, tokens: Tensor, start: Tensor) -> Tensor:
-        positions = torch.arange(tokens.size(1)) + start[0]
-        cache = self.cache.at(start[0], positions)
+        cache = self.cache.at(start[0], tokens.size(1), self.trimmed)
         arguments = {"past_key_values": cache, "cache_params": cache, "logits_to_keep": 1}
-        if self.explicit:
-            mask = torch.ones(1, self.context, dtype=torch.int64)
-            arguments |= {"attention_mask": mask, "position_ids": positions[None]}
         arguments = {name: value for name, value in arguments.items() if name in self.keywords}
         with scanning(self.mixers, cache):
             logits: Tensor = self.call(tokens, use_cache=True, **arguments).logits
@@ -45,6 +44,8 @@ class Decoder(Method):
 
 def export(job: Job) -> Exported:
     context = job.context_or(CONTEXT)
+    if context < TRIAL[-1][1]:
+        raise Error(f"the context must hold at least {TRIAL[-1][1]} tokens")
     chunk = min(job.chunk, context)
     _fix_rotary_frequencies(job.model, context)
     program = _export_decoder(job, context, chunk)
@@ -76,24 +77,30 @@ def _export_decoder(job: Job, context: int, chunk: int) -> ExportedProgram:
         arguments = dict.fromkeys(keywords, example) | {"use_cache": True}
         mixers = find_mixers(model, example, lambda: Method(model).call(text, **arguments))
 
-    def attempt(explicit: bool) -> ExportedProgram:
+    def attempt(trimmed: bool) -> ExportedProgram:
         with explaining("run"):
-            decoder = Decoder(model, example, mixers, length + 2, explicit)
+            decoder = Decoder(model, example, mixers, context, trimmed)
             for start, end in TRIAL:
                 logits = decoder(text[:, start:end], torch.tensor([start]))
                 expect_same(logits, expected[:, end - 1])
         shapes = ({1: Dim("tokens", min=1, max=chunk)} if chunk > 1 else None, None)
         inputs = text[:, : min(chunk, 3)].clone(), torch.tensor([0])
-        return job.export(Decoder(model, example, mixers, context, explicit), inputs, shapes)
+        return job.export(Decoder(model, example, mixers, context, trimmed), inputs, shapes)
 
-    # Most models make their mask and positions from the cache. The others must be given both.
+    # Most models mask the rows that are not filled yet. Older ones take every row for a token.
     try:
-        return attempt(explicit=False)
-    except Error as first:
-        try:
-            return attempt(explicit=True)
-        except Error:
-            raise first from first.__cause__
+        return attempt(trimmed=False)
+    except Error:
+        return _allow_single_tokens(attempt(trimmed=True))
+
+
+def _allow_single_tokens(program: ExportedProgram) -> ExportedProgram:
+    """PyTorch traces as if a chunk had two tokens or more, and asserts so of sizes equal to it."""
+    for node in program.graph.find_nodes(op="call_function", target=ASSERT):
+        condition = node.args[0]
+        if condition.target is operator.ge and condition.args[1] == 2:
+            program.graph.erase_node(node)
+    return program
 
 
 def _fix_rotary_frequencies(model: Any, context: int) -> None:

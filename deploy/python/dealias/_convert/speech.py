@@ -39,7 +39,7 @@ class Decoder(Method):
 
     def forward(self, token: Tensor, encoded: Tensor, position: Tensor) -> Tensor:
         cache = copy.copy(self.example)
-        cache.self_attention_cache = self.cache.at(position[0], position)
+        cache.self_attention_cache = self.cache.at(position[0], 1)
         cross = cache.cross_attention_cache = copy.copy(cache.cross_attention_cache)
         cross.layers = [copy.copy(layer) for layer in cross.layers]
         parts = iter(encoded[None].chunk(2 * len(cross.layers), dim=1))

@@ -81,7 +81,8 @@ def explaining(action: str) -> Iterator[None]:
         frames = traceback.extract_tb(error.__traceback__)
         own = [frame for frame in frames if Path(frame.filename).name.startswith("modeling_")]
         place = "".join(f" at {Path(f.filename).name}:{f.lineno}, `{f.line}`" for f in own[-1:])
-        cause = printable(f"{type(error).__name__}: {str(error).strip()}".partition("\n")[0])
+        paragraph = str(error).strip().partition("\n\n")[0]
+        cause = printable(f"{type(error).__name__}: {' '.join(paragraph.split()):.400}")
         raise Error(f"PyTorch cannot {action} the model{place}: {cause}\n{BY_HAND}") from error
 
 
