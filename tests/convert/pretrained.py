@@ -1,5 +1,5 @@
-"""Usage: pretrained.py FOLDER [CHECK...]. Converts real models from the hub, compares each file with
-PyTorch, and prints the figures of docs/convert.md."""
+"""Usage: pretrained.py FOLDER [CHECK...]. Converts real models from the hub, compares each file
+with PyTorch, and prints the figures of docs/convert.md."""
 
 import os
 import subprocess

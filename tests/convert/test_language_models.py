@@ -75,6 +75,16 @@ def test_a_call_past_the_context_fails_and_the_next_works(tmp_path):
     converse(module, model)
 
 
+def test_recurrent_state_cannot_go_back(tmp_path):
+    save(tmp_path, "mamba", num_hidden_layers=1)
+    module = load(dealias.convert(tmp_path, tmp_path / "m.pte"))
+    tokens = torch.ones(1, 3, dtype=torch.int64)
+    module.forward((tokens, torch.tensor([0])))
+    with pytest.raises(RuntimeError):
+        module.forward((tokens, torch.tensor([2])))
+    module.forward((tokens, torch.tensor([3])))
+
+
 def test_the_stock_runner_continues_a_text_as_pytorch_does(tmp_path, hub):
     hub["team/chat"] = tmp_path / "checkpoint"
     model = save(hub["team/chat"], "llama", **GROUPED)

@@ -13,11 +13,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent.parent
 
-# These would run this test again, take minutes, or change the machine.
+# These would run this test again, take minutes, download a model, or change the machine.
 # tests/wheel installs the wheel and the git URL.
 NOT_RUN = re.compile(
-    r"\s*(make (test|lint|fuzz|bench|smollm|install|image|wheel)|pip install .*(\.whl|git\+)"
-    r"|sudo |git clone |cd dealias)"
+    r"\s*(make (test|lint|fuzz|bench|install|image|wheel)|pip install .*(\.whl|git\+|\[convert)"
+    r"|dealias convert |sudo |git clone |cd dealias)"
 )
 SERVES = re.compile(r"\s*(make run|\S*dealias serve)\b")
 AWAIT_DAEMON = "for _ in $(seq 600); do build/dealias health --ready && break; sleep 0.1; done"

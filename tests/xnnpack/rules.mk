@@ -3,13 +3,9 @@
 EXECUTORCH_SCRIPT = PYTHONPATH=$(TRANSFORMERS):deploy/python PYTHONDONTWRITEBYTECODE=1 \
     DEALIAS_LIBRARY=$(abspath $(BUILD)/libdealias.so) OMP_NUM_THREADS=1 $(EXECUTORCH_ENV)/bin/python
 
-.PHONY: test-xnnpack smollm bench-lowering
+.PHONY: test-xnnpack bench-lowering
 test-xnnpack: $(BUILD)/dealias executorch-env ## Run files that use XNNPACK on ExecuTorch's runtime
 	$(call PYTEST,$(EXECUTORCH_ENV)) tests/xnnpack $(ARGS)
-
-smollm: $(BUILD)/dealias executorch-env $(TRANSFORMERS) ## Lower SmolLM2-135M and generate text, beside ExecuTorch's compiler
-	@$(NEED) /usr/bin/time:time
-	@$(EXECUTORCH_SCRIPT) tests/xnnpack/smollm.py $(BUILD) $(ARGS)
 
 bench-lowering: $(BUILD)/dealias library executorch-env $(TRANSFORMERS) ## Time both compilers from a program to a .pte; prints Markdown
 	@$(NEED) /usr/bin/time:time

@@ -9,9 +9,11 @@ from pathlib import Path
 import compilers
 import torch
 import transformers
-from decoder import Decoder, in_four_bits, step
+from torchao import quantization
+from torchao.utils import unwrap_tensor_subclass
 
 import dealias
+from dealias._convert.language import Decoder
 
 
 class Logits(torch.nn.Module):
@@ -51,7 +53,19 @@ def llama(quantize=lambda model: model):
         num_attention_heads=9,
         num_key_value_heads=3,
     )
-    return Decoder(quantize(transformers.LlamaForCausalLM(config)), 1024), step(1, 0)
+    model = quantize(transformers.LlamaForCausalLM(config)).eval().requires_grad_(False)
+    token, position = torch.tensor([[1]]), torch.tensor([0])
+    example = model(token).past_key_values
+    return Decoder(model, example, mixers=[], context=1024, trimmed=False), (token, position)
+
+
+def in_four_bits(model):
+    """By torchao, which both compilers take. XNNPACK keeps the scales in bfloat16."""
+    config = quantization.Int8DynamicActivationIntxWeightConfig(
+        torch.int4, quantization.PerGroup(32), weight_scale_dtype=torch.bfloat16
+    )
+    quantization.quantize_(model, config)
+    return unwrap_tensor_subclass(model)
 
 
 MODELS = {

@@ -12,6 +12,7 @@ from torch.export import Dim, ExportedProgram
 from .._errors import Error
 from .cache import FixedCache
 from .recurrence import Mixer, find_mixers, scanning
+from .sampling import sample_calls
 from .task import BY_HAND, Exported, Job, expect_same, explaining
 from .weights import Method
 
@@ -24,6 +25,8 @@ TRIAL = [(0, 2), (0, 3), (3, 5), (5, 6)]
 class Decoder(Method):
     """Maps tokens[1, n] and the position of the first to the logits after the last."""
 
+    next_position: Tensor
+
     def __init__(
         self, model: Any, example: Any, mixers: list[Mixer], context: int, trimmed: bool
     ) -> None:
@@ -31,14 +34,20 @@ class Decoder(Method):
         # PyTorch bounds a trimmed cache's start by room for two tokens, hence the spare row.
         self.cache = FixedCache(example, context + trimmed)
         self.mixers, self.trimmed = mixers, trimmed
-        self.keywords = set(inspect.signature(model.forward).parameters)
+        if mixers:
+            self.register_buffer("next_position", torch.zeros(1, dtype=torch.int64))
+        self.keyword = _cache_keyword(model)
+        can_skip = "logits_to_keep" in inspect.signature(model.forward).parameters
+        self.options = {"use_cache": True} | ({"logits_to_keep": 1} if can_skip else {})
 
     def forward(self, tokens: Tensor, start: Tensor) -> Tensor:
+        if self.mixers:
+            follows = (start == 0) | (start == self.next_position)
+            torch._assert_async(follows, "a recurrent layer can only continue, or start at 0")
+            self.next_position.copy_(start + tokens.size(1))
         cache = self.cache.at(start[0], tokens.size(1), self.trimmed)
-        arguments = {"past_key_values": cache, "cache_params": cache, "logits_to_keep": 1}
-        arguments = {name: value for name, value in arguments.items() if name in self.keywords}
         with scanning(self.mixers, cache):
-            logits: Tensor = self.call(tokens, use_cache=True, **arguments).logits
+            logits: Tensor = self.call(tokens, **self.options, **{self.keyword: cache}).logits
         return logits[:, -1]
 
 
@@ -60,21 +69,27 @@ def export(job: Job) -> Exported:
         "get_eos_ids": job.end_tokens() or None,
     }
     known = {name: value for name, value in constants.items() if value is not None}
-    return Exported({"forward": program}, known)
+    keyword = _cache_keyword(job.model)
+    calls = sample_calls(job, keyword, context, chunk) if job.calibrate else None
+    return Exported({"forward": program}, known, calls)
+
+
+def _cache_keyword(model: Any) -> str:
+    for keyword in ("past_key_values", "cache_params"):
+        if keyword in inspect.signature(model.forward).parameters:
+            return keyword
+    raise Error(f"{type(model).__name__} does not use the cache of transformers\n{BY_HAND}")
 
 
 def _export_decoder(job: Job, context: int, chunk: int) -> ExportedProgram:
     model, length = job.model, TRIAL[-1][1]
     job.progress.begin("trying the model")
-    keywords = {"past_key_values", "cache_params"} & {*inspect.signature(model.forward).parameters}
-    if not keywords:
-        raise Error(f"{type(model).__name__} does not use the cache of transformers\n{BY_HAND}")
     vocabulary = model.get_input_embeddings().weight.size(0)
     text = torch.linspace(vocabulary // 8, vocabulary // 2, length).long()[None]
     with explaining("run"):
         expected = Method(model).call(text, use_cache=False).logits
         example = transformers.DynamicCache(config=model.config)
-        arguments = dict.fromkeys(keywords, example) | {"use_cache": True}
+        arguments = {_cache_keyword(model): example, "use_cache": True}
         mixers = find_mixers(model, example, lambda: Method(model).call(text, **arguments))
 
     def attempt(trimmed: bool) -> ExportedProgram:

@@ -22,8 +22,10 @@ class Method(torch.nn.Module):
 
     def __init__(self, model: Any) -> None:
         super().__init__()
-        vars(self).update(checkpoint=model, _parameters=model._parameters, _buffers=model._buffers)
+        vars(self)["checkpoint"] = model
         self._modules.update(model._modules)
+        self._parameters.update(model._parameters)
+        self._buffers.update(model._buffers)
 
     def call(self, *args: Any, **kwargs: Any) -> Any:
         """An export holds a cast of each half weight, which the compiler folds piece by piece."""
@@ -33,6 +35,10 @@ class Method(torch.nn.Module):
                 return model(*args, **kwargs)
         named = [*model.named_parameters(remove_duplicate=False), *model.named_buffers()]
         wide = {name: tensor.float() for name, tensor in named if tensor.dtype in HALVES}
+        # The tracer has replaced our references to the model's top-level weights, and not its own.
+        for name in (*model._parameters, *model._buffers):
+            if (tensor := getattr(self, name)) is not None:
+                wide[name] = _widen(tensor)
         return torch.func.functional_call(model, wide, args, kwargs, tie_weights=False)
 
 
