@@ -8,8 +8,15 @@ FREE = {"et_view", "sym_size", "view_copy", "copy"}
 
 
 def outside(lowered):
-    """The kernels that do more than rename bytes or hand them to the caller."""
-    return [kernel for kernel in lowered.kernels if kernel not in FREE]
+    """The kernels that do more than rename bytes, hand them to the caller, or compute on sizes."""
+    return [name for name in lowered.kernels if name not in FREE and name not in scalar(lowered)]
+
+
+def scalar(lowered):
+    """The names that the file calls only as operators on scalars, as its guards do."""
+    called = [kernel.partition(".")[0].split("::") for kernel in lowered.plan["kernels"]]
+    on_tensors = {name for space, name in called if space != "executorch_prim"}
+    return {name for _, name in called} - on_tensors
 
 
 def partitions(lowered):
