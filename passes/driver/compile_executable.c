@@ -34,11 +34,24 @@ static void start_method(struct pipeline *method, struct shared_memory *shared) 
     pipeline_run(method, method_start_pipeline);
 }
 
+static const char *why_outside(const void *data, const struct node *node) {
+    const struct pass_run *run = data;
+    if (node_delegate(run->lowering, node)) {
+        return "it prepares a call of the delegate";
+    }
+    const char *reason = run->lowering->delegate->why_unsupported(run->program, NULL, node);
+    return reason ? reason
+                  : "it is a copy, lies in control flow, or is too little work for a partition";
+}
+
 static void report_method(struct pipeline *method) {
     struct compile_result *result = method->result;
-    struct plan_report report = {method->run.program, method->run.schedule,
+    struct plan_report report = {method->run.program,
+                                 method->run.schedule,
                                  .with_sources = !result->options.strip_metadata,
-                                 .with_buffers = result->options.print_after.has[PASS_PLAN_MEMORY]};
+                                 .with_details = result->options.print_after.has[PASS_PLAN_MEMORY],
+                                 .why_outside = method->run.lowering->delegate ? why_outside : NULL,
+                                 .data = &method->run};
     method->diagnostics.plan = plan_describe(&report);
     pipeline_finish(method);
     if (result->options.output == OUTPUT_FORM_TEXT) {

@@ -72,6 +72,7 @@ static void put_remark(struct json_writer *out, const struct program *program,
     }
     if (remark->node && sources) {
         json_put_text_if_any(out, "source", node_source(out->context, remark->node));
+        json_put_text_if_any(out, "module", node_module(out->context, remark->node));
     }
     json_put_string(out, "message", remark->message);
     json_end_object(out);

@@ -390,6 +390,9 @@ struct span node_label(const struct program *program, const struct node *node);
  * else the innermost. Empty if there is no trace. */
 struct span node_source(struct context *context, const struct node *node);
 
+/* "layers.3.mlp": the innermost module that it was traced in. Empty for the model itself. */
+struct span node_module(struct context *context, const struct node *node);
+
 /* Fills in the node and the source of the request's error. */
 void node_locate(const struct program *program, const struct node *node);
 

@@ -1,7 +1,11 @@
-/* Finds a node's line of source in its stack trace, which lists frames outermost first:
+/* Finds where a node came from. Its stack trace lists frames outermost first:
  *
  *     File "/home/me/model.py", line 41, in forward
  *         return self.cache.add_(x)
+ *
+ * So does its stack of modules, in which each is a key, a path and a class:
+ *
+ *     L__self__,,model.Decoder;L__self__layers.0,layers.0,model.Layer
  */
 #include "proto/base/json.h"
 #include "proto/ir/graph.h"
@@ -44,13 +48,16 @@ static struct span file_name(struct span path) {
     return span_after_last(span_after_last(path, '/'), '\\');
 }
 
-struct span node_source(struct context *context, const struct node *node) {
+static struct span metadata_entry(struct context *context, const struct node *node,
+                                  struct span key) {
     struct json json = json_start(context, node->metadata);
-    if (!node->metadata.size || !json_find(&json, SPAN("stack_trace")) || json_peek(&json) != '"') {
-        return SPAN("");
-    }
+    bool is_there = node->metadata.size && json_find(&json, key) && json_peek(&json) == '"';
+    return is_there ? json_string(&json) : SPAN("");
+}
+
+struct span node_source(struct context *context, const struct node *node) {
     struct frame chosen = {0};
-    for (struct span trace = json_string(&json); trace.size;) {
+    for (struct span trace = metadata_entry(context, node, SPAN("stack_trace")); trace.size;) {
         struct span line = span_after_last(trace, '\n');
         struct frame frame;
         if (parse_frame(line, &frame)) {
@@ -67,4 +74,23 @@ struct span node_source(struct context *context, const struct node *node) {
     }
     struct span name = file_name(chosen.path);
     return context_format(context, "%.*s:%.*s", SPAN_ARGS(name), SPAN_ARGS(chosen.line));
+}
+
+/* The commas of a path such as `layers.slice(1, 3, None).0` end no field. */
+static struct span take_field(struct span *fields) {
+    size_t size = 0;
+    for (int64_t depth = 0; size < fields->size && (depth || fields->data[size] != ','); size++) {
+        depth += (fields->data[size] == '(') - (fields->data[size] == ')');
+    }
+    struct span field = {fields->data, size};
+    *fields = (struct span){fields->data + size, fields->size - size};
+    span_take_prefix(fields, SPAN(","));
+    return field;
+}
+
+struct span node_module(struct context *context, const struct node *node) {
+    struct span fields =
+        span_after_last(metadata_entry(context, node, SPAN("nn_module_stack")), ';');
+    take_field(&fields);
+    return take_field(&fields);
 }

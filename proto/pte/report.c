@@ -11,6 +11,10 @@ static struct span source_of(const struct plan_report *report, const struct node
     return node && report->with_sources ? node_source(report->schedule->context, node) : SPAN("");
 }
 
+static struct span module_of(const struct plan_report *report, const struct node *node) {
+    return node && report->with_sources ? node_module(report->schedule->context, node) : SPAN("");
+}
+
 /* ---- JSON ---- */
 
 /* `name` is that of the node if it is empty. */
@@ -18,6 +22,7 @@ static void describe_origin(struct json_writer *out, const struct plan_report *r
                             struct span name, const struct node *node) {
     json_put_text(out, "node", name.size || !node ? name : node_label(report->program, node));
     json_put_text_if_any(out, "source", source_of(report, node));
+    json_put_text_if_any(out, "module", module_of(report, node));
 }
 
 static uint64_t constant_bytes(const struct schedule *schedule) {
@@ -120,6 +125,50 @@ static void describe_buffers(struct json_writer *out, const struct plan_report *
     json_end_array(out);
 }
 
+static void describe_operators(struct json_writer *out, const struct plan_report *report,
+                               const struct delegate *delegate) {
+    const node_list *nodes = delegate->origins.count ? &delegate->origins : &delegate->nodes;
+    json_put_string(out, "backend", delegate->backend);
+    json_begin_array(out, "operators");
+    for (uint32_t i = 0; i < nodes->count; i++) {
+        struct span target = nodes->items[i]->target;
+        span_take_prefix(&target, SPAN("torch.ops."));
+        json_begin_object(out, NULL);
+        json_put_text(out, "operator", target);
+        describe_origin(out, report, SPAN(""), nodes->items[i]);
+        json_end_object(out);
+    }
+    json_end_array(out);
+}
+
+static void describe_instruction(struct json_writer *out, const struct plan_report *report,
+                                 const struct instruction *instruction) {
+    const struct node *node = instruction->node;
+    json_begin_object(out, NULL);
+    if (node) {
+        describe_origin(out, report, SPAN(""), node);
+    }
+    if (instruction->kind == INSTRUCTION_DELEGATE) {
+        describe_operators(out, report, &report->schedule->delegates.items[instruction->target]);
+    } else if (instruction->kind == INSTRUCTION_KERNEL) {
+        json_put_string(out, "kernel", instruction_call(instruction)->kernel);
+        if (node && report->why_outside) {
+            json_put_string(out, "outside", report->why_outside(report->data, node));
+        }
+    }
+    json_end_object(out);
+}
+
+static void describe_instructions(struct json_writer *out, const struct plan_report *report) {
+    json_begin_array(out, "origins");
+    for (uint32_t i = 0; i < report->schedule->instructions.count; i++) {
+        if (instruction_runs(&report->schedule->instructions.items[i])) {
+            describe_instruction(out, report, &report->schedule->instructions.items[i]);
+        }
+    }
+    json_end_array(out);
+}
+
 struct method_plan plan_describe(const struct plan_report *report) {
     const struct schedule *schedule = report->schedule;
     const uint32_t *numbers = schedule_number_instructions(schedule);
@@ -132,8 +181,9 @@ struct method_plan plan_describe(const struct plan_report *report) {
     describe_kernels(out, schedule);
     describe_partitions(out, report, numbers);
     describe_guards(out, report, numbers);
-    if (report->with_buffers) {
+    if (report->with_details) {
         describe_buffers(out, report, numbers);
+        describe_instructions(out, report);
     }
     json_end_object(out);
     return (struct method_plan){schedule->name, json_written(out)};
@@ -252,6 +302,11 @@ static void list_instruction(const struct printer *printer, const struct instruc
     PRINT(printer, ")%s", source.size ? "  # " : "");
     if (source.size) {
         print_quoted(printer, source);
+    }
+    struct span module = module_of(printer->report, instruction->node);
+    if (module.size) {
+        PRINT(printer, "%s in ", source.size ? "" : "  #");
+        print_quoted(printer, module);
     }
 }
 

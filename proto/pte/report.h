@@ -10,7 +10,11 @@ struct plan_report {
     const struct program *program;
     const struct schedule *schedule;
     bool with_sources;
-    bool with_buffers; /* each one's offset and lifetime, for drawing the plan */
+    bool with_details; /* each buffer's offset and lifetime, and each instruction's origin */
+
+    /* Why the delegate did not take a node. NULL if there is no delegate. */
+    const char *(*why_outside)(const void *data, const struct node *node);
+    const void *data;
 };
 
 struct method_plan plan_describe(const struct plan_report *report);

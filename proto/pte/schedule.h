@@ -145,6 +145,7 @@ struct delegate {
     const char *backend; /* "XnnpackBackend" */
     const struct payload *blob;
     node_list nodes;        /* of the graph, that it stands for */
+    node_list origins;      /* of the blob's operators, in order; empty if they are not known */
     struct span option_key; /* one compile spec, if it is not empty */
     struct span option_value;
     VECTOR(struct named_data) named_data;

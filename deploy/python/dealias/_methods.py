@@ -14,7 +14,7 @@ from ._errors import Error
 from ._job import Json, Method, Weight
 from ._operators import custom_schemas, out_variants
 from ._results import reports_in
-from ._serializer import Writer, check_program, collections_paused, stack_trace
+from ._serializer import Writer, check_program, collections_paused, origin
 from ._subclasses import without_subclasses
 from ._tied_weights import Placement, shared_names
 
@@ -48,7 +48,7 @@ class Methods:
                 weight = self.describe(target, tensor)
                 name = new_names[target] = self.choose_name(weight, tensor, method, weights)
                 weights[name] = dataclasses.replace(weight, name=name)
-        writer = Writer(plain.program, _renamed(plain.signature, new_names), stack_trace)
+        writer = Writer(plain.program, _renamed(plain.signature, new_names), origin)
         self.methods.append(Method(method, writer.write(plain.graph), list(weights.values())))
         called = custom_schemas(plain.program)
         self.op_schemas += [*called, *out_variants(called)]

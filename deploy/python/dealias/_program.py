@@ -20,10 +20,10 @@ from torch.export import ExportedProgram
 
 from ._job import Json
 from ._operators import custom_schemas, nodes_of
-from ._serializer import Writer, check_program, serializing, stack_trace
+from ._serializer import Writer, check_program, origin, serializing
 from ._tied_weights import Placement, shared_names
 
-# Node metadata stays here. A node travels with its stack trace and its number, and the nodes that
+# Node metadata stays here. A node travels with its origin and its number, and the nodes that
 # come of it get the rest back.
 HELD_BACK = ("custom", "from_node", "nn_module_stack", "source_fn_stack", "torch_fn")
 NUMBER = "dealias_node"
@@ -42,7 +42,7 @@ class Request:
 
     def _number_node(self, node: torch.fx.Node) -> dict[str, str]:
         self.nodes.append(node)
-        return {"custom": f'{{"{NUMBER}": {len(self.nodes) - 1}}}'} | stack_trace(node)
+        return {"custom": f'{{"{NUMBER}": {len(self.nodes) - 1}}}'} | origin(node)
 
     def envelope(self) -> bytes:
         head = json.dumps({"op_schemas": self.op_schemas, "shared_state": self.shared_state})

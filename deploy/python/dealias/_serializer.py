@@ -9,6 +9,7 @@ import contextlib
 import functools
 import gc
 import json
+import re
 import threading
 import warnings
 from collections.abc import Callable, Hashable, Iterator
@@ -77,9 +78,20 @@ def check_program(program: object) -> None:
         warnings.warn(f"{supported}, and is untested with {torch.__version__}", stacklevel=4)
 
 
-def stack_trace(node: Node) -> dict[str, str]:
-    trace = node.meta.get("stack_trace")
-    return {"stack_trace": trace} if trace else {}
+def module_path(node: Node) -> str:
+    """The innermost module that the node was traced in, such as `model.layers.3.mlp`."""
+    modules = (node.meta.get("nn_module_stack") or {}).values()
+    return str(next(reversed(modules), ("",))[0])
+
+
+def origin(node: Node) -> dict[str, str]:
+    """What the compiler needs to name a node's source line and module."""
+    path = re.sub(r"[,;()\[\]]", "_", module_path(node))  # the format has no escapes
+    entries = {
+        "stack_trace": node.meta.get("stack_trace"),
+        "nn_module_stack": path and f"self,{path},Module",
+    }
+    return {key: text for key, text in entries.items() if text}
 
 
 class Writer:

@@ -298,6 +298,7 @@ static void write_node(struct blob_writer *writer, const struct xnn_node *node) 
     flat_ref written = FLAT_TABLE(flat, flat_int(1, node->kind), flat_object(details), FLAT_ABSENT,
                                   flat_object(range));
     VECTOR_PUSH(flat->context, &writer->nodes, written);
+    VECTOR_PUSH(flat->context, &writer->translation->delegate.origins, (struct node *)node->origin);
 }
 
 static struct span write_graph(struct blob_writer *writer) {

@@ -36,6 +36,7 @@ struct xnn_tensor *xnn_number(struct subgraph *g, double number) {
 
 struct xnn_tensor *xnn_append(struct subgraph *g, struct xnn_node node, struct xnn_tensor *output) {
     node.output = output;
+    node.origin = g->node;
     output->producer = COPY_ARRAY(g->program->scratch, struct xnn_node, &node, 1);
     VECTOR_PUSH(g->program->scratch, &g->nodes, output->producer);
     return output;

@@ -89,6 +89,7 @@ struct xnn_node {
     float least;
     float most;
     struct xnn_tensor *output;
+    const struct node *origin;
     struct xnn_node *next_conversion;
 };
 
