@@ -1,5 +1,6 @@
 """The hub of these tests is a mock on loopback, so that none of them downloads anything."""
 
+import hashlib
 import http.server
 import os
 import tempfile
@@ -26,7 +27,8 @@ class Hub(http.server.BaseHTTPRequestHandler):
         elif name not in self.models:
             self.reply(404, {"X-Error-Code": "RepoNotFound"})
         elif (path := self.models[name] / file).is_file():
-            self.reply(200, {"ETag": f'"{file}"'}, path.read_bytes())
+            body = path.read_bytes()
+            self.reply(200, {"ETag": f'"{hashlib.sha1(body).hexdigest()}"'}, body)
         else:
             self.reply(404, {"X-Error-Code": "EntryNotFound"})
 

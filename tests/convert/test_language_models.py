@@ -140,7 +140,7 @@ def test_a_model_that_our_cache_misleads_is_refused(tmp_path, monkeypatch):
 
     def with_the_cache_length(self, **arguments):
         result, weights = forward(self, **arguments)
-        cache = arguments["past_key_values"]
+        cache = arguments.get("cache", arguments.get("past_key_values"))
         return result * (cache.layers[self.layer_idx].keys.size(2) if cache else 1), weights
 
     monkeypatch.setattr(attention, "forward", with_the_cache_length)

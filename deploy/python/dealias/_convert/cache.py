@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import inspect
 import mmap
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -9,6 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
+
+from .._errors import Error
+from .task import BY_HAND
 
 # The attributes of a layer that attention uses. Any other tensor in it is recurrent state.
 ROWS = ("keys", "values")
@@ -32,8 +36,8 @@ class FixedCache(torch.nn.Module):
         call = {"positions": positions, "start": start, "visible": self.context}
         if trimmed:
             first: Any = start.item()
-            torch._check(first >= 0)  # type: ignore[no-untyped-call]
-            torch._check(first + count <= self.context)  # type: ignore[no-untyped-call]
+            torch._check(first >= 0)
+            torch._check(first + count <= self.context)
             call |= {"start": first, "visible": first + count}
         cache = copy.copy(self.example)
         cache.layers = []
@@ -42,11 +46,20 @@ class FixedCache(torch.nn.Module):
             state = [rows.pop(f"state_{index}") for index in range(len(state_of(example)))]
             for tensor in state:
                 tensor.masked_fill_(start == 0, 0)
-            layer: Any = object.__new__(_fixed(type(example)))
+            kind: type = type(example)
+            layer: Any = object.__new__(_fixed(kind))
             vars(layer).update(vars(with_state(example, state)))
             vars(layer).update(rows | call)
             cache.layers.append(layer)
         return cache
+
+
+def cache_keyword(model: Any) -> str:
+    """The name under which a model takes and returns its cache varies by family and release."""
+    for keyword in ("cache", "past_key_values", "cache_params"):
+        if keyword in inspect.signature(model.forward).parameters:
+            return keyword
+    raise Error(f"{type(model).__name__} does not use the cache of transformers\n{BY_HAND}")
 
 
 def state_of(layer: Any) -> list[Tensor]:

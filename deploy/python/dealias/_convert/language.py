@@ -1,5 +1,6 @@
 """A language model as ExecuTorch's `TextLLMRunner` calls it."""
 
+import contextlib
 import inspect
 import operator
 from typing import Any
@@ -10,10 +11,10 @@ from torch import Tensor
 from torch.export import Dim, ExportedProgram
 
 from .._errors import Error
-from .cache import FixedCache
-from .recurrence import Mixer, find_mixers, scanning
+from .cache import FixedCache, cache_keyword
+from .recurrence import Mixer, finding_mixers, scanning
 from .sampling import sample_calls
-from .task import BY_HAND, Exported, Job, expect_same, explaining
+from .task import Exported, Job, expect_same, explaining
 from .weights import Method
 
 CONTEXT = 2048
@@ -36,7 +37,7 @@ class Decoder(Method):
         self.mixers, self.trimmed = mixers, trimmed
         if mixers:
             self.register_buffer("next_position", torch.zeros(1, dtype=torch.int64))
-        self.keyword = _cache_keyword(model)
+        self.keyword = cache_keyword(model)
         can_skip = "logits_to_keep" in inspect.signature(model.forward).parameters
         self.options = {"use_cache": True} | ({"logits_to_keep": 1} if can_skip else {})
 
@@ -69,16 +70,8 @@ def export(job: Job) -> Exported:
         "get_eos_ids": job.end_tokens() or None,
     }
     known = {name: value for name, value in constants.items() if value is not None}
-    keyword = _cache_keyword(job.model)
-    calls = sample_calls(job, keyword, context, chunk) if job.calibrate else None
+    calls = sample_calls(job, context, chunk) if job.calibrate else None
     return Exported({"forward": program}, known, calls)
-
-
-def _cache_keyword(model: Any) -> str:
-    for keyword in ("past_key_values", "cache_params"):
-        if keyword in inspect.signature(model.forward).parameters:
-            return keyword
-    raise Error(f"{type(model).__name__} does not use the cache of transformers\n{BY_HAND}")
 
 
 def _export_decoder(job: Job, context: int, chunk: int) -> ExportedProgram:
@@ -87,10 +80,10 @@ def _export_decoder(job: Job, context: int, chunk: int) -> ExportedProgram:
     vocabulary = model.get_input_embeddings().weight.size(0)
     text = torch.linspace(vocabulary // 8, vocabulary // 2, length).long()[None]
     with explaining("run"):
-        expected = Method(model).call(text, use_cache=False).logits
         example = transformers.DynamicCache(config=model.config)
-        arguments = {_cache_keyword(model): example, "use_cache": True}
-        mixers = find_mixers(model, example, lambda: Method(model).call(text, **arguments))
+        arguments = {cache_keyword(model): example, "use_cache": True}
+        with finding_mixers(model, example) as mixers:
+            expected = Method(model).call(text, **arguments).logits
 
     def attempt(trimmed: bool) -> ExportedProgram:
         with explaining("run"):
@@ -102,11 +95,13 @@ def _export_decoder(job: Job, context: int, chunk: int) -> ExportedProgram:
         inputs = text[:, : min(chunk, 3)].clone(), torch.tensor([0])
         return job.export(Decoder(model, example, mixers, context, trimmed), inputs, shapes)
 
-    # Most models mask the rows that are not filled yet. Older ones take every row for a token.
-    try:
-        return attempt(trimmed=False)
-    except Error:
-        return _allow_single_tokens(attempt(trimmed=True))
+    # Most models mask the rows that are not filled yet. Older ones take every row for a token, or
+    # read the position as a size.
+    with contextlib.suppress(Error):
+        program = attempt(trimmed=False)
+        if not program.graph.find_nodes(op="call_function", target=torch.ops.aten.item.default):
+            return program
+    return _allow_single_tokens(attempt(trimmed=True))
 
 
 def _allow_single_tokens(program: ExportedProgram) -> ExportedProgram:

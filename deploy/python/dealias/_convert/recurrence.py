@@ -37,8 +37,13 @@ class _Call:
     result: object
 
 
-def find_mixers(model: Module, cache: Any, run: Callable[[], object]) -> list[Mixer]:
-    """Watches `run` fill the empty cache. A mixer is the innermost call to make a layer's state."""
+@contextlib.contextmanager
+def finding_mixers(model: Module, cache: Any) -> Iterator[list[Mixer]]:
+    """Watches the block fill the empty cache, and then fills the list.
+
+    A mixer is the innermost module whose call makes all the state of a layer.
+    """
+    mixers: list[Mixer] = []
     calls: list[_Call] = []
     entered: list[list[int]] = []
 
@@ -55,8 +60,7 @@ def find_mixers(model: Module, cache: Any, run: Callable[[], object]) -> list[Mi
                 enter = module.register_forward_pre_hook(lambda *_: entered.append(count()))
                 hooks.enter_context(enter)
                 hooks.enter_context(module.register_forward_hook(leave, with_kwargs=True))
-        run()
-    mixers = []
+        yield mixers
     for layer, (first, last) in enumerate(zip(empty, count(), strict=False)):
         if first != last:
             whole = (c for c in calls if c.states_before[layer] == first)
@@ -66,14 +70,13 @@ def find_mixers(model: Module, cache: Any, run: Callable[[], object]) -> list[Mi
             before = [call.module for call in linear if call.operand is mixer.operand]
             after = [call.module for call in linear if call.result is mixer.result]
             mixers.append(Mixer(mixer.module, layer, before, after))
-    return mixers
 
 
 def scanning(mixers: list[Mixer], cache: Any) -> contextlib.AbstractContextManager[None]:
     return _replacing_forward({m.module: functools.partial(_scan, m, cache) for m in mixers})
 
 
-def _scan(mixer: Mixer, cache: Any, *args: Any, **kwargs: Any) -> Tensor:
+def _scan(mixer: Mixer, cache: Any, /, *args: Any, **kwargs: Any) -> Tensor:
     hidden = _first_tensor(args, kwargs)
     assert hidden is not None
     layer = cache.layers[mixer.layer]

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from .._errors import Error
-from .cache import FixedCache
+from .cache import FixedCache, cache_keyword
 from .task import BY_HAND, Exported, Job, expect_same, explaining
 from .weights import Method
 
@@ -24,9 +24,8 @@ class Encoder(Method):
     def forward(self, features: Tensor) -> Tensor:
         # A step of the decoder computes them, and the compiler drops the rest of it.
         token = torch.zeros(1, 1, dtype=torch.int64)
-        cache = self.call(features, decoder_input_ids=token, use_cache=True).past_key_values
-        layers = cache.cross_attention_cache.layers
-        return torch.cat([rows[0] for layer in layers for rows in (layer.keys, layer.values)])
+        result = self.call(features, decoder_input_ids=token, use_cache=True)
+        return _keys_and_values(result[cache_keyword(self.checkpoint)])
 
 
 class Decoder(Method):
@@ -46,8 +45,14 @@ class Decoder(Method):
         for layer in cross.layers:
             layer.keys, layer.values = next(parts), next(parts)
         unread = torch.zeros(1, encoded.size(1), self.width)
-        arguments = {"encoder_outputs": (unread,), "past_key_values": cache, "use_cache": True}
-        return self.call(decoder_input_ids=token, **arguments).logits  # type: ignore[no-any-return]
+        arguments = {"encoder_outputs": (unread,), cache_keyword(self.checkpoint): cache}
+        logits: Tensor = self.call(decoder_input_ids=token, use_cache=True, **arguments).logits
+        return logits
+
+
+def _keys_and_values(cache: Any) -> Tensor:
+    layers = cache.cross_attention_cache.layers
+    return torch.cat([rows[0] for layer in layers for rows in (layer.keys, layer.values)])
 
 
 def export(job: Job) -> Exported:
@@ -61,9 +66,8 @@ def export(job: Job) -> Exported:
     job.progress.begin("trying the model")
     with explaining("run"):
         expected = Method(model).call(features, decoder_input_ids=text, use_cache=True)
-        example = expected.past_key_values
-        layers = example.cross_attention_cache.layers
-        encoded = torch.cat([rows[0] for layer in layers for rows in (layer.keys, layer.values)])
+        example = expected[cache_keyword(model)]
+        encoded = _keys_and_values(example)
         decoder = Decoder(model, example, text.size(1))
         for position, token in enumerate(text[0]):
             inputs = token.view(1, 1).clone(), encoded, torch.tensor([position])

@@ -20,16 +20,18 @@ PIECE = 1 << 20  # elements
 class Method(torch.nn.Module):
     """A way to call a model. Its weights keep the names that they have in the model."""
 
+    checkpoint: Any
+
     def __init__(self, model: Any) -> None:
         super().__init__()
-        vars(self)["checkpoint"] = model
+        vars(self)["checkpoint"] = model  # and not a submodule
         self._modules.update(model._modules)
         self._parameters.update(model._parameters)
         self._buffers.update(model._buffers)
 
     def call(self, *args: Any, **kwargs: Any) -> Any:
         """An export holds a cast of each half weight, which the compiler folds piece by piece."""
-        model = vars(self)["checkpoint"]
+        model = self.checkpoint
         if not torch.compiler.is_exporting():
             with Widening():
                 return model(*args, **kwargs)
