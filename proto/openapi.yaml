@@ -81,6 +81,26 @@ paths:
           description: With `format=pte`, the app gives all methods the same arenas. Without it,
             methods that share a written buffer are refused.
           schema: {type: boolean, default: false}
+        - name: quantize
+          in: query
+          description: With `format=pte`, how the weights of linear layers and embeddings are stored.
+          schema: {type: string, enum: [none, int8, int4], default: none}
+        - name: keep_float
+          in: query
+          description: Patterns of weights that `quantize` leaves alone.
+          explode: false
+          schema: {type: array, items: {type: string, example: "layers.*.mlp"}}
+        - name: calibration
+          in: query
+          description: With `quantize=int4`, a JSON object with the mean square of each input channel
+            of each weight. It usually travels in the archive, as `extra/calibration.json`.
+          schema: {type: string, example: '{"fc.weight": [0.5, 2]}'}
+        - name: external_weights
+          in: query
+          description: With `format=pte`, patterns of weights that go to a .ptd file. `Accept` must
+            then name a multipart type.
+          explode: false
+          schema: {type: array, items: {type: string, example: base_model}}
         - name: method
           in: query
           description: With `format=pte`, the name of an archive's only method.
@@ -144,9 +164,11 @@ paths:
                 properties:
                   diagnostics: {type: object}
                   result: {type: string, format: binary}
+                  external_weights: {type: string, format: binary, description: A .ptd file.}
             multipart/mixed: *parts
         "400": {$ref: "#/components/responses/Malformed"}
         "401": {$ref: "#/components/responses/Unauthorized"}
+        "406": {$ref: "#/components/responses/Malformed"}
         "408": {$ref: "#/components/responses/OverLimit"}
         "413": {$ref: "#/components/responses/OverLimit"}
         "415": {$ref: "#/components/responses/Malformed"}
@@ -287,6 +309,7 @@ components:
         - fold-constants
         - guards
         - fuse
+        - quantize
         - expand
         - partition
         - repair-kernels
@@ -352,6 +375,7 @@ components:
               name: {type: string}
         passes: {type: array, items: {$ref: "#/components/schemas/PassReport"}}
         plan: {$ref: "#/components/schemas/Plan"}
+        quantization: {$ref: "#/components/schemas/Quantization"}
         verification:
           type: object
           required: [verdict]
@@ -376,6 +400,20 @@ components:
           type: object
           additionalProperties: {$ref: "#/components/schemas/Diagnostics"}
         plan: {$ref: "#/components/schemas/Plan"}
+        quantization: {$ref: "#/components/schemas/Quantization"}
+    Quantization:
+      description: With `quantize`, by the weight's name.
+      type: object
+      additionalProperties:
+        type: object
+        required: [scheme, bytes, float_bytes, relative_error, calibrated]
+        properties:
+          scheme: {type: string, enum: [float, int8, int4]}
+          bytes: {$ref: "#/components/schemas/Count"}
+          float_bytes: {$ref: "#/components/schemas/Count"}
+          relative_error: {type: number, description: The norm of the errors over that of the weight.}
+          calibrated: {type: boolean}
+          reason: {type: string, description: Why the scheme is not the one that was asked for.}
     Plan:
       description: With `format=pte`, by the method's name.
       type: object

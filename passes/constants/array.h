@@ -64,7 +64,8 @@ void elements_copy(char *to, int64_t to_step, const char *from, int64_t from_ste
 /* Booleans, signed integers, uint8, and floats of 16 bits or more. */
 bool dtype_is_evaluated(enum dtype dtype);
 
-/* Each converts as `Tensor.to` does. */
+/* Each converts as `Tensor.to` does. The arrays have the same sizes. */
+void array_cast(const struct array *to, const struct array *from);
 void load_reals(double *to, enum dtype dtype, const char *from, int64_t step, uint32_t count);
 void load_integers(int64_t *to, enum dtype dtype, const char *from, int64_t step, uint32_t count);
 void store_reals(char *to, int64_t step, enum dtype dtype, const double *from, uint32_t count);

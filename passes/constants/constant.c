@@ -70,6 +70,27 @@ uint64_t constant_bytes(const struct constant *constant) {
     return (uint64_t)(constant_count(constant) * dtype_width(constant->layout->dtype));
 }
 
+/* ---- Origins ---- */
+
+struct origin constant_origin(const struct constant *constant) {
+    return constant->source->origin;
+}
+
+const struct constant *constant_with_origin(const struct constant *constant, struct origin origin) {
+    struct constant_source source = *constant->source;
+    source.origin = origin;
+    return make(constant->program, source, constant->layout);
+}
+
+static struct origin joined_origin(struct origin a, struct origin b) {
+    struct origin joined = !a.name.size || b.count > a.count ? b : a;
+    if (a.name.size && b.name.size) {
+        joined.keeps_float = a.keeps_float || b.keeps_float;
+        joined.is_external = a.is_external && b.is_external;
+    }
+    return joined;
+}
+
 /* ---- Recipes ---- */
 
 static const struct tensor_type *retyped(const struct constant *constant, enum dtype dtype,
@@ -85,6 +106,7 @@ const struct constant *constant_converted(const struct constant *constant, conve
         .converted = constant,
         .convert = convert,
         .scales = scales,
+        .origin = constant->source->origin,
         .type = retyped(constant, dtype, constant->layout->sizes, constant->layout->rank),
         .steps = constant->source->steps + 1};
     return make(constant->program, recipe, recipe.type);
@@ -92,8 +114,12 @@ const struct constant *constant_converted(const struct constant *constant, conve
 
 const struct constant *constant_reinterpret(const struct constant *constant, enum dtype dtype,
                                             const sym *sizes, uint32_t rank) {
-    const struct constant *copy = constant_converted(constant, NULL, constant->layout->dtype, NULL);
-    return make(constant->program, *copy->source, retyped(constant, dtype, sizes, rank));
+    const struct tensor_type *layout = constant->layout;
+    if (layout->offset ||
+        !layout_proves_format(constant->program->syms, layout, MEMORY_CONTIGUOUS)) {
+        constant = constant_converted(constant, NULL, layout->dtype, NULL);
+    }
+    return make(constant->program, *constant->source, retyped(constant, dtype, sizes, rank));
 }
 
 struct attempt {
@@ -111,7 +137,10 @@ static const struct constant *evaluated_now(const struct constant *recipe) {
     struct attempt attempt = {recipe, NULL};
     return context_attempt(recipe->program->scratch, evaluate, &attempt)
                ? NULL
-               : constant_of_bytes(recipe->program, recipe->layout, attempt.elements);
+               : make(recipe->program,
+                      (struct constant_source){.bytes = attempt.elements,
+                                               .origin = recipe->source->origin},
+                      recipe->layout);
 }
 
 /* What it takes to compute a small result that is no formula over elements. */
@@ -158,6 +187,7 @@ const struct constant *constant_of_node(const struct program *program, const str
         has_narrow_integers |= dtype_category(dtype) == CATEGORY_INTEGER && dtype != DTYPE_INT64;
         is_uniform &= dtype == type->dtype;
         recipe.steps += constant->source->steps;
+        recipe.origin = joined_origin(recipe.origin, constant->source->origin);
     }
     for (uint32_t i = 0; i < node->argument_count; i++) {
         if (!is_plain_argument(&node->arguments[i], has_narrow_integers)) {

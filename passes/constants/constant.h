@@ -20,6 +20,18 @@ struct constant {
     const struct program *program;
 };
 
+/* Which weights a constant was made from. All zeros for none. */
+struct origin {
+    struct span name; /* of the largest */
+    int64_t count;    /* of its elements */
+    bool is_parameter;
+    bool keeps_float; /* the option `keep_float` selects one of them */
+    bool is_external; /* `external_weights` selects them all */
+};
+
+struct origin constant_origin(const struct constant *constant);
+const struct constant *constant_with_origin(const struct constant *constant, struct origin origin);
+
 const struct constant *constant_of_weight(const struct program *program, struct weights *weights,
                                           struct weight weight);
 

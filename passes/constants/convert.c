@@ -6,12 +6,7 @@
 
 static void cast(const struct array *to, const struct array *from, const float *scales) {
     (void)scales;
-    double numbers[ROW_LENGTH];
-    struct rows rows;
-    for (rows_start(&rows, (struct array[]){*to, *from}, 2); rows_next(&rows);) {
-        load_reals(numbers, from->dtype, rows.starts[1], rows.steps[1], rows.length);
-        store_reals(rows.starts[0], rows.steps[0], to->dtype, numbers, rows.length);
-    }
+    array_cast(to, from);
 }
 
 const struct constant *constant_cast(const struct constant *constant, enum dtype dtype) {
@@ -40,12 +35,51 @@ static void dequantize(const struct array *to, const struct array *from, const f
     }
 }
 
+static void quantize(const struct array *to, const struct array *from, const float *scales,
+                     float most) {
+    int64_t length = to->sizes[1];
+    for (int64_t row = 0; row < to->sizes[0]; row++) {
+        const float *restrict reals = (const float *)from->data + row * length;
+        int8_t *restrict levels = (int8_t *)to->data + row * length;
+        float inverse = 1 / scales[row];
+        for (int64_t i = 0; i < length; i++) {
+            levels[i] = (int8_t)nearest_level(reals[i] * inverse, most);
+        }
+    }
+}
+
+static void quantize_to_4_bits(const struct array *to, const struct array *from,
+                               const float *scales) {
+    quantize(to, from, scales, INT4_MAX);
+}
+
+static void quantize_to_8_bits(const struct array *to, const struct array *from,
+                               const float *scales) {
+    quantize(to, from, scales, INT8_MAX);
+}
+
+/* The result has the sizes of `constant`. */
+static const struct constant *converted_by_groups(const struct constant *constant,
+                                                  conversion *convert, enum dtype dtype,
+                                                  const struct constant *scales) {
+    const struct tensor_type *layout = constant->layout;
+    sym sizes[] = {constant_count(scales), constant_count(constant) / constant_count(scales)};
+    scales = constant_reinterpret(constant_cast(scales, DTYPE_FLOAT32), DTYPE_FLOAT32, sizes, 1);
+    const struct constant *groups = constant_reinterpret(constant, layout->dtype, sizes, 2);
+    return constant_reinterpret(constant_converted(groups, convert, dtype, scales), dtype,
+                                layout->sizes, layout->rank);
+}
+
+const struct constant *constant_quantize(const struct constant *reals,
+                                         const struct constant *scales, bool is_4bit) {
+    return converted_by_groups(constant_cast(reals, DTYPE_FLOAT32),
+                               is_4bit ? quantize_to_4_bits : quantize_to_8_bits, DTYPE_INT8,
+                               scales);
+}
+
 const struct constant *constant_dequantize(const struct constant *levels,
                                            const struct constant *scales) {
-    sym sizes[] = {constant_count(scales), constant_count(levels) / constant_count(scales)};
-    return constant_converted(
-        constant_reinterpret(levels, DTYPE_INT8, sizes, 2), dequantize, DTYPE_FLOAT32,
-        constant_reinterpret(constant_cast(scales, DTYPE_FLOAT32), DTYPE_FLOAT32, sizes, 1));
+    return converted_by_groups(levels, dequantize, DTYPE_FLOAT32, scales);
 }
 
 static void extend_range(void *data, struct span piece) {

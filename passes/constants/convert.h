@@ -12,7 +12,21 @@ const struct constant *constant_cast(const struct constant *constant, enum dtype
  * half. The result has one dimension. */
 const struct constant *constant_pack_nibbles(const struct constant *levels);
 
-/* The int8 levels times their scales, as a float32 matrix with a row for each scale. */
+enum {
+    INT4_MAX = 7
+};
+
+/* From `-most - 1` to `most`. The sum has no bits left for a fraction, so it rounds to even. */
+static inline __attribute__((always_inline)) float nearest_level(float real, float most) {
+    real = real > -most - 1 ? real : -most - 1;
+    real = real < most ? real : most;
+    return (real + 0x1.8p23F) - 0x1.8p23F;
+}
+
+/* From floats to int8 levels, and from those to float32. Each scale serves an equal run of
+ * elements. */
+const struct constant *constant_quantize(const struct constant *reals,
+                                         const struct constant *scales, bool is_4bit);
 const struct constant *constant_dequantize(const struct constant *levels,
                                            const struct constant *scales);
 

@@ -177,7 +177,7 @@ PREDICATE(ge, 2, X >= Y);
 PREDICATE(logical_not, 1, X == 0);
 PREDICATE(logical_and, 2, X != 0 && Y != 0);
 PREDICATE(logical_or, 2, X != 0 || Y != 0);
-PREDICATE(convert, 1, X);
+FORMULA(convert, 0, 1, true, X, X);
 FORMULA(clamp, 0, 3, false, LEAST(MOST(X, Y), Z), LEAST(MOST(X, Y), Z));
 FORMULA(complement, 0, 1, false, X, ~X);
 // clang-format on
@@ -188,6 +188,17 @@ static void evaluate_bitwise_not(struct evaluation *evaluation, const struct nod
           evaluation->result.dtype == DTYPE_BOOL ? &logical_not_formula : &complement_formula);
 }
 BOXED_KERNEL(evaluation, evaluate_bitwise_not);
+
+static void evaluate_to_copy(struct evaluation *evaluation, const struct node *node) {
+    if (evaluation->result.dtype == DTYPE_FLOAT32 && node->arguments->kind == ARGUMENT_TENSOR &&
+        dtype_is_inexact(program_type(evaluation->program, node->arguments->value)->dtype)) {
+        struct array from = operand_array(evaluation, node->arguments);
+        array_cast(&evaluation->result, &from);
+    } else {
+        apply(evaluation, &convert_formula);
+    }
+}
+BOXED_KERNEL(evaluation, evaluate_to_copy);
 
 static void evaluate_clamp(struct evaluation *evaluation, const struct node *node) {
     bool is_real = dtype_is_inexact(evaluation->result.dtype);
@@ -274,7 +285,7 @@ const struct kernel_entry evaluation_pointwise_kernels[] = {
     {&logical_not_elements_kernel, "logical_not"},
     {&logical_and_elements_kernel, "logical_and"},
     {&logical_or_elements_kernel, "logical_or"},
-    {&convert_elements_kernel, "_to_copy"},
+    {&evaluate_to_copy_kernel, "_to_copy"},
     {&evaluate_bitwise_not_kernel, "bitwise_not"},
     {&evaluate_clamp_kernel, "clamp clamp.Tensor hardtanh"},
     {&evaluate_full_kernel, "full full_like"},

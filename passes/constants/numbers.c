@@ -156,3 +156,29 @@ void store_integers(char *to, int64_t step, enum dtype dtype, const int64_t *fro
         }
     }
 }
+
+/* Whole models are stored in 16 bits, so this has loops that the compiler can vectorize. */
+static void widen_halves(float *restrict to, enum dtype dtype, const char *from, uint32_t count) {
+    const int64_t step = sizeof(uint16_t);
+    if (dtype == DTYPE_FLOAT16) {
+        LOAD(uint16_t, from_half(x));
+    }
+    LOAD(uint16_t, float_of_bits((uint32_t)x << 16));
+}
+
+void array_cast(const struct array *to, const struct array *from) {
+    bool widens = to->dtype == DTYPE_FLOAT32 &&
+                  (from->dtype == DTYPE_FLOAT16 || from->dtype == DTYPE_BFLOAT16);
+    struct rows rows;
+    for (rows_start(&rows, (struct array[]){*to, *from}, 2); rows_next(&rows);) {
+        if (widens && rows.steps[0] == sizeof(float) && rows.steps[1] == sizeof(uint16_t)) {
+            float row[ROW_LENGTH];
+            widen_halves(row, from->dtype, rows.starts[1], rows.length);
+            memcpy(rows.starts[0], row, rows.length * sizeof *row);
+        } else {
+            double row[ROW_LENGTH];
+            load_reals(row, from->dtype, rows.starts[1], rows.steps[1], rows.length);
+            store_reals(rows.starts[0], rows.steps[0], to->dtype, row, rows.length);
+        }
+    }
+}

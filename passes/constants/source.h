@@ -28,6 +28,7 @@ struct constant_source {
     conversion *convert;           /* NULL for a plain copy */
     const struct constant *scales; /* a float32 vector, or NULL */
 
+    struct origin origin;
     const struct tensor_type *type; /* of the dense elements that a recipe computes */
     uint32_t steps; /* that it takes to compute; bounded, so that recursion and time are */
 };

@@ -119,15 +119,11 @@ struct digest stored_digest(struct stored *stored) {
     return stored->digest;
 }
 
-struct stored *store_add(struct store *store, const struct constant *constant) {
+/* An earlier entry with the same bytes, or else a new one. */
+static struct stored *merged(struct store *store, const struct constant *constant) {
     struct context *context = store->context;
-    struct stored **known =
-        map_enter(context, &store->by_recipe, digest_of(write_recipe, constant), NULL);
-    if (*known) {
-        return *known;
-    }
     struct stored *stored = NEW(context, struct stored);
-    *stored = (struct stored){{constant_bytes(constant), write_stored},
+    *stored = (struct stored){{constant_bytes(constant), .write = write_stored},
                               constant,
                               .number = store->by_recipe.values.count};
     struct stored *similar =
@@ -136,5 +132,15 @@ struct stored *store_add(struct store *store, const struct constant *constant) {
         map_enter(context, &store->by_contents, stored_digest(similar), similar);
         stored = *map_enter(context, &store->by_contents, stored_digest(stored), stored);
     }
-    return *known = stored;
+    return stored;
+}
+
+struct stored *store_add(struct store *store, const struct constant *constant) {
+    struct stored **known =
+        map_enter(store->context, &store->by_recipe, digest_of(write_recipe, constant), NULL);
+    if (!*known) {
+        *known = merged(store, constant);
+    }
+    (*known)->payload.is_external |= constant->source->origin.is_external;
+    return *known;
 }

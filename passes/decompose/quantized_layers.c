@@ -4,6 +4,23 @@
 
 #define PT2E(name) "torch.ops.quantized_decomposed." name ".default"
 
+/* ---- Levels of 4 bits, in rows of an even length ---- */
+
+/* A byte holds a weight of the left half of a row, plus 8, and 16 times one of the right half. The
+ * packing is folded, since it depends on weights alone. */
+static value_id packed(struct builder *b, value_id matrix) {
+    sym half = size_of(b, matrix, 1) / 2;
+    return emit_add(b, emit_add(b, emit_narrow(b, matrix, 1, 0, half), 8),
+                    emit_mul(b, emit_narrow(b, matrix, 1, half, half), 16));
+}
+
+/* From those bytes to the levels, both as floats. */
+static value_id unpacked(struct builder *b, value_id bytes) {
+    value_id right = emit(b, "floor", emit_mul(b, bytes, 1.0 / 16));
+    value_id left = emit_sub(b, emit_sub(b, bytes, emit_mul(b, right, 16.0)), 8.0);
+    return emit_cat(b, TENSORS(left, right), -1);
+}
+
 /* ---- Operators on tensors whose types are quantized ---- */
 
 /* The reals that a tensor stands for. */
@@ -13,7 +30,9 @@ static value_id dequantized(struct builder *b, value_id x) {
         return emit_widen(b, x);
     }
     decline_unless(b, quantization, "The scale of an operand is not known.");
-    value_id levels = emit_cast(b, x, DTYPE_FLOAT32);
+    bool packs = quantization->is_4bit && rank_of(b, x) == 2 && size_of(b, x, 1) % 2 == 0;
+    value_id levels = emit_cast(b, packs ? packed(b, x) : x, DTYPE_FLOAT32);
+    levels = packs ? unpacked(b, levels) : levels;
     if (!quantization->scales) {
         return emit_scale(b, emit_sub(b, levels, quantization->zero_point), quantization->scale);
     }
@@ -72,18 +91,6 @@ static value_id rows_of(struct builder *b, value_id matrix, value_id indices) {
     return emit_cast(b, emit(b, "embedding", matrix, indices), DTYPE_FLOAT32);
 }
 
-/* A byte holds a weight of the left half of a row, plus 8, and 16 times one of the right half. The
- * packing is folded, since it depends on weights alone. */
-static value_id rows_of_nibbles(struct builder *b, value_id matrix, value_id indices) {
-    sym half = size_of(b, matrix, 1) / 2;
-    value_id packed = emit_add(b, emit_add(b, emit_narrow(b, matrix, 1, 0, half), 8),
-                               emit_mul(b, emit_narrow(b, matrix, 1, half, half), 16));
-    value_id bytes = rows_of(b, packed, indices);
-    value_id right = emit(b, "floor", emit_mul(b, bytes, 1.0 / 16));
-    value_id left = emit_sub(b, emit_sub(b, bytes, emit_mul(b, right, 16.0)), 8.0);
-    return emit_cat(b, TENSORS(left, right), -1);
-}
-
 static struct tensor_list embedding(struct builder *b, const struct node *node) {
     value_id levels = node_operand(node, 0);
     value_id scales = node_operand(node, 1);
@@ -93,7 +100,7 @@ static struct tensor_list embedding(struct builder *b, const struct node *node) 
     sym groups = numel_of(b, scales) / size_of(b, levels, 0);
     struct sym_list by_row = SYMS(size_of(b, levels, 0), groups);
     value_id rows = unbox_bool(b->program, node, 4) && width % 2 == 0
-                        ? rows_of_nibbles(b, levels, indices)
+                        ? unpacked(b, rows_of(b, packed(b, levels), indices))
                         : rows_of(b, levels, indices);
     rows = emit_unflatten(b, rows, -1, SYMS(groups, width / groups));
     if (zero_points) {

@@ -31,8 +31,16 @@ static void bind_input(struct pass_run *run, uint32_t index) {
     if (run->lowering->states[index]) {
         pass_count(run, "states");
     } else if (is_used) {
-        program_value(program, input)->constant =
-            constant_of_weight(program, run->lowering->weights, lowering_find_weight(run, index));
+        const struct shared_memory *shared = run->lowering->shared;
+        const struct input_spec *spec = &program->input_specs.items[index];
+        struct weight weight = lowering_find_weight(run, index);
+        const struct constant *constant =
+            constant_of_weight(program, run->lowering->weights, weight);
+        program_value(program, input)->constant = constant_with_origin(
+            constant,
+            (struct origin){spec->target, constant_count(constant), spec->kind == INPUT_PARAMETER,
+                            selection_has(&shared->keep_float, weight),
+                            selection_has(&shared->external_weights, weight)});
         pass_count(run, "constants");
     }
 }

@@ -3,7 +3,7 @@
 #define DEALIAS_PASSES_DEVICE_STATE_H
 
 #include "passes/constants/store.h"
-#include "passes/rewrite/pass.h"
+#include "passes/device/selection.h"
 #include "proto/pte/schedule.h"
 
 /* A buffer or parameter that some method writes. */
@@ -46,6 +46,9 @@ struct shared_memory {
     size_t method_count;
     bool shared_arenas; /* the option */
     struct store *store;
+    struct selection keep_float;
+    struct selection external_weights;
+    struct quantizer *quantizer;
     VECTOR(struct state *) states;
     struct table states_by_name;
     struct table states_by_storage;

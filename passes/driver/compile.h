@@ -8,6 +8,7 @@
 #include "proto/base/sink.h"
 #include "proto/ir/diagnostics.h"
 #include "proto/ir/weights.h"
+#include "proto/pte/payload.h"
 
 /* The operator table with its kernels. It never changes, so threads may share one. */
 struct compiler;
@@ -49,9 +50,14 @@ struct compile_result {
 bool compile(const struct compiler *compiler, struct context *context,
              const struct compile_job *job, struct compile_result *result);
 
-/* An ExecuTorch program that is ready to be written. It lives in the context's arena, and still
- * reads from the weights of its jobs. */
-struct executable;
+/* An ExecuTorch program that is ready to be written. It lives in the context's arena. Writing a
+ * file reads the weights of its jobs and computes the folded constants, and may fail through the
+ * context. */
+struct executable {
+    const struct payload *program;
+    const struct payload *external; /* NULL without `external_weights` */
+    struct span quantization;       /* the JSON of all methods; empty without `quantize` */
+};
 
 struct executable_job {
     const struct compile_job *methods; /* each with `format=pte` */
@@ -59,6 +65,8 @@ struct executable_job {
     /* JSON, or empty: an object of methods that return a number, a boolean, a string, or a list of
      * those. */
     struct span constant_methods;
+    struct span calibration; /* JSON, or empty: see quantize/calibration.h */
+    uint32_t threads;
 };
 
 /* Fills in a result for each method. Its `answer` holds the diagnostics or the listing if the
@@ -66,10 +74,5 @@ struct executable_job {
 struct executable *compile_executable(const struct compiler *compiler, struct context *context,
                                       const struct executable_job *job,
                                       struct compile_result *results);
-
-uint64_t executable_size(const struct executable *executable);
-
-/* Reads the weights and computes the folded constants as it goes. May fail through the context. */
-void executable_write(const struct executable *executable, struct sink sink);
 
 #endif

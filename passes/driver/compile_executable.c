@@ -1,14 +1,11 @@
 /* To an ExecuTorch program: each method goes through the passes, and then all go into one file. */
 #include "passes/backends/portable/portable.h"
 #include "passes/driver/pipeline.h"
+#include "passes/quantize/quantizer.h"
 #include "passes/verify/plan.h"
 #include "proto/pte/constant_methods.h"
 #include "proto/pte/file.h"
 #include "proto/pte/report.h"
-
-struct executable {
-    const struct payload *file;
-};
 
 struct executable_run {
     struct context *context;
@@ -62,20 +59,42 @@ static void report_method(struct pipeline *method) {
     rope_finish(method->context, &result->answer);
 }
 
+/* All methods have the same options. */
+static struct shared_memory *create_shared(struct context *context,
+                                           const struct executable_job *job) {
+    const struct compile_options *options = &job->methods->options;
+    struct shared_memory *shared = NEW(context, struct shared_memory);
+    shared->store = store_create(context);
+    shared->method_count = job->method_count;
+    shared->keep_float = selection_create(context, "keep_float", span_of(options->keep_float.text));
+    shared->external_weights =
+        selection_create(context, "external_weights", span_of(options->external_weights.text));
+    shared->quantizer = NEW(context, struct quantizer);
+    *shared->quantizer =
+        (struct quantizer){context, shared->store, options->quantize, job->threads,
+                           .calibration = calibration_read(context, job->calibration)};
+    return shared;
+}
+
 static void compile_methods(void *data) {
     struct executable_run *run = data;
     struct context *context = run->context;
-    struct shared_memory *shared = NEW(context, struct shared_memory);
+    struct shared_memory *shared = create_shared(context, run->job);
+    const struct compile_options *options = &run->job->methods->options;
     schedule_list schedules = {0};
-    shared->store = store_create(context);
-    shared->method_count = run->job->method_count;
     for (size_t i = 0; i < run->job->method_count; i++) {
         run->current = &run->methods[i];
         start_method(&run->methods[i], shared);
     }
+    run->current = NULL;
+    selection_check(&shared->keep_float);
+    selection_check(&shared->external_weights);
     for (size_t i = 0; i < run->job->method_count; i++) {
         run->current = &run->methods[i];
+        uint32_t first_weight = shared->quantizer->weights.count;
         pipeline_run(&run->methods[i], method_pipeline);
+        run->methods[i].diagnostics.quantization =
+            quantizer_describe(shared->quantizer, first_weight);
         report_method(&run->methods[i]);
         struct schedule *schedule = run->methods[i].run.schedule;
         VECTOR_PUSH(context, &schedules, schedule);
@@ -86,8 +105,11 @@ static void compile_methods(void *data) {
         plan_check_exchanges(run->methods->run.program, schedules.items, schedules.count);
     }
     constant_methods_read(context, run->job->constant_methods, &schedules);
-    run->executable = NEW(context, struct executable);
-    run->executable->file = pte_file(context, &schedules);
+    struct pte_files files = pte_files(context, &schedules);
+    struct executable executable = {files.program,
+                                    options->external_weights.text[0] ? files.external : NULL,
+                                    quantizer_describe(shared->quantizer, 0)};
+    run->executable = COPY_ARRAY(context, struct executable, &executable, 1);
 }
 
 static void allocate_methods(void *data) {
@@ -115,12 +137,4 @@ struct executable *compile_executable(const struct compiler *compiler, struct co
                   SPAN_ARGS(run.current->job->method_name), cause.detail);
     }
     return run.executable;
-}
-
-uint64_t executable_size(const struct executable *executable) {
-    return executable->file->size;
-}
-
-void executable_write(const struct executable *executable, struct sink sink) {
-    executable->file->write(executable->file, sink);
 }

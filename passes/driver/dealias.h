@@ -103,6 +103,10 @@ bool dealias_add_op_schemas(dealias_job *job, const char *origin, const void *by
 /* Counted from now. 0, the default, is no limit. */
 void dealias_set_timeout(dealias_job *job, double seconds);
 
+/* How many threads may quantize. All jobs of the process share those beside their own. 0, the
+ * default, is one for each processor. */
+void dealias_set_threads(dealias_job *job, uint32_t threads);
+
 /* Any thread may call this while the job exists. The step in progress fails soon after. */
 void dealias_cancel(dealias_job *job);
 
@@ -166,6 +170,12 @@ typedef bool dealias_sink(void *data, const void *bytes, size_t size);
 /* Weights are read now, so this may fail after part of the result has been written. */
 bool dealias_write(dealias_job *job, dealias_sink *sink, void *data);
 bool dealias_write_file(dealias_job *job, int descriptor);
+
+/* With the option `external_weights`, the .ptd file that goes with a .pte file. Without, its size
+ * is 0. */
+uint64_t dealias_external_size(const dealias_job *job);
+bool dealias_write_external(dealias_job *job, dealias_sink *sink, void *data);
+bool dealias_write_external_file(dealias_job *job, int descriptor);
 
 /* For a caller that would rather pull a result that is JSON or text: copies its next bytes, and
  * returns how many; 0 at the end. */

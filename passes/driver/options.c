@@ -175,6 +175,24 @@ static bool set_bounds(struct compile_options *options, struct span value, struc
     return set_text(&options->bounds, "bounds", value, error);
 }
 
+static bool set_quantize(struct compile_options *options, struct span value, struct error *error) {
+    static const enum scheme schemes[] = {SCHEME_FLOAT, SCHEME_INT8, SCHEME_INT4};
+    uint32_t index;
+    bool valid = choose(CHOICES("none", "int8", "int4"), "value of quantize", value, &index, error);
+    options->quantize = valid ? schemes[index] : options->quantize;
+    return valid;
+}
+
+static bool set_keep_float(struct compile_options *options, struct span value,
+                           struct error *error) {
+    return set_text(&options->keep_float, "keep_float", value, error);
+}
+
+static bool set_external_weights(struct compile_options *options, struct span value,
+                                 struct error *error) {
+    return set_text(&options->external_weights, "external_weights", value, error);
+}
+
 static const struct {
     struct option_description description;
     bool (*set)(struct compile_options *options, struct span value, struct error *error);
@@ -202,6 +220,15 @@ static const struct {
     {{"shared_arenas", "true|false",
       "With format=pte, the app gives all methods the same arenas, so they may share state."},
      set_shared_arenas},
+    {{"quantize", "none|int8|int4",
+      "With format=pte, how the weights of linear layers and embeddings are stored."},
+     set_quantize},
+    {{"keep_float", "PATTERN,...",
+      "Weights that quantize leaves alone, such as lm_head or layers.*.mlp."},
+     set_keep_float},
+    {{"external_weights", "PATTERN,...",
+      "With format=pte, weights that go to a .ptd file beside it."},
+     set_external_weights},
 };
 
 enum {
@@ -251,6 +278,9 @@ bool compile_options_allow(const struct compile_options *options, enum pass_id i
     const struct pass *pass = pipeline_passes[id];
     if (id == PASS_DECOMPOSE || id == PASS_PROPAGATE_RESHAPES) {
         return options->core_opset || options->executable;
+    }
+    if (id == PASS_QUANTIZE) {
+        return options->quantize != SCHEME_FLOAT;
     }
     if (options->executable) {
         return pass->scope != FOR_GRAPHS &&
@@ -324,6 +354,13 @@ bool compile_options_check(struct compile_options *options, struct error *error)
     }
     if (!options->executable && options->shared_arenas) {
         return error_set(error, ERROR_INVALID_OPTION, "shared_arenas needs format=pte.");
+    }
+    if (!options->executable && (options->quantize || options->external_weights.text[0])) {
+        return error_set(error, ERROR_INVALID_OPTION,
+                         "quantize and external_weights need format=pte.");
+    }
+    if (options->keep_float.text[0] && !options->quantize) {
+        return error_set(error, ERROR_INVALID_OPTION, "keep_float needs quantize=int8 or int4.");
     }
     if (options->keep.text[0] && !options->core_opset) {
         return error_set(error, ERROR_INVALID_OPTION, "keep needs opset=core.");

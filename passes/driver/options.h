@@ -3,6 +3,7 @@
 #define DEALIAS_PASSES_DRIVER_OPTIONS_H
 
 #include "passes/driver/targets.h"
+#include "passes/quantize/scales.h"
 
 enum output_form {
     OUTPUT_FORM_FULL,
@@ -40,6 +41,9 @@ struct compile_options {
     enum delegate_choice delegate;
     struct option_text bounds; /* maxima of dynamic sizes: "tokens.1:128,s3:8" */
     bool shared_arenas;        /* the app gives all methods the same arenas */
+    enum scheme quantize;
+    struct option_text keep_float; /* patterns of weights, as is the next */
+    struct option_text external_weights;
     uint32_t given; /* a bit for each option that was set, which an envelope does not override */
 };
 

@@ -79,10 +79,29 @@ static void add_states(struct pipeline *pipeline) {
     states_add(&pipeline->run);
 }
 
+static void select_weights(struct pipeline *pipeline) {
+    const struct lowering *lowering = pipeline->run.lowering;
+    selection_add(&lowering->shared->keep_float, pipeline->run.program, lowering->weights);
+    selection_add(&lowering->shared->external_weights, pipeline->run.program, lowering->weights);
+}
+
+static const struct stage quantization[] = {
+    {"quantization", .pass = PASS_QUANTIZE},
+    {"folding", .pass = PASS_FOLD_CONSTANTS},
+    END,
+};
+
+static void quantize_if_asked(struct pipeline *pipeline) {
+    if (pipeline->options->quantize) {
+        pipeline_run(pipeline, quantization);
+    }
+}
+
 /* What one method writes is state in all. */
 const struct stage method_start_pipeline[] = {
     {.action = pipeline_functionalize, .legal_calls = CALLS_DELEGATE_MAY_TAKE},
     {.action = add_states},
+    {.action = select_weights},
     END,
 };
 
@@ -107,6 +126,7 @@ const struct stage method_pipeline[] = {
     {"fusion", PASS_FUSE, .needs_delegate = true},
     {"fusion", PASS_FUSE, .run = fuse_quantized_layers, .legal_calls = CALLS_DELEGATE_TAKES,
      .needs_delegate = true},
+    {.action = quantize_if_asked},
     {"expansion", PASS_EXPAND, .needs_delegate = true},
     {"expansion", PASS_EXPAND, .legal_calls = CALLS_ONLY_DELEGATE_TAKES, .needs_delegate = true},
     {"late elimination", PASS_SIMPLIFY_VIEWS, .needs_delegate = true},

@@ -9,6 +9,7 @@
 #include "passes/export/export.h"
 #include "passes/functionalize/functionalize.h"
 #include "passes/fuse/fuse.h"
+#include "passes/quantize/quantize.h"
 
 const struct target *const pipeline_targets[] = {
     &(const struct target){
@@ -127,6 +128,10 @@ const struct pass *const pipeline_passes[PASS_COUNT + 1] = {
             "fuse",
             "Finds attention, norms and the like, where the delegate gains by having them whole.",
             fuse, .scope = FOR_EXECUTABLES},
+    [PASS_QUANTIZE] =
+        &(const struct pass){"quantize",
+                             "Stores the weights of linear layers and embeddings in 8 or 4 bits.",
+                             quantize_weights, .is_required = true, .scope = FOR_EXECUTABLES},
     [PASS_EXPAND] =
         &(const struct pass){
             "expand",

@@ -10,6 +10,7 @@
 
 #define ARCHIVE_DIAGNOSTICS "extra/dealias.json"
 #define ARCHIVE_OP_SCHEMAS "extra/op_schemas.json"
+#define ARCHIVE_CALIBRATION "extra/calibration.json"
 #define ARCHIVE_CONSTANT_METHODS "extra/constant_methods.json"
 
 /* A program with its weights. */

@@ -144,6 +144,9 @@ struct span diagnostics_print(const struct program *program, const struct diagno
     if (diagnostics->verification.verdict != VERDICT_NOT_ASKED) {
         put_verification(out, diagnostics);
     }
+    if (diagnostics->quantization.size) {
+        json_put_raw(out, "quantization", diagnostics->quantization);
+    }
     if (diagnostics->plan.json.size) {
         json_begin_object(out, "plan");
         json_put_key(out, diagnostics->plan.method);

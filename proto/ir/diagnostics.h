@@ -80,6 +80,7 @@ struct diagnostics {
     struct verification verification;
     struct name_set covers;     /* the phases whose values were checked */
     struct name_set types_only; /* those of which only the structure, sizes and dtypes were */
+    struct span quantization;   /* JSON, or empty */
     struct method_plan plan;    /* empty for a graph */
 };
 

@@ -1,12 +1,13 @@
 #include "proto/pte/file.h"
 
+#include "proto/pte/data_file.h"
 #include "proto/pte/flatbuffer.h"
 
 enum {
-    SEGMENT_ALIGNMENT = 128,
     SHAPE_STATIC = 0,
     SHAPE_BOUNDED = 1,
     DATA_IN_SEGMENT = 1,
+    LOCATION_EXTERNAL = 1,
 
     /* The tags of `InstructionArguments`. */
     TAG_KERNEL_CALL = 1,
@@ -31,6 +32,7 @@ struct file_writer {
     struct bundle *segments;
     struct bundle *constants;
     struct bundle *initial_state;
+    struct data_file external;
     uint64_t slack; /* after the state and the constants */
     struct name_set keys;
     VECTOR(struct named_data) named_data; /* parallel to `keys` */
@@ -69,7 +71,14 @@ static flat_ref write_tensor(struct file_writer *writer, const struct schedule *
         order[d] = (uint8_t)tensor_dim_order(tensor, d);
     }
     struct flat_field data = FLAT_ABSENT;
-    if (tensor->contents) {
+    flat_ref extra = 0;
+    if (tensor->contents && tensor->contents->is_external && !tensor->buffer &&
+        tensor->contents->size) {
+        const char *key =
+            data_file_add_tensor(&writer->external, tensor, pte_scalar_type(tensor->dtype));
+        flat_ref name = flat_string(flat, span_of(key));
+        extra = FLAT_TABLE(flat, FLAT_ABSENT, flat_object(name), flat_int(1, LOCATION_EXTERNAL));
+    } else if (tensor->contents) {
         struct bundle *segment = tensor->buffer ? writer->initial_state : writer->constants;
         data = flat_int(4, 1 + bundle_add(segment, tensor->contents, TENSOR_ALIGNMENT));
     }
@@ -82,10 +91,10 @@ static flat_ref write_tensor(struct file_writer *writer, const struct schedule *
     }
     flat_ref sizes = flat_vector(flat, tensor->sizes, tensor->rank, sizeof *tensor->sizes);
     flat_ref dim_order = flat_vector(flat, order, tensor->rank, sizeof *order);
-    return FLAT_TABLE(flat, flat_int(1, pte_scalar_type(tensor->dtype)), FLAT_ABSENT,
-                      flat_object(sizes), flat_object(dim_order), FLAT_ABSENT, data,
-                      flat_object(allocation), FLAT_ABSENT,
-                      flat_int(1, tensor->is_dynamic ? SHAPE_BOUNDED : SHAPE_STATIC));
+    return FLAT_TABLE(
+        flat, flat_int(1, pte_scalar_type(tensor->dtype)), FLAT_ABSENT, flat_object(sizes),
+        flat_object(dim_order), FLAT_ABSENT, data, flat_object(allocation), FLAT_ABSENT,
+        flat_int(1, tensor->is_dynamic ? SHAPE_BOUNDED : SHAPE_STATIC), flat_object(extra));
 }
 
 /* The one field of any slot but a tensor. */
@@ -201,6 +210,7 @@ static void add_named_data(struct file_writer *writer, const struct delegate *de
         } else if (strcmp(first, data.key) != 0) {
             struct bundle *copy = bundle_create(context);
             bundle_add(copy, data.payload, 1);
+            copy->payload.is_external = data.payload->is_external;
             writer->named_data.items[index].payload = &copy->payload;
         }
     }
@@ -275,6 +285,19 @@ static flat_ref write_subsegments(struct file_writer *writer, const struct bundl
     return FLAT_TABLE(&writer->flat, flat_int(4, segment), flat_object(table));
 }
 
+static void move_external_data(struct file_writer *writer) {
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < writer->named_data.count; i++) {
+        struct named_data data = writer->named_data.items[i];
+        if (data.payload->is_external) {
+            data_file_add_named(&writer->external, data);
+        } else {
+            writer->named_data.items[kept++] = data;
+        }
+    }
+    writer->named_data.count = kept;
+}
+
 /* Named data that a kernel reads too is not stored again: its segment lies within that of the
  * constants. Such segments are listed last, so all others must have been added. */
 static flat_ref write_named_data(struct file_writer *writer) {
@@ -320,13 +343,14 @@ static flat_ref write_segments(struct file_writer *writer) {
     return flat_objects(&writer->flat, segments, count);
 }
 
-const struct payload *pte_file(struct context *context, const schedule_list *methods) {
+struct pte_files pte_files(struct context *context, const schedule_list *methods) {
     uint32_t count = methods->count;
     struct file_writer writer = {context,
                                  {.context = context},
                                  bundle_create(context),
                                  bundle_create(context),
-                                 .initial_state = bundle_create(context)};
+                                 .initial_state = bundle_create(context),
+                                 .external = {.context = context}};
     for (uint32_t i = 0; i < count; i++) {
         writer.slack = methods->items[i]->delegates.count ? DELEGATE_SLACK : writer.slack;
     }
@@ -337,14 +361,13 @@ const struct payload *pte_file(struct context *context, const schedule_list *met
     }
     flat_ref plans = flat_objects(flat, written, count);
     if (writer.slack && writer.constants->parts.count) {
-        static const char zeros[DELEGATE_SLACK];
-        bundle_add(writer.constants, payload_of_bytes(context, (struct span){zeros, sizeof zeros}),
-                   1);
+        bundle_add_zeros(writer.constants, DELEGATE_SLACK);
     }
     flat_ref constants = write_subsegments(&writer, writer.constants);
     flat_ref state =
         writer.initial_state->parts.count ? write_subsegments(&writer, writer.initial_state) : 0;
     flat_ref states = flat_objects(flat, &state, state != 0);
+    move_external_data(&writer);
     flat_ref named_data = write_named_data(&writer);
     flat_ref segments = write_segments(&writer);
     flat_ref none = flat_objects(flat, NULL, 0);
@@ -363,5 +386,5 @@ const struct payload *pte_file(struct context *context, const schedule_list *met
     header.segment_base = bundle_place(file, &writer.segments->payload, SEGMENT_ALIGNMENT);
     header.segment_bytes = writer.segments->payload.size;
     memcpy((char *)program.data + sizeof root, &header, sizeof header);
-    return &file->payload;
+    return (struct pte_files){&file->payload, data_file_finish(&writer.external)};
 }

@@ -12,7 +12,7 @@ static void write_bytes(const struct payload *payload, struct sink sink) {
 
 const struct payload *payload_of_bytes(struct context *context, struct span bytes) {
     struct bytes_payload *payload = NEW(context, struct bytes_payload);
-    *payload = (struct bytes_payload){{bytes.size, write_bytes}, bytes.data};
+    *payload = (struct bytes_payload){{bytes.size, .write = write_bytes}, bytes.data};
     return &payload->payload;
 }
 
@@ -74,4 +74,9 @@ uint32_t bundle_add(struct bundle *bundle, const struct payload *part, uint64_t 
 uint64_t bundle_place(struct bundle *bundle, const struct payload *part, uint64_t alignment) {
     uint32_t index = bundle_add(bundle, part, alignment);
     return bundle->offsets.items[index];
+}
+
+void bundle_add_zeros(struct bundle *bundle, size_t count) {
+    struct span zeros = {NEW_ARRAY(bundle->context, char, count), count};
+    bundle_add(bundle, payload_of_bytes(bundle->context, zeros), 1);
 }

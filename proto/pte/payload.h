@@ -7,10 +7,15 @@
 #include "proto/base/table.h"
 #include "proto/base/vector.h"
 
+enum {
+    SEGMENT_ALIGNMENT = 128
+};
+
 /* The first member of whatever produces the bytes. */
 struct payload {
     uint64_t size;
     void (*write)(const struct payload *payload, struct sink sink);
+    bool is_external; /* as a constant or as named data, it lies in the .ptd file */
 };
 
 /* `bytes` must last until it is written. */
@@ -35,6 +40,8 @@ uint32_t bundle_add(struct bundle *bundle, const struct payload *part, uint64_t 
 
 /* The same, but returns its offset. */
 uint64_t bundle_place(struct bundle *bundle, const struct payload *part, uint64_t alignment);
+
+void bundle_add_zeros(struct bundle *bundle, size_t count);
 
 static inline uint64_t align_up(uint64_t size, uint64_t alignment) {
     return (size + alignment - 1) / alignment * alignment;

@@ -1,4 +1,5 @@
 /* `dealias compile`: the library from file to file. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -96,6 +97,39 @@ static bool write_result(struct invocation *invocation) {
     return output_close(&invocation->output, problem->code ? OUTPUT_DISCARD : commit, problem);
 }
 
+/* NAME.pte goes with NAME.ptd. */
+static bool write_external_weights(struct invocation *invocation) {
+    const struct settings *settings = invocation->settings;
+    struct problem *problem = invocation->problem;
+    const char *extension = strrchr(settings->output, '.');
+    char path[PATH_MAX];
+    if (!dealias_external_size(invocation->job)) {
+        return true;
+    }
+    if (!extension || strcmp(extension, ".pte") != 0 || strlen(settings->output) >= sizeof path) {
+        return problem_set(problem, PROBLEM_USAGE,
+                           "--external-weights writes NAME.ptd, and so needs -o NAME.pte.");
+    }
+    (void)snprintf(path, sizeof path, "%.*s.ptd", (int)(extension - settings->output),
+                   settings->output);
+    const char *others[] = {settings->input, settings->output, settings->diagnostics,
+                            settings->kernels};
+    for (size_t i = 0; i < sizeof others / sizeof *others; i++) {
+        if (others[i] && output_is_same_file(path, others[i], STDIN_FILENO)) {
+            return problem_set(problem, PROBLEM_USAGE, "The external weights would replace %s.",
+                               others[i]);
+        }
+    }
+    if (!output_open(&invocation->output, path, problem)) {
+        return false;
+    }
+    if (!dealias_write_external(invocation->job, write_bytes, invocation) && !problem->code) {
+        problem_from_job(problem, invocation->job);
+    }
+    return output_close(&invocation->output, problem->code ? OUTPUT_DISCARD : OUTPUT_COMMIT,
+                        problem);
+}
+
 static bool write_report(const char *path, const char *text, struct problem *problem) {
     struct output output;
     if (!path || !output_open(&output, path, problem)) {
@@ -138,7 +172,8 @@ static bool run(struct invocation *invocation) {
     bool done = compile_input(invocation, &input) && check_output(invocation) &&
                 write_report(settings->diagnostics, dealias_diagnostics(invocation->job),
                              invocation->problem) &&
-                write_kernels(invocation) && write_result(invocation);
+                write_kernels(invocation) && write_external_weights(invocation) &&
+                write_result(invocation);
     progress_erase(&invocation->progress);
     input_close(&input);
     return done;

@@ -46,6 +46,7 @@ static bool compile(struct job *job) {
     dealias_set_timeout(compilation,
                         clock_seconds(clock_allowance(service->settings->timeout, body->size)));
     dealias_set_size_limits(compilation, service->settings->max_body, service->max_archive);
+    dealias_set_threads(compilation, service->cpus);
     dealias_set_scratch_folder(compilation, service->workspaces.scratch.folder);
     if (body->on_disk) {
         dealias_set_input_file(compilation, body->file);
@@ -70,7 +71,7 @@ static bool check_result_size(const struct job *job) {
     uint64_t most = MOST_GROWTH * job->service->max_archive + SPOOL_MEMORY_BYTES;
     limit = scratch > limit ? scratch : limit;
     limit = most < limit ? most : limit;
-    uint64_t size = dealias_result_size(workspace->job);
+    uint64_t size = dealias_result_size(workspace->job) + dealias_external_size(workspace->job);
     return dealias_result_kind(workspace->job) != DEALIAS_EXECUTABLE || size <= limit ||
            problem_set(&job->request->problem, PROBLEM_RESULT_LIMIT,
                        "The file would take %" PRIu64 " bytes, and the limit is %" PRIu64

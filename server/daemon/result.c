@@ -5,7 +5,7 @@
 
 #include "server/daemon/gzip.h"
 
-static const struct {
+static const struct form {
     const char *type;
     const char *file;
 } forms[] = {
@@ -51,13 +51,20 @@ static bool put_text(struct encoder *encoder, const char *text) {
 }
 
 static bool open_part(struct encoder *encoder, const char *boundary, const char *name,
-                      enum dealias_result kind) {
+                      struct form form) {
     char head[256];
     (void)snprintf(head, sizeof head,
                    "--%s\r\nContent-Disposition: form-data; name=\"%s\"; filename=\"%s\"\r\n"
                    "Content-Type: %s\r\n\r\n",
-                   boundary, name, forms[kind].file, forms[kind].type);
+                   boundary, name, form.file, form.type);
     return put_text(encoder, head);
+}
+
+static bool put_external(struct encoder *encoder, const char *boundary, dealias_job *job) {
+    struct form form = {"application/octet-stream", "model.ptd"};
+    return !dealias_external_size(job) ||
+           (put_text(encoder, "\r\n") && open_part(encoder, boundary, "external_weights", form) &&
+            dealias_write_external(job, put_bytes, encoder));
 }
 
 /* The boundary is random, since weights may hold any bytes. */
@@ -66,11 +73,12 @@ static bool put_parts(struct encoder *encoder, struct result *result, dealias_jo
     (void)uv_random(NULL, NULL, random, sizeof random, 0, NULL);
     (void)snprintf(result->boundary, sizeof result->boundary, "dealias-%016" PRIx64 "%016" PRIx64,
                    random[0], random[1]);
-    return open_part(encoder, result->boundary, "diagnostics", DEALIAS_DIAGNOSTICS) &&
+    return open_part(encoder, result->boundary, "diagnostics", forms[DEALIAS_DIAGNOSTICS]) &&
            put_text(encoder, dealias_diagnostics(job)) && put_text(encoder, "\r\n") &&
-           open_part(encoder, result->boundary, "result", dealias_result_kind(job)) &&
-           dealias_write(job, put_bytes, encoder) && put_text(encoder, "\r\n--") &&
-           put_text(encoder, result->boundary) && put_text(encoder, "--\r\n");
+           open_part(encoder, result->boundary, "result", forms[dealias_result_kind(job)]) &&
+           dealias_write(job, put_bytes, encoder) && put_external(encoder, result->boundary, job) &&
+           put_text(encoder, "\r\n--") && put_text(encoder, result->boundary) &&
+           put_text(encoder, "--\r\n");
 }
 
 bool result_encode(struct result *result, struct workspace *workspace, struct problem *problem) {
@@ -81,6 +89,10 @@ bool result_encode(struct result *result, struct workspace *workspace, struct pr
     result->gzip &= !has_weights && !result->multipart;
     if (result->multipart) {
         result->spooled = put_parts(&encoder, result, workspace->job);
+    } else if (dealias_external_size(workspace->job)) {
+        problem_set(
+            problem, PROBLEM_NOT_ACCEPTABLE,
+            "With external_weights the reply is two files. Send `Accept: multipart/mixed`.");
     } else if (result->gzip) {
         result->spooled = gzip_result(workspace->job, &workspace->reply, problem);
     } else if (has_weights) {

@@ -178,9 +178,10 @@ static bool run_loop(struct daemon *daemon, struct problem *problem) {
 static bool serve(struct daemon *daemon, struct problem *problem) {
     struct service *service = &daemon->service;
     const struct settings *settings = service->settings;
+    service->cpus = (uint32_t)cpus_available();
     service->pool = (struct pool){
         .handler = &job_handler,
-        .workers = settings->workers ? settings->workers : cpus_available(),
+        .workers = settings->workers ? settings->workers : service->cpus,
         .queue_capacity = settings->queue,
     };
     service->workspaces.total_limit = settings->max_total_memory;

@@ -19,6 +19,7 @@ struct service {
     const dealias_compiler *compiler;
     const char *targets; /* JSON */
     uint64_t max_archive;
+    uint32_t cpus;
     struct span token; /* empty if none is required */
     enum service_state state;
     uv_loop_t loop;

@@ -32,8 +32,9 @@ async function fetchTargets() {
   return (await callDaemon("v1/targets")).json();
 }
 
-function postProgram({ file, goal, schemas }, options, signal) {
+function postProgram({ file, goal, quantize, schemas }, options, signal) {
   const query = new URLSearchParams({ ...goal.options, ...options });
+  if (goal.options.format) query.set("quantize", quantize);
   for (const schema of schemas) query.append("op_schema", schema);
   // The daemon takes a larger body if it is told to expect an archive.
   const body = /\.pt2$/i.test(file.name) ? file.slice(0, file.size, "application/zip") : file;

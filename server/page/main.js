@@ -6,8 +6,10 @@ const DELEGATES = {
   none: "The runtime's own kernels run everything.",
 };
 
+const SCHEMES = { float: "none", int8: "int8", int4: "int4" };
+
 // A goal is a target or a delegate, with the options that ask for it.
-const chosen = { file: null, goal: null };
+const chosen = { file: null, goal: null, quantize: "none" };
 let passes = null;
 let running = null; // the AbortController of the latest compilation
 let reported = null; // the request whose report is shown
@@ -46,6 +48,7 @@ function showGoals(format) {
     format.current = name;
     chosen.goal = format.goals.find((goal) => goal.name === name);
     byId("target-description").textContent = chosen.goal.description;
+    byId("schemes").hidden = !chosen.goal.options.format;
   };
   showSwitch(byId("targets"), format.goals.map(({ name }) => name), format.current, (name) => {
     choose(name);
@@ -59,6 +62,10 @@ function showFormats(description) {
   passes = description.passes;
   showSwitch(byId("formats"), Object.keys(formats), "Graph", (name) => {
     showGoals(formats[name]);
+    update();
+  });
+  showSwitch(byId("schemes"), Object.keys(SCHEMES), "float", (name) => {
+    chosen.quantize = SCHEMES[name];
     update();
   });
   showGoals(formats.Graph);

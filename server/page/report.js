@@ -136,6 +136,7 @@ function showProgram(diagnostics, descriptions, file) {
   const shown = stages.findIndex(({ name }) => name === byId("pass-name").textContent);
   showSummary(diagnostics);
   showPlan(diagnostics, file);
+  showQuantization(diagnostics);
   choose(shown < 0 ? 1 : shown);
 }
 

@@ -26,6 +26,7 @@ MAY_USE = {
     "passes/export": ["passes/rewrite"],
     "passes/fuse": ["passes/constants"],
     "passes/device": ["passes/constants"],
+    "passes/quantize": ["passes/device"],
     "passes/backends/portable": ["passes/device"],
     "passes/backends/xnnpack": ["passes/device", "passes/decompose"],
     "passes/backends/vulkan": ["passes/device", "passes/decompose"],

@@ -76,9 +76,9 @@ static void append(void *data, struct span bytes) {
 
 static void write_file(void *data) {
     struct output *output = data;
-    executable_write(output->executable, (struct sink){append, output});
+    output->executable->program->write(output->executable->program, (struct sink){append, output});
     *output->file = rope_flatten(output->context, &output->bytes);
-    if (output->file->size != executable_size(output->executable)) {
+    if (output->file->size != output->executable->program->size) {
         context_fail(output->context, ERROR_INTERNAL, "The file is not as long as was said.");
     }
 }
@@ -93,6 +93,6 @@ bool lower_with_made_up_weights(const struct compiler *compiler, struct context 
     struct output output = {context, compile_executable(compiler, context, &methods, result),
                             .file = file};
     *file = SPAN("");
-    return output.executable && (executable_size(output.executable) > MOST_BYTES ||
+    return output.executable && (output.executable->program->size > MOST_BYTES ||
                                  context_run(context, write_file, &output));
 }

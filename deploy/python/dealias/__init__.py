@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _daemon, _engine
 from ._errors import CompileError, CompileWarning, Error, Unavailable, quoting
-from ._files import programs_in, replacing
+from ._files import external_path, programs_in, replacing_with_weights
 from ._job import Json, Options
 from ._progress import Progress
 from ._results import Converted, Lowered, Result, warnings_in
@@ -32,6 +32,7 @@ __all__ = [
     "Lowered",
     "Result",
     "Unavailable",
+    "calibrate",
     "compile",
     "compile_file",
     "convert",
@@ -39,6 +40,7 @@ __all__ = [
 ]
 
 Option = str | bool | Iterable[object] | None
+Calls = Iterable[Any]
 
 
 def convert(
@@ -78,6 +80,7 @@ def lower(
     destination: str | os.PathLike[str],
     target: str | None = None,
     *,
+    calibration: Calls | Mapping[str, Calls] | None = None,
     op_schemas: Iterable[str] = (),
     url: str | None = None,
     token: str | None = None,
@@ -89,25 +92,46 @@ def lower(
     `options` are the API's, such as `delegate="none"`, `bounds={"tokens.1": 512}` or
     `constant_methods={"get_max_seq_len": 512}`. `op_schemas` declares out variants that PyTorch
     does not know. `destination` is replaced whole or not at all. All else is as in `compile`.
+
+    `quantize` is "int8" or "int4". The second gains from `calibration`: see `calibrate`.
     """
-    from . import _methods
+    from . import _calibration, _methods
 
     compiler = _compiler(url, token, timeout)
     query = _query(target, options | {"format": "pte"})
     live = _methods.Methods(programs)
+    if calibration is not None and query.get("quantize", "none") == "none":
+        raise Error('calibration needs quantize="int4"')
+    if isinstance(calibration, str):
+        query["calibration"] = calibration
+    elif calibration is not None and query["quantize"] == "int4":
+        query["calibration"] = _calibration.measure(programs, calibration, live.new_names)
     # For each overload, a schema that was given wins over PyTorch's.
     schemas = {text.partition("(")[0]: text for text in [*live.op_schemas, *_listed(op_schemas)]}
     with (
         quoting(method.graph for method in live.methods),
-        replacing(destination) as output,
+        replacing_with_weights(destination, query) as outputs,
         Progress() as progress,
     ):
-        diagnostics = compiler.lower(live.methods, [*schemas.values()], query, output, progress)
+        diagnostics = compiler.lower(live.methods, [*schemas.values()], query, outputs, progress)
         live.check_state(diagnostics)
-        size = os.fstat(output.fileno()).st_size
+        size = os.fstat(outputs[0].fileno()).st_size
     for line in warnings_in(diagnostics, os.fspath(destination)):
         warnings.warn(line, CompileWarning, stacklevel=2)
     return Lowered(Path(destination), size, diagnostics)
+
+
+def calibrate(
+    programs: ExportedProgram | Mapping[str, ExportedProgram], inputs: Calls | Mapping[str, Calls]
+) -> str:
+    """Runs a program on typical inputs, and returns JSON for an archive's extra/calibration.json.
+
+    Each item of `inputs` is one call: a tuple of arguments, a mapping of keywords, or a pair of
+    both. Several programs take their calls by name. Their buffers are left as they are.
+    """
+    from . import _calibration
+
+    return _calibration.measure(programs, inputs, {})
 
 
 def compile(
@@ -162,15 +186,20 @@ def compile_file(
     in_place = os.path.exists(destination) and os.path.samefile(source, destination)
     if in_place and query.get("format") == "pte":
         raise Error(f"the .pte file would replace the archive {source}; name another output")
+    if (
+        query.get("external_weights")
+        and external_path(destination).resolve() == Path(source).resolve()
+    ):
+        raise Error(f"the .ptd file would replace the archive {source}; name another output")
     with open(source, "rb") as archive:
         if not zipfile.is_zipfile(archive):
             raise Error(f"{source} is not a .pt2 archive from torch.export.save, or is cut short")
         with (
             quoting(programs_in(archive)),
-            replacing(destination, durably=in_place) as output,
+            replacing_with_weights(destination, query, durably=in_place) as outputs,
             Progress() as progress,
         ):
-            return compiler.compile_archive(archive, _listed(op_schemas), query, output, progress)
+            return compiler.compile_archive(archive, _listed(op_schemas), query, outputs, progress)
 
 
 def _compiler(

@@ -3,6 +3,7 @@
 import contextlib
 import email.utils
 import http.client
+import io
 import json
 import os
 import random
@@ -15,7 +16,7 @@ from typing import BinaryIO
 
 from . import _upload
 from ._errors import CompileError, Error, Unavailable
-from ._job import Json, Method, Options
+from ._job import Json, Method, Options, Outputs
 from ._progress import Progress
 
 BUSY = (429, 503)
@@ -81,83 +82,69 @@ class Daemon:
         archive: BinaryIO,
         op_schemas: list[str],
         options: Options,
-        output: BinaryIO,
+        outputs: Outputs,
         progress: Progress,
     ) -> Json:
         headers = ARCHIVE_HEADERS | {"Content-Length": str(os.fstat(archive.fileno()).st_size)}
         route = _route(op_schemas, options)
         with self.accepted(route, lambda: _upload.file_chunks(archive, progress), headers) as got:
-            return self.download(got, output, progress)
+            return self.download(got, outputs, progress)
 
     def lower(
         self,
         methods: list[Method],
         op_schemas: list[str],
         options: Options,
-        output: BinaryIO,
+        outputs: Outputs,
         progress: Progress,
     ) -> Json:
         if len(methods) == 1 and methods[0].name != "forward":
             options = options | {"method": methods[0].name}
-        # These two may be too long for a URL.
+        # These may be too long for a URL.
         options, extra = dict(options), {"op_schemas.json": json.dumps(op_schemas)}
-        if text := options.pop("constant_methods", None):
-            extra["constant_methods.json"] = text
+        for name in ("constant_methods", "calibration"):
+            if text := options.pop(name, None):
+                extra[f"{name}.json"] = text
         with self.accepted(
             _route([], options),
             lambda: _upload.archive_chunks(methods, extra, progress),
             ARCHIVE_HEADERS,
         ) as response:
-            return self.download(response, output, progress)
+            return self.download(response, outputs, progress)
 
     # ---- Replies ----
 
     def download(
-        self, response: http.client.HTTPResponse, output: BinaryIO, progress: Progress
+        self, response: http.client.HTTPResponse, outputs: Outputs, progress: Progress
     ) -> Json:
-        """The reply has two parts: the diagnostics, which are returned, and the file."""
+        """The reply has a part with the diagnostics, which are returned, and one for each file."""
         if not (boundary := response.headers.get_boundary()):
             raise self.error_of(self.read(response))
-        delimiter = b"--" + boundary.encode()
-        diagnostics = self.read_first_part(response, delimiter)
-        self.copy(response, b"\r\n" + delimiter + b"--\r\n", output, progress)
-        return diagnostics
-
-    def read_first_part(self, response: http.client.HTTPResponse, delimiter: bytes) -> Json:
-        """Stops where the contents of the second begin."""
-
-        def read_until(end: bytes) -> bytes:
-            lines = []
-            while (line := response.readline()) != end:
-                if not line:
-                    raise http.client.IncompleteRead(b"")
-                lines.append(line)
-            return b"".join(lines)
-
-        with self.on_the_wire():
-            read_until(b"\r\n")
-            text = read_until(delimiter + b"\r\n")
-            read_until(b"\r\n")
-        return dict(json.loads(text))
-
-    def copy(
-        self, response: http.client.HTTPResponse, end: bytes, output: BinaryIO, progress: Progress
-    ) -> None:
-        """Copies the rest of the reply but for `end`, which shows that all of it came."""
+        delimiter = b"\r\n--" + boundary.encode()
         total, done, held = response.length or 0, 0, b""
-        while True:
-            with self.on_the_wire():
-                chunk = response.read(_upload.CHUNK)
-                if not chunk and (held != end or response.length):
-                    raise http.client.IncompleteRead(b"", response.length)
-            if not chunk:
-                break
-            held += chunk
-            ready = max(len(held) - len(end), 0)
-            done += output.write(memoryview(held)[:ready])
-            held = held[ready:]
-            progress.show("receiving", done, total)
-        output.flush()
+
+        def copy_until(end: bytes, output: BinaryIO) -> None:
+            nonlocal done, held
+            while (at := held.find(end)) < 0:
+                ready = max(len(held) - len(end), 0)
+                output.write(memoryview(held)[:ready])
+                with self.on_the_wire():
+                    if not (chunk := response.read(_upload.CHUNK)):
+                        raise http.client.IncompleteRead(b"", response.length)
+                held, done = held[ready:] + chunk, done + len(chunk)
+                progress.show("receiving", done, total)
+            output.write(memoryview(held)[:at])
+            output.flush()
+            held = held[at + len(end) :]
+
+        diagnostics = io.BytesIO()
+        for part in (diagnostics, *outputs):
+            copy_until(b"\r\n\r\n", io.BytesIO())
+            copy_until(delimiter, part)
+        with self.on_the_wire():
+            if held + response.read() != b"--\r\n":
+                raise http.client.IncompleteRead(b"")
+        return dict(json.loads(diagnostics.getvalue()))
 
     def read(self, response: http.client.HTTPResponse) -> Reply:
         with self.on_the_wire():

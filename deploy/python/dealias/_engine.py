@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from . import _library
 from ._errors import CompileError, Error, Unavailable
-from ._job import Json, Method, Options, Weight
+from ._job import Json, Method, Options, Outputs, Weight
 from ._progress import Progress
 
 # setup.py fills this folder.
@@ -70,19 +70,19 @@ class Engine:
         archive: BinaryIO,
         op_schemas: list[str],
         options: Options,
-        output: BinaryIO,
+        outputs: Outputs,
         progress: Progress,
     ) -> Json:
         with self.job(op_schemas, options) as job:
             self.library.dealias_set_input_file(job, archive.fileno())
-            return self.compile_into(job, output, progress)
+            return self.compile_into(job, outputs, progress)
 
     def lower(
         self,
         methods: list[Method],
         op_schemas: list[str],
         options: Options,
-        output: BinaryIO,
+        outputs: Outputs,
         progress: Progress,
     ) -> Json:
         with self.job(op_schemas, options) as job:
@@ -91,7 +91,7 @@ class Engine:
                 self.library.dealias_add_program(job, name, graph, len(graph))
                 for weight in method.weights:
                     self.library.dealias_add_weight(job, _text(weight.name), _tensor(weight))
-            return self.compile_into(job, output, progress)
+            return self.compile_into(job, outputs, progress)
 
     @contextlib.contextmanager
     def job(self, op_schemas: Iterable[str], options: Options) -> Iterator[int]:
@@ -108,13 +108,15 @@ class Engine:
         finally:
             self.library.dealias_job_destroy(job)
 
-    def compile_into(self, job: int, output: BinaryIO, progress: Progress) -> Json:
+    def compile_into(self, job: int, outputs: Outputs, progress: Progress) -> Json:
         library = self.library
         show = _library.ProgressCallback(lambda _, step, *rest: progress.show(step.decode(), *rest))
         if progress.wanted:
             library.dealias_set_progress(job, show, None)
         self.run(job, lambda: library.dealias_compile(job))
-        self.run(job, lambda: library.dealias_write_file(job, output.fileno()))
+        self.run(job, lambda: library.dealias_write_file(job, outputs[0].fileno()))
+        if len(outputs) > 1:
+            self.run(job, lambda: library.dealias_write_external_file(job, outputs[1].fileno()))
         return dict(json.loads(library.dealias_diagnostics(job)))
 
     def run(self, job: int, step: Callable[[], object]) -> None:

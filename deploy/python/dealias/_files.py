@@ -11,6 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from ._errors import Error
+from ._job import Options, Outputs
+
 DESCRIPTORS = "/proc/self/fd"
 
 
@@ -40,6 +43,22 @@ def replacing(path: str | os.PathLike[str], durably: bool = False) -> Iterator[B
                 # The path is absolute; `src_dir_fd` only makes Python follow the link.
                 os.link(f"{DESCRIPTORS}/{descriptor}", partial, src_dir_fd=descriptor)
         partial.replace(final)
+
+
+@contextlib.contextmanager
+def replacing_with_weights(
+    path: str | os.PathLike[str], options: Options, durably: bool = False
+) -> Iterator[Outputs]:
+    """With `external_weights`, NAME.ptd is replaced along with NAME.pte."""
+    paths = [path, external_path(path)] if options.get("external_weights") else [path]
+    with contextlib.ExitStack() as stack:
+        yield [stack.enter_context(replacing(each, durably)) for each in paths]
+
+
+def external_path(path: str | os.PathLike[str]) -> Path:
+    if Path(path).suffix != ".pte":
+        raise Error(f"external_weights writes NAME.ptd, and so needs NAME.pte, not {path}")
+    return Path(path).with_suffix(".ptd")
 
 
 def _create(partial: Path, mode: int) -> int:

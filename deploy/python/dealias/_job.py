@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO
 
 Json = dict[str, Any]
 Options = dict[str, str]
+
+# The result, and then the .ptd file if there are external weights.
+Outputs = Sequence[BinaryIO]
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "result_size": (c_uint64, c_void_p),
     "read": (c_size_t, c_void_p, c_char_p, c_size_t),
     "write_file": (c_bool, c_void_p, c_int),
+    "write_external_file": (c_bool, c_void_p, c_int),
     "diagnostics": (c_char_p, c_void_p),
 }
 

@@ -29,6 +29,7 @@ class Methods:
         self.op_schemas: list[str] = []
         self.storages: dict[int, tuple[Any, Any]] = {}
         self.names: dict[Hashable, str] = {}
+        self.new_names: dict[str, dict[str, str]] = {}
         self.placements: dict[str, Placement] = {}
         named = programs if isinstance(programs, Mapping) else {"forward": programs}
         if not named:
@@ -42,7 +43,7 @@ class Methods:
             raise Error(f"{method!r} cannot name a method; use printable text without a slash")
         plain = without_subclasses(program)
         weights: dict[str, Weight] = {}
-        new_names: dict[str, str] = {}
+        new_names = self.new_names[method] = {}
         for target in dict.fromkeys(spec.target for spec in plain.signature.input_specs):
             if target and isinstance(tensor := plain.weights.get(target), torch.Tensor):
                 weight = self.describe(target, tensor)

@@ -26,11 +26,12 @@ struct writer {
  * the smallest weights are named data, which partitions and methods share. */
 static int32_t write_weight(struct writer *writer, const struct vk_tensor *tensor) {
     enum dtype dtype = tensor->dtype == VK_INT32 ? DTYPE_INT32 : DTYPE_FLOAT32;
-    const struct stored *stored = store_add(writer->store, constant_cast(tensor->contents, dtype));
-    const char *key =
-        stored->payload.size > MOST_INLINE_BYTES
-            ? context_format(writer->blob.data->context, "vulkan.%u", stored->number).data
-            : NULL;
+    struct context *context = writer->blob.data->context;
+    struct stored *stored = store_add(writer->store, constant_cast(tensor->contents, dtype));
+    const char *key = stored->payload.is_external ? digest_text(context, stored_digest(stored))
+                      : stored->payload.size > MOST_INLINE_BYTES
+                          ? context_format(context, "vulkan.%u", stored->number).data
+                          : NULL;
     return (int32_t)blob_add_weight(&writer->blob, &stored->payload, key);
 }
 

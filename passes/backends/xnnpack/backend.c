@@ -14,18 +14,21 @@ static void register_kernels(struct context *context, struct registry *registry)
     dispatch_register_lazily(context, registry, KEY_XNNPACK, xnnpack_window_rules);
 }
 
-/* By value: whether several nodes of partitions read it, or other methods may. */
+/* By value: whether it is a constant that several nodes read, or that other methods may. */
 static const void *find_shared_values(const struct pass_run *run) {
-    const struct lowering *lowering = run->lowering;
-    bool *is_read = NEW_ARRAY(run->program->scratch, bool, run->program->values.count);
-    bool *is_shared = NEW_ARRAY(run->program->scratch, bool, run->program->values.count);
-    for (uint32_t i = 0; i < lowering->partitions.count; i++) {
-        const node_list *nodes = &lowering->partitions.items[i].nodes;
-        for (uint32_t j = 0; j < nodes->count; j++) {
-            FOR_EACH_OPERAND (operand, nodes->items[j]) {
-                is_shared[operand->value] =
-                    is_read[operand->value] || lowering->shared->method_count > 1;
-                is_read[operand->value] = true;
+    const struct program *program = run->program;
+    const node_list *nodes = &program->graph->nodes;
+    bool *is_shared = NEW_ARRAY(program->scratch, bool, program->values.count);
+    struct map first_reads = {0};
+    for (uint32_t i = 0; i < nodes->count; i++) {
+        FOR_EACH_OPERAND (operand, nodes->items[i]) {
+            uintptr_t constant = (uintptr_t)program_value(program, operand->value)->constant;
+            bool *first = constant ? map_find(&first_reads, constant) : NULL;
+            is_shared[operand->value] |= first || run->lowering->shared->method_count > 1;
+            if (first) {
+                *first = true;
+            } else if (constant) {
+                map_add(program->scratch, &first_reads, constant, &is_shared[operand->value]);
             }
         }
     }

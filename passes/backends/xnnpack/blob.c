@@ -73,12 +73,18 @@ static void find_live_nodes(struct subgraph *g) {
     }
 }
 
-/* A shared filter must be named. The runtime then packs the whole blob into its weight cache, which
- * frees only what has a name. So a blob names all of its filters, or none. */
-static bool has_shared_filter(const struct subgraph *g) {
+static bool is_external(const struct xnn_tensor *weights) {
+    return weights && constant_origin(weights->constant).is_external;
+}
+
+/* A shared or external filter must be named. The runtime then packs the whole blob into its weight
+ * cache, which frees only what has a name. So a blob names all of its filters, or none. */
+static bool needs_names(const struct subgraph *g) {
     for (uint32_t i = 0; i < g->nodes.count; i++) {
         const struct xnn_node *node = g->nodes.items[i];
-        if (node->output->uses && xnn_packs_weights(node) && node->inputs[1]->is_shared) {
+        if (node->output->uses && xnn_packs_weights(node) &&
+            (node->inputs[1]->is_shared || is_external(node->inputs[1]) ||
+             is_external(node->inputs[2]))) {
             return true;
         }
     }
@@ -331,7 +337,7 @@ void xnn_write_blob(struct subgraph *g, const struct pass_run *run, struct trans
         outputs[i]->uses++;
     }
     find_live_nodes(g);
-    writer.names_filters = has_shared_filter(g);
+    writer.names_filters = needs_names(g);
     place_arguments(&writer, outputs);
     blob_finish(&writer.blob, "XH00", write_graph(&writer));
     translation->delegate.backend = "XnnpackBackend";

@@ -209,6 +209,9 @@ static void open_archive(dealias_job *job) {
     if (job->options.executable && !job->constant_methods.size) {
         job->constant_methods = archive_read_text(&job->archive, ARCHIVE_CONSTANT_METHODS);
     }
+    if (job->options.quantize == SCHEME_INT4 && !job->calibration.size) {
+        job->calibration = archive_read_text(&job->archive, ARCHIVE_CALIBRATION);
+    }
 }
 
 void job_decode_input(dealias_job *job) {

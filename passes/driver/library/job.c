@@ -115,6 +115,7 @@ struct span job_keep(dealias_job *job, struct span text) {
 enum {
     OPTION_METHOD,
     OPTION_CONSTANT_METHODS,
+    OPTION_CALIBRATION,
     FILE_OPTION_COUNT,
 };
 
@@ -122,6 +123,8 @@ static const struct dealias_option file_options[FILE_OPTION_COUNT] = {
     {"method", "NAME", "With format=pte, the name of an archive's only method (default: forward)."},
     {"constant_methods", "JSON",
      "With format=pte, methods that return constants: {\"get_max_seq_len\": 128}."},
+    {"calibration", "JSON",
+     "With quantize=int4, the mean squares of each weight's inputs (default: from the archive)."},
 };
 
 bool dealias_describe_option(size_t index, struct dealias_option *option) {
@@ -144,6 +147,8 @@ static void set_option(dealias_job *job, const void *argument) {
         job->method = job_keep(job, pair[1]);
     } else if (span_equal(pair[0], span_of(file_options[OPTION_CONSTANT_METHODS].name))) {
         job->constant_methods = job_keep(job, pair[1]);
+    } else if (span_equal(pair[0], span_of(file_options[OPTION_CALIBRATION].name))) {
+        job->calibration = job_keep(job, pair[1]);
     } else if (!compile_options_set(&job->options, pair[0], pair[1], &job->error)) {
         context_unwind(&job->context);
     }
@@ -163,6 +168,10 @@ void dealias_set_timeout(dealias_job *job, double seconds) {
     const double century = 3e9;
     bool limited = seconds > 0 && seconds < century;
     job->context.deadline = limited ? context_clock() + (uint64_t)(seconds * 1e9) : 0;
+}
+
+void dealias_set_threads(dealias_job *job, uint32_t threads) {
+    job->threads = threads;
 }
 
 void dealias_cancel(dealias_job *job) {

@@ -22,6 +22,8 @@ struct dealias_job {
     span_vector op_schemas;
     struct span method;
     struct span constant_methods;
+    struct span calibration;
+    uint32_t threads;
     uint64_t max_inflated;
     uint64_t max_unpacked;
     const char *scratch_folder;

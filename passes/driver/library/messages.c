@@ -114,7 +114,7 @@ static void add_all(dealias_job *job, const void *unused) {
     if (job->executable) {
         add_lines(job, DEALIAS_MESSAGE_SUMMARY,
                   context_format(&job->context, "file: %" PRIu64 " bytes\n",
-                                 executable_size(job->executable)));
+                                 job->executable->program->size));
     }
 }
 

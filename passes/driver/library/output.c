@@ -18,10 +18,16 @@ uint64_t dealias_result_size(const dealias_job *job) {
     case DEALIAS_ARCHIVE:
         return job->archive.unpacked_size;
     case DEALIAS_EXECUTABLE:
-        return executable_size(job->executable);
+        return job->executable->program->size;
     default:
         return job->text.size;
     }
+}
+
+uint64_t dealias_external_size(const dealias_job *job) {
+    return job->kind == DEALIAS_EXECUTABLE && job->executable->external
+               ? job->executable->external->size
+               : 0;
 }
 
 const char *dealias_diagnostics(const dealias_job *job) {
@@ -32,6 +38,7 @@ struct output {
     dealias_job *job;
     dealias_sink *sink;
     void *data;
+    bool is_external;
     uint64_t written;
     char *batch;
     size_t batch_size;
@@ -47,8 +54,9 @@ static void deliver(struct output *output, struct span bytes) {
     }
     output->written += bytes.size;
     if (job->kind >= DEALIAS_ARCHIVE) {
-        job_report_progress(job, job->kind == DEALIAS_ARCHIVE ? "copying weights" : "writing",
-                            output->written, dealias_result_size(job));
+        job_report_progress(
+            job, job->kind == DEALIAS_ARCHIVE ? "copying weights" : "writing", output->written,
+            (output->is_external ? dealias_external_size : dealias_result_size)(job));
     }
 }
 
@@ -75,12 +83,17 @@ static void write_result(dealias_job *job, const void *argument) {
         context_fail(&job->context, ERROR_INVALID_OPTION, "The job has not been compiled.");
     }
     struct output output = *(const struct output *)argument;
+    if (output.is_external && !dealias_external_size(job)) {
+        context_fail(&job->context, ERROR_INVALID_OPTION, "The job has no external weights.");
+    }
     output.batch = context_alloc_raw(&job->context, BATCH_BYTES, 1);
     job->writing = true;
     if (job->kind == DEALIAS_ARCHIVE) {
         archive_write(&job->archive, job->diagnostics, (struct sink){put, &output});
     } else if (job->kind == DEALIAS_EXECUTABLE) {
-        executable_write(job->executable, (struct sink){put, &output});
+        const struct payload *file =
+            output.is_external ? job->executable->external : job->executable->program;
+        file->write(file, (struct sink){put, &output});
     }
     archive_check_unchanged(&job->archive);
     for (uint32_t i = 0; i < job->text.pieces.count; i++) {
@@ -93,12 +106,20 @@ bool dealias_write(dealias_job *job, dealias_sink *sink, void *data) {
     return job_run(job, write_result, &(struct output){.job = job, .sink = sink, .data = data});
 }
 
+bool dealias_write_external(dealias_job *job, dealias_sink *sink, void *data) {
+    return job_run(job, write_result, &(struct output){job, sink, data, .is_external = true});
+}
+
 static bool write_to_descriptor(void *descriptor, const void *bytes, size_t size) {
     return descriptor_write(*(int *)descriptor, (struct span){bytes, size});
 }
 
 bool dealias_write_file(dealias_job *job, int descriptor) {
     return dealias_write(job, write_to_descriptor, &descriptor);
+}
+
+bool dealias_write_external_file(dealias_job *job, int descriptor) {
+    return dealias_write_external(job, write_to_descriptor, &descriptor);
 }
 
 size_t dealias_read(dealias_job *job, void *buffer, size_t room) {

@@ -1,5 +1,6 @@
 /* Compiles each program of a job, and puts their results together. */
 #include <stdio.h>
+#include <unistd.h>
 
 #include "passes/driver/library/job.h"
 #include "proto/base/json_writer.h"
@@ -93,7 +94,9 @@ static void compile_graphs(dealias_job *job, const struct compile_job *jobs) {
 }
 
 static void compile_methods(dealias_job *job, const struct compile_job *jobs) {
-    struct executable_job whole = {jobs, job->programs.count, job->constant_methods};
+    struct executable_job whole = {
+        jobs, job->programs.count, job->constant_methods, job->calibration,
+        job->threads ? job->threads : (uint32_t)sysconf(_SC_NPROCESSORS_ONLN)};
     job->executable = compile_executable(job->compiler, &job->context, &whole, job->results);
     for (uint32_t i = 0; i < job->programs.count; i++) {
         take_result(job, &job->results[i]);
@@ -123,6 +126,9 @@ static struct rope join_json(dealias_job *job, bool diagnostics) {
             json_put_raw(&out, NULL, job->results[i].report->plan.json);
         }
         json_end_object(&out);
+    }
+    if (job->executable && job->executable->quantization.size) {
+        json_put_raw(&out, "quantization", job->executable->quantization);
     }
     json_end_object(&out);
     return out.text;
@@ -170,6 +176,9 @@ static void compile_all(dealias_job *job, const void *unused) {
     if (job->results || job->has_input == (job->programs.count > 0)) {
         context_fail(context, ERROR_INVALID_OPTION,
                      "A job is compiled once, and has either an input or added programs.");
+    }
+    if (job->calibration.size && !job->options.quantize) {
+        context_fail(context, ERROR_INVALID_OPTION, "calibration needs quantize=int4.");
     }
     context_check_deadline(context);
     uint64_t start = context_clock();

@@ -1,0 +1,289 @@
+/* The caller's thread reads a batch of rows, and all threads take its tasks. No sum depends on who
+ * takes what, or on the width of a vector: each lane adds up numbers of its own, in a fixed order.
+ */
+#include "passes/quantize/scales.h"
+
+#include <math.h>
+
+#include "passes/constants/convert.h"
+#include "passes/constants/part.h"
+#include "proto/base/parallel.h"
+
+enum {
+    BATCH_ELEMENTS = 1 << 21,
+    TASK_ELEMENTS = 1 << 14,
+    LANES = 16,
+    CANDIDATES = 24,
+};
+
+/* XNNPACK takes only normal scales, and multiplies them further. */
+static const float least_scale = 0x1p-100F;
+
+/* Of squares. A weight that is not finite makes them NaN. */
+struct sums {
+    double weights;
+    double errors;
+    double weighted_weights;
+    double weighted_errors;
+};
+
+static void add_sums(struct sums *to, struct sums from, double factor) {
+    to->weights += from.weights * factor;
+    to->errors += from.errors * factor;
+    to->weighted_weights += from.weighted_weights * factor;
+    to->weighted_errors += from.weighted_errors * factor;
+}
+
+/* A group is the elements that share a scale. */
+struct batch {
+    const float *weights;
+    const float *importance;
+    int64_t columns;
+    int64_t group_count;
+    int64_t groups_per_task;
+    char *scales;
+    struct sums *sums; /* by task */
+};
+
+/* ---- 8 bits: the largest weight of a row becomes 127 ---- */
+
+/* The bits of magnitudes sort as the numbers do, with NaN last. */
+static float largest_magnitude(const float *row, int64_t count) {
+    int32_t most = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int32_t bits;
+        memcpy(&bits, &row[i], sizeof bits);
+        most = (bits & INT32_MAX) > most ? bits & INT32_MAX : most;
+    }
+    float largest;
+    memcpy(&largest, &most, sizeof largest);
+    return largest;
+}
+
+static float scale_row(const float *row, int64_t count, struct sums *sums) {
+    float scale = fmaxf(largest_magnitude(row, count) / INT8_MAX, least_scale);
+    float inverse = 1 / scale;
+    float weights[LANES] = {0};
+    float errors[LANES] = {0};
+    for (int64_t at = 0; at < count; at += LANES) {
+        float x[LANES] = {0};
+        memcpy(x, row + at, count - at < LANES ? (size_t)(count - at) * sizeof *x : sizeof x);
+        for (int l = 0; l < LANES; l++) {
+            float exact = x[l] * inverse;
+            float error = exact - nearest_level(exact, INT8_MAX);
+            weights[l] += exact * exact;
+            errors[l] += error * error;
+        }
+    }
+    for (int l = 0; l < LANES; l++) {
+        add_sums(sums, (struct sums){weights[l], .errors = errors[l]}, (double)scale * scale);
+    }
+    return scale;
+}
+
+static void scale_rows(void *data, uint32_t task) {
+    const struct batch *batch = data;
+    int64_t first = task * batch->groups_per_task;
+    for (int64_t r = first; r < first + batch->groups_per_task && r < batch->group_count; r++) {
+        ((float *)batch->scales)[r] =
+            scale_row(batch->weights + r * batch->columns, batch->columns, &batch->sums[task]);
+    }
+}
+
+/* ---- 4 bits: a search, with a group in each lane ---- */
+
+#define INLINE static inline __attribute__((always_inline))
+
+struct tile {
+    float weights[GROUP_SIZE][LANES];
+    float importance[GROUP_SIZE][LANES];
+};
+
+/* The least scale that clips nothing. */
+INLINE void find_plain_scales(const struct tile *tile, float *restrict scales) {
+    for (int l = 0; l < LANES; l++) {
+        scales[l] = least_scale;
+    }
+    for (int i = 0; i < GROUP_SIZE; i++) {
+        for (int l = 0; l < LANES; l++) {
+            float x = tile->weights[i][l];
+            float needed = x * (x > 0 ? 1.0F / INT4_MAX : -1.0F / (INT4_MAX + 1));
+            scales[l] = needed > scales[l] ? needed : scales[l];
+        }
+    }
+}
+
+/* Each candidate rounds the weights with a scale near the plain one. The best scale for those
+ * levels is then a least-squares fit, which removes `products^2 / squares` of the error. */
+INLINE void search_scales(const struct tile *tile, float *restrict scales) {
+    float x[GROUP_SIZE][LANES];
+    float best_gain[LANES] = {0};
+    float best_fit[LANES] = {0};
+    for (int i = 0; i < GROUP_SIZE; i++) {
+        for (int l = 0; l < LANES; l++) {
+            x[i][l] = tile->weights[i][l] / scales[l];
+        }
+    }
+    for (int candidate = 0; candidate < CANDIDATES; candidate++) {
+        float stretch = 0.7F + 0.03F * (float)candidate;
+        float products[LANES] = {0};
+        float squares[LANES] = {0};
+        for (int i = 0; i < GROUP_SIZE; i++) {
+#pragma GCC unroll 4
+            for (int l = 0; l < LANES; l++) {
+                float level = nearest_level(x[i][l] * stretch, INT4_MAX);
+                float weighted = level * tile->importance[i][l];
+                products[l] += weighted * x[i][l];
+                squares[l] += weighted * level;
+            }
+        }
+        for (int l = 0; l < LANES; l++) {
+            float fit = products[l] / (squares[l] > 0 ? squares[l] : 1);
+            float gain = fit * products[l];
+            best_fit[l] = gain > best_gain[l] ? fit : best_fit[l];
+            best_gain[l] = gain > best_gain[l] ? gain : best_gain[l];
+        }
+    }
+    for (int l = 0; l < LANES; l++) {
+        float scale = scales[l] * best_fit[l];
+        scales[l] = scale > least_scale ? scale : least_scale;
+    }
+}
+
+INLINE void add_errors(const struct tile *tile, const float *scales, struct sums *sums) {
+    float inverses[LANES];
+    float lanes[4][LANES] = {0};
+    for (int l = 0; l < LANES; l++) {
+        inverses[l] = 1 / scales[l];
+    }
+    for (int i = 0; i < GROUP_SIZE; i++) {
+        for (int l = 0; l < LANES; l++) {
+            float exact = tile->weights[i][l] * inverses[l];
+            float error = exact - nearest_level(exact, INT4_MAX);
+            lanes[0][l] += exact * exact;
+            lanes[1][l] += error * error;
+            lanes[2][l] += exact * exact * tile->importance[i][l];
+            lanes[3][l] += error * error * tile->importance[i][l];
+        }
+    }
+    for (int l = 0; l < LANES; l++) {
+        add_sums(sums, (struct sums){lanes[0][l], lanes[1][l], lanes[2][l], lanes[3][l]},
+                 (double)scales[l] * scales[l]);
+    }
+}
+
+INLINE void scale_tiles(const struct batch *batch, uint32_t task) {
+    int64_t first = task * batch->groups_per_task;
+    struct sums sums = {0};
+    for (int64_t g = first; g < first + batch->groups_per_task && g < batch->group_count;
+         g += LANES) {
+        uint32_t count =
+            batch->group_count - g < LANES ? (uint32_t)(batch->group_count - g) : LANES;
+        struct tile tile = {0};
+        for (uint32_t l = 0; l < count; l++) {
+            int64_t start = (g + l) * GROUP_SIZE;
+            const float *importance = batch->importance + start % batch->columns;
+            for (int i = 0; i < GROUP_SIZE; i++) {
+                tile.weights[i][l] = batch->weights[start + i];
+                tile.importance[i][l] = importance[i];
+            }
+        }
+        float scales[LANES];
+        find_plain_scales(&tile, scales);
+        search_scales(&tile, scales);
+        struct array stored = {DTYPE_BFLOAT16, 1, {count}, {2}, batch->scales + g * 2};
+        struct array floats = {DTYPE_FLOAT32, 1, {count}, {sizeof(float)}, (char *)scales};
+        array_cast(&stored, &floats);
+        array_cast(&floats, &stored);
+        add_errors(&tile, scales, &sums);
+    }
+    batch->sums[task] = sums;
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx2"))) static void scale_tiles_with_avx2(const struct batch *batch,
+                                                                  uint32_t task) {
+    scale_tiles(batch, task);
+}
+#endif
+
+static void scale_groups(void *batch, uint32_t task) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2")) {
+        scale_tiles_with_avx2(batch, task);
+        return;
+    }
+#endif
+    scale_tiles(batch, task);
+}
+
+/* ---- A matrix, batch by batch ---- */
+
+struct scaling {
+    const struct constant *matrix; /* in float32 */
+    bool has_groups;
+    const float *importance;
+    uint32_t threads;
+    char *scales;
+    struct sums sums;
+};
+
+static void scale_batches(struct heap *heap, void *data) {
+    struct scaling *scaling = data;
+    int64_t rows = scaling->matrix->layout->sizes[0];
+    int64_t columns = scaling->matrix->layout->sizes[1];
+    int64_t group_size = scaling->has_groups ? GROUP_SIZE : columns;
+    int64_t most_rows = (BATCH_ELEMENTS + columns - 1) / columns;
+    most_rows = most_rows < rows ? most_rows : rows;
+    char *room = heap_push(heap, (uint64_t)(most_rows * columns) * sizeof(float));
+    struct batch batch = {(const float *)room, scaling->importance, columns,
+                          .groups_per_task = (TASK_ELEMENTS + group_size - 1) / group_size,
+                          .scales = scaling->scales};
+    for (int64_t first = 0; first < rows; first += most_rows) {
+        struct part part = part_of(scaling->matrix);
+        part_narrow(&part, 0, first, rows - first < most_rows ? rows - first : most_rows);
+        struct array weights = part.shape;
+        array_lay_out(&weights, room);
+        context_check_deadline(heap->context);
+        part_read(heap, &part, &weights);
+
+        struct sums sums[2 * BATCH_ELEMENTS / TASK_ELEMENTS] = {0};
+        batch.sums = sums;
+        batch.group_count = array_count(&weights) / group_size;
+        int64_t tasks = (batch.group_count + batch.groups_per_task - 1) / batch.groups_per_task;
+        parallel_for(scaling->threads, (uint32_t)tasks,
+                     scaling->has_groups ? scale_groups : scale_rows, &batch);
+        for (int64_t task = 0; task < tasks; task++) {
+            add_sums(&scaling->sums, sums[task], 1);
+        }
+        batch.scales += batch.group_count * (scaling->has_groups ? 2 : 4);
+    }
+}
+
+static double relative(double errors, double weights) {
+    return weights > 0 ? sqrt(errors / weights) : 0;
+}
+
+struct scales scales_choose(const struct constant *matrix, enum scheme scheme,
+                            const float *importance, uint32_t threads) {
+    const struct program *program = matrix->program;
+    bool has_groups = scheme == SCHEME_INT4;
+    enum dtype dtype = has_groups ? DTYPE_BFLOAT16 : DTYPE_FLOAT32;
+    sym sizes[] = {matrix->layout->sizes[0],
+                   has_groups ? matrix->layout->sizes[1] / GROUP_SIZE : 1};
+    struct scaling scaling = {constant_cast(matrix, DTYPE_FLOAT32), has_groups, importance, threads,
+                              .scales =
+                                  context_alloc_raw(program->context, (size_t)(sizes[0] * sizes[1]),
+                                                    (size_t)dtype_width(dtype))};
+    heap_run(program->context, scale_batches, &scaling);
+    struct sums sums = scaling.sums;
+    if (!isfinite(sums.weights)) {
+        return (struct scales){0};
+    }
+    struct tensor_type type = {dtype, LAYOUT_STRIDED, .rank = has_groups ? 2 : 1, .sizes = sizes,
+                               .device = matrix->layout->device};
+    return (struct scales){constant_with_origin(constant_of_bytes(program, &type, scaling.scales),
+                                                constant_origin(matrix)),
+                           relative(sums.errors, sums.weights),
+                           relative(sums.weighted_errors, sums.weighted_weights)};
+}
