@@ -34,7 +34,11 @@ static uint64_t constant_bytes(const struct schedule *schedule) {
         }
     }
     for (uint32_t i = 0; i < schedule->delegates.count; i++) {
-        bundle_add(distinct, schedule->delegates.items[i].blob, 1);
+        const struct delegate *delegate = &schedule->delegates.items[i];
+        bundle_add(distinct, delegate->blob, 1);
+        for (uint32_t j = 0; j < delegate->named_data.count; j++) {
+            bundle_add(distinct, delegate->named_data.items[j].payload, 1);
+        }
     }
     return distinct->payload.size;
 }

@@ -4,7 +4,7 @@ import device
 from device import Module, wave  # noqa: F401
 
 DELEGATE = ("--delegate", "xnnpack")
-FREE = {"et_view", "sym_size", "view_copy", "copy"}
+FREE = {"et_view", "sym_size", "view_copy", "copy", "empty"}  # the last only sets sizes
 
 
 def outside(lowered):
