@@ -4,7 +4,7 @@
 
 #include "passes/constants/convert.h"
 #include "passes/fuse/fuse.h"
-#include "passes/ops/quantizers.h"
+#include "passes/fuse/quantized.h"
 #include "passes/rewrite/formula.h"
 #include "passes/rewrite/rewriter.h"
 
@@ -52,6 +52,7 @@ static const struct counterpart *counterpart_of(struct builder *b, const struct 
 static struct node *new_counterpart(struct builder *b, const struct node *node, value_id model,
                                     bool quantize_input) {
     const struct counterpart *counterpart = counterpart_of(b, node);
+    b->origin = node;
     struct argument arguments[MAX_PARAMETERS];
     uint32_t count = node->argument_count;
     for (uint32_t i = 0; i < count; i++) {
@@ -99,19 +100,10 @@ static bool holds_only(const struct program *program, value_id value, double lea
     return constant && range.least >= least && range.most <= most;
 }
 
-/* Of a call that dequantizes constant int8 whose zero points are all 0; else NULL. */
-static const struct quantization *weight_quantization(const struct program *program,
-                                                      const struct node *node) {
-    const struct quantization *fixed = dequantizes_statically(program, node);
-    struct quantized_weights weights = dequantized_weights(program, node);
-    if ((!fixed && !weights.levels) || !program_value(program, node_operand(node, 0))->constant) {
-        return NULL;
-    }
-    if (fixed) {
-        return fixed->zero_point ? NULL : fixed;
-    }
-    if (program_type(program, weights.levels)->dtype != DTYPE_INT8 ||
-        (weights.zero_points && !holds_only(program, weights.zero_points, 0, 0)) ||
+struct quantization *symmetric_quantization(const struct program *program,
+                                            struct quantized_weights weights) {
+    if (!weights.levels || !program_value(program, weights.levels)->constant ||
+        program_type(program, weights.levels)->dtype != DTYPE_INT8 ||
         !holds_only(program, weights.scales, FLT_MIN, FLT_MAX / 2)) {
         return NULL;
     }
@@ -124,6 +116,21 @@ static const struct quantization *weight_quantization(const struct program *prog
                               .span = weights.span,
                               .is_4bit = weights.is_4bit};
     return quantization;
+}
+
+/* Of a call that dequantizes constant int8 whose zero points are all 0; else NULL. */
+static const struct quantization *weight_quantization(const struct program *program,
+                                                      const struct node *node) {
+    const struct quantization *fixed = dequantizes_statically(program, node);
+    if (fixed) {
+        return fixed->zero_point || !program_value(program, node_operand(node, 0))->constant
+                   ? NULL
+                   : fixed;
+    }
+    struct quantized_weights weights = dequantized_weights(program, node);
+    return weights.zero_points && !holds_only(program, weights.zero_points, 0, 0)
+               ? NULL
+               : symmetric_quantization(program, weights);
 }
 
 static bool take_weights(struct rewriter *rewriter, struct node *layer) {
@@ -245,8 +252,15 @@ static bool fuse_weights(struct rewriter *rewriter, struct node *node) {
         return false;
     }
     value_id input = dynamically_quantized(rewriter->program, source_of(rewriter, node->arguments));
-    return (input && fuse_layer(rewriter, node, input, true)) ||
-           fuse_layer(rewriter, node, node_operand(node, 0), false);
+    if ((input && fuse_layer(rewriter, node, input, true)) ||
+        fuse_layer(rewriter, node, node_operand(node, 0), false)) {
+        return true;
+    }
+    value_id sum = node->op == builder_op(&rewriter->builder, "linear")
+                       ? emit_linear_as_sum(rewriter, node, input)
+                       : NO_VALUE;
+    return sum && rewriter_replace(rewriter, node, sum, "quantized_sums",
+                                   "it is a sum of layers that the delegate has kernels for");
 }
 
 /* ---- Embeddings ---- */

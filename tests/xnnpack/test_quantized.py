@@ -105,13 +105,23 @@ SCHEMES = {
     "8da8w": (dynamic(torch.int8, ao.PerAxis(0)), 1.1, True),
     "8 bits, weights only": (ao.IntxWeightOnlyConfig(torch.int8, ao.PerAxis(0)), 1.1, True),
     "4 bits, weights only": (ao.IntxWeightOnlyConfig(torch.int4, ao.PerAxis(0)), 0.6, True),
-    "groups, weights only": (ao.IntxWeightOnlyConfig(torch.int4, ao.PerGroup(32)), 1.4, False),
+    "groups, weights only": (ao.IntxWeightOnlyConfig(torch.int4, ao.PerGroup(32)), 0.65, True),
     "small groups": (dynamic(torch.int4, ao.PerGroup(16)), 1.5, False),
     "groups of bytes": (dynamic(torch.int8, ao.PerGroup(32)), 1.4, False),
     "zero points": (
         dynamic(torch.int4, ao.PerGroup(32), weight_mapping_type=ao.MappingType.ASYMMETRIC),
-        1.4,
-        False,
+        0.85,
+        True,
+    ),
+    "zero points, 8 bits": (
+        ao.IntxWeightOnlyConfig(torch.int8, ao.PerAxis(0), ao.MappingType.ASYMMETRIC),
+        1.2,
+        True,
+    ),
+    "zero points, weights only": (
+        ao.IntxWeightOnlyConfig(torch.int4, ao.PerGroup(32), ao.MappingType.ASYMMETRIC),
+        0.85,
+        True,
     ),
 }
 
@@ -125,10 +135,32 @@ def test_torchao(config, width, is_fused):
     assert (outside(lowered) == []) == is_fused
 
 
-def test_four_bits_in_float16():
-    x = wave(1, 3, 256, dtype=torch.float16)
-    program = torchao(perceptron().half(), SCHEMES["8da4w"][0], x)
-    assert outside(check(program, "xnnpack")) == []
+@pytest.mark.parametrize("scheme", ["8da4w", "zero points, weights only"])
+@pytest.mark.parametrize(("dtype", "casts"), [(torch.float16, 0), (torch.bfloat16, 2)])
+def test_four_bits_in_a_narrow_float(scheme, dtype, casts):
+    config, width, _ = SCHEMES[scheme]
+    lowered = check(
+        torchao(perceptron().to(dtype), config, wave(1, 3, 256, dtype=dtype)), "xnnpack"
+    )
+    assert outside(lowered) == ["_to_copy"] * casts
+    assert len(lowered.file) < width * 2 * 256 * 256
+
+
+@pytest.mark.parametrize("mapping", [ao.MappingType.SYMMETRIC, ao.MappingType.ASYMMETRIC])
+def test_weights_alone_in_groups_leave_the_input_precise(mapping):
+    """One large feature would take all 8 bits of its token. The scales need no rounding."""
+    layer = nn.Linear(256, 64)
+    layer.weight.data[:, 0] = 0
+    x = wave(2, 3, 256)
+    x[..., 0] = 100
+    x[1, 1, 7] = torch.nan
+    config = ao.IntxWeightOnlyConfig(torch.int4, ao.PerGroup(32), mapping, torch.bfloat16)
+    shapes = ({0: Dim("batch", max=4), 1: Dim("length", max=8)},)
+    program = torchao(layers(layer), config, x, shapes)
+    lowered = device.lower(program, "--delegate", "xnnpack")
+    assert len(lowered.file) < 1.5 * 64 * 256
+    ((actual,),) = device.run(lowered, [("forward", (x,))])
+    torch.testing.assert_close(actual, program.module()(x), rtol=0, atol=0.01, equal_nan=True)
 
 
 EMBEDDINGS = {
