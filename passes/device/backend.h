@@ -105,6 +105,10 @@ int32_t size_bound(const struct program *program, const struct node *node, sym s
 
 bool type_is_static(const struct tensor_type *type);
 
+/* The first size of the node's first result that depends on data and may be 0, such as the number
+ * of rows that a mask picks; else SYM_NONE. */
+sym node_size_from_data(const struct program *program, const struct node *node);
+
 /* ---- partition.c ---- */
 
 /* Groups the nodes that the delegate supports into partitions, and puts the nodes of each together.

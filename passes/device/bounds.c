@@ -173,3 +173,17 @@ void bound_sizes(struct pass_run *run) {
     }
     rewrite_program(run, (struct rewrite_rules){.visit = bound_selection});
 }
+
+sym node_size_from_data(const struct program *program, const struct node *node) {
+    const struct tensor_type *type = node->result_count && node->results->kind == ARGUMENT_TENSOR
+                                         ? program_type(program, node->results->value)
+                                         : NULL;
+    for (uint32_t d = 0; type && d < type->rank; d++) {
+        int64_t example = 0;
+        if (!sym_hint(program->syms, type->sizes[d], &example) &&
+            sym_range(program->syms, type->sizes[d]).least <= 0) {
+            return type->sizes[d];
+        }
+    }
+    return SYM_NONE;
+}

@@ -8,6 +8,7 @@
  * operand or unpacks weights waits until it is needed, so that its result is short-lived. */
 #include "passes/device/backend.h"
 #include "passes/device/guards.h"
+#include "passes/device/slow_paths.h"
 
 #define NEVER UINT32_MAX
 
@@ -124,7 +125,9 @@ static void move_toward_users(struct partitioner *p) {
     }
 }
 
-/* ---- Groups: a phase, or as much of it as the delegate takes at once ---- */
+/* ---- Groups: a phase, or as much of it as the delegate takes at once. Nodes that data may leave
+ * with no rows, as in an expert of a mixture, are a group of their own, which is then skipped. ----
+ */
 
 static uint32_t count_leaves(const struct node *node) {
     uint32_t count = node->result_count;
@@ -155,7 +158,9 @@ static void form_groups(struct partitioner *p) {
         for (uint32_t i = 0, load = 0; i < by_phase[phase].count; i++) {
             struct node *node = by_phase[phase].items[i];
             load += count_leaves(node);
-            if (i == 0 || (capacity && load > capacity)) {
+            if (i == 0 || (capacity && load > capacity) ||
+                node_size_from_data(p->program, node) !=
+                    node_size_from_data(p->program, by_phase[phase].items[i - 1])) {
                 VECTOR_PUSH(scratch, &p->groups, (struct group){.is_delegated = phase % 2});
                 load = count_leaves(node);
             }
@@ -247,6 +252,7 @@ void partition_graph(struct pass_run *run) {
     value_table_clear(program, &p.defined_in);
     value_table_clear(program, &p.first_uses);
     value_table_clear(program, &p.last_uses);
+    warn_of_slow_paths(run, p.analysis);
     assign_earliest_phases(&p);
     move_toward_users(&p);
     form_groups(&p);

@@ -156,14 +156,38 @@ static void require_tensors(struct subgraph *g, const struct argument *arguments
                 "XNNPACK computes only in float32, float16 and quantized int8");
         require(g, type->rank <= XNN_MAX_RANK && type->layout == LAYOUT_STRIDED,
                 "XNNPACK has only dense tensors of up to 6 dimensions");
+    }
+}
+
+/* Whether a tensor has the size `rows`. If there is such a size, all others must be static. */
+static bool require_elements(struct subgraph *g, const struct argument *arguments, uint32_t count,
+                             sym rows) {
+    bool has_rows = false;
+    FOR_EACH_LEAF (leaf, arguments, count) {
+        const struct tensor_type *type = program_type(g->program, leaf->value);
         for (uint32_t d = 0; d < type->rank; d++) {
+            sym size = type->sizes[d];
             int64_t example = 0;
+            has_rows |= size == rows;
             require(g,
-                    sym_range(g->program->syms, type->sizes[d]).least > 0 ||
-                        (sym_hint(g->program->syms, type->sizes[d], &example) && example > 0),
+                    rows != SYM_NONE
+                        ? size == rows || (sym_is_constant(size) && size > 0)
+                        : sym_range(g->program->syms, size).least > 0 ||
+                              (sym_hint(g->program->syms, size, &example) && example > 0),
                     "a tensor is empty, or may be for some data");
         }
     }
+    return has_rows;
+}
+
+/* XNNPACK fails on some empty tensors. So a size that data may make 0 must pass from an operand to
+ * the result: the partition is then skipped. */
+static void require_no_empty_call(struct subgraph *g) {
+    const struct node *node = g->node;
+    sym rows = node_size_from_data(g->program, node);
+    require_elements(g, node->results, node->result_count, rows);
+    require(g, require_elements(g, node->arguments, node->argument_count, rows) || rows == SYM_NONE,
+            "a tensor is empty, or may be for some data");
 }
 
 static void translate_node(void *data) {
@@ -174,6 +198,7 @@ static void translate_node(void *data) {
     require(g, node_only_result(node) && !node->autocast, "XNNPACK has no such operator");
     require_tensors(g, node->arguments, node->argument_count, takes_int8);
     require_tensors(g, node->results, node->result_count, takes_int8);
+    require_no_empty_call(g);
     require(g, value_rank(g, node->results->value) > 0, "its result has no dimension");
     node->op->kernels[KEY_XNNPACK]->boxed(g, g->program, node);
 }
