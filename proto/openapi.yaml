@@ -294,6 +294,7 @@ components:
       type: string
       enum:
         - functionalize
+        - widen-bfloat16
         - decompose
         - propagate-reshapes
         - forward-writes

@@ -16,13 +16,20 @@ enum {
 
 typedef SIDE_ARRAY(uint64_t) allowance_table;
 
-static uint64_t share_of(struct rewriter *rewriter, value_id operand) {
+static enum dtype cast_from(const struct program *program, const struct node *node) {
+    return node->op->id == OP_TO_COPY ? program_type(program, node_operand(node, 0))->dtype
+                                      : DTYPE_UNKNOWN;
+}
+
+/* No delegate computes in bfloat16, so a weight is widened even if it is tied to an embedding. */
+static uint64_t share_of(struct rewriter *rewriter, value_id operand, const struct node *user) {
     uint64_t allowance =
         *SIDE_ARRAY_AT(rewriter->program->scratch, (allowance_table *)rewriter->state, operand);
     uint32_t uses = rewriter_uses(rewriter, operand);
     allowance = allowance ? allowance
                           : 2 * constant_bytes(program_value(rewriter->program, operand)->constant);
-    return allowance / (uses ? uses : 1);
+    return uses && cast_from(rewriter->program, user) != DTYPE_BFLOAT16 ? allowance / uses
+                                                                        : allowance;
 }
 
 static bool is_plain(const struct tensor_type *type) {
@@ -36,10 +43,7 @@ static bool is_plain(const struct tensor_type *type) {
 
 /* Quantized weights stay small in the file, however little each would grow. */
 static bool widens_bytes(const struct program *program, const struct node *node) {
-    enum dtype from = node->op->id == OP_TO_COPY
-                          ? program_type(program, node_operand(node, 0))->dtype
-                          : DTYPE_UNKNOWN;
-    return from == DTYPE_INT8 || from == DTYPE_UINT8;
+    return cast_from(program, node) == DTYPE_INT8 || cast_from(program, node) == DTYPE_UINT8;
 }
 
 static const struct constant *folded(struct pass_run *run, const struct node *node) {
@@ -76,7 +80,7 @@ static bool fold_node(struct rewriter *rewriter, struct node *node) {
         if (!program_value(program, operand->value)->constant) {
             return false;
         }
-        allowance += share_of(rewriter, operand->value);
+        allowance += share_of(rewriter, operand->value, node);
     }
     const struct tensor_type *type = rewriter_type(rewriter, result);
     uint64_t bytes = (uint64_t)(tensor_type_count(program->syms, type) * dtype_width(type->dtype));

@@ -108,6 +108,7 @@ const struct stage method_start_pipeline[] = {
 const struct stage method_pipeline[] = {
     {.action = check_equivalence},
     {"decomposition", PASS_DECOMPOSE, .run = fuse_quantized_embeddings},
+    {"widening", PASS_WIDEN_BFLOAT16, .needs_delegate = true},
     {"decomposition", .pass = PASS_DECOMPOSE},
     {"reshape propagation", .pass = PASS_PROPAGATE_RESHAPES},
     {.action = renew_reference},

@@ -9,6 +9,7 @@
 #include "passes/export/export.h"
 #include "passes/functionalize/functionalize.h"
 #include "passes/fuse/fuse.h"
+#include "passes/fuse/widen.h"
 #include "passes/quantize/quantize.h"
 
 const struct target *const pipeline_targets[] = {
@@ -67,6 +68,10 @@ const struct pass *const pipeline_passes[PASS_COUNT + 1] = {
         &(const struct pass){"functionalize",
                              "Removes every write, and reduces views to a few primitive ones.",
                              .run = functionalize},
+    [PASS_WIDEN_BFLOAT16] =
+        &(const struct pass){"widen-bfloat16",
+                             "Computes in float32, which delegates have, in place of bfloat16.",
+                             widen_bfloat16, .scope = FOR_EXECUTABLES},
     [PASS_DECOMPOSE] =
         &(const struct pass){
             "decompose",

@@ -7,6 +7,7 @@
 /* In the order in which they first run. */
 enum pass_id {
     PASS_FUNCTIONALIZE,
+    PASS_WIDEN_BFLOAT16,
     PASS_DECOMPOSE,
     PASS_PROPAGATE_RESHAPES,
 

@@ -1,9 +1,13 @@
 /* Matrix products and convolutions, on floats and on quantized tensors. Their float16 kernels sum
  * in float16 on Arm, so we use those for float32, which take float16 filters too. */
 #include "passes/backends/xnnpack/translate.h"
+#include "passes/constants/halves.h"
 
 enum {
-    GROUP_MULTIPLE = 32
+    GROUP_MULTIPLE = 32,
+    MOST_DEPTHWISE_TAPS = 25, /* with more, XNNPACK falls back on a general kernel */
+    MOST_DEPTHWISE_PARTS = 64,
+    LARGE_FILTER = 4096, /* elements */
 };
 
 static const struct quantization per_token = {QUANTIZED_AT_RUN_TIME, .span = 1};
@@ -17,6 +21,21 @@ static struct xnn_tensor *packed(struct subgraph *g, const struct xnn_tensor *we
     copy->constant = weights->constant;
     copy->is_shared = weights->is_shared;
     return copy;
+}
+
+/* XNNPACK has no filters of bfloat16, so they take two bytes a weight as float16, which it widens
+ * as it loads them. The input makes up for their unit. */
+static void halve_filter(struct subgraph *g, struct xnn_node *node) {
+    struct xnn_tensor *filter = node->inputs[1];
+    if (filter->dtype != DTYPE_FLOAT32 || constant_count(filter->constant) < LARGE_FILTER) {
+        return;
+    }
+    struct halves halves = constant_as_halves(filter->constant);
+    if (halves.constant) {
+        filter->dtype = DTYPE_FLOAT16;
+        filter->constant = halves.constant;
+        node->inputs[0] = xnn_times(g, node->inputs[0], halves.unit);
+    }
 }
 
 /* The most that an integer kernel can sum up for one element of its result. */
@@ -90,6 +109,10 @@ static struct xnn_tensor *apply_filter(struct subgraph *g, struct xnn_node node,
             COPY_ARRAY(g->program->scratch, struct quantization, quantization, 1);
         wider->is_4bit = false;
         filter->quantization = wider;
+    }
+    bool is_written = g->is_shared; /* a mere question about the node must not read its weights */
+    if (is_written && !quantization && (is_matrix || filter->sizes[3] > 1)) {
+        halve_filter(g, &node);
     }
     xnn_append(g, node, output);
     if (!bias || packs_bias) {
@@ -190,6 +213,124 @@ static struct xnn_tensor *transposed_filter(struct subgraph *g, value_id weight,
     return xnn_reshape(g, filter, SYMS(groups * outputs, height, width, inputs));
 }
 
+/* How a filter moves along the rows or the columns of an image. */
+struct sweep {
+    int64_t before; /* padding */
+    int64_t after;
+    uint32_t stride;
+    int64_t dilation;
+    uint32_t surplus;
+};
+
+struct convolution {
+    enum xnn_operator kind;
+    struct xnn_tensor *input;
+    struct xnn_tensor *filter;
+    struct xnn_tensor *bias;
+    sym groups;
+    struct sweep along[2];
+    struct sym_list sizes; /* of the result */
+};
+
+static struct xnn_tensor *convolve(struct subgraph *g, struct convolution c) {
+    const struct sweep *rows = &c.along[0];
+    const struct sweep *columns = &c.along[1];
+    const sym *filter = c.filter->sizes;
+    struct xnn_node node = {
+        c.kind,
+        {c.input, c.filter, c.bias},
+        .parameters = {xnn_fixed(g, rows->before, 0), xnn_fixed(g, columns->after, 0),
+                       xnn_fixed(g, rows->after, 0), xnn_fixed(g, columns->before, 0),
+                       xnn_fixed(g, filter[1], 1), xnn_fixed(g, filter[2], 1), rows->stride,
+                       columns->stride, xnn_fixed(g, rows->dilation, 1),
+                       xnn_fixed(g, columns->dilation, 1), xnn_fixed(g, filter[3], 1),
+                       xnn_fixed(g, filter[0] / c.groups, 1), (uint32_t)c.groups, rows->surplus,
+                       columns->surplus}};
+    return apply_filter(g, node, c.sizes);
+}
+
+/* ---- A large depthwise convolution is a sum of small ones. Each takes every nth tap, so it
+ * reaches nearly as far as the whole, and differs from it in little but its padding. ---- */
+
+static sym divide_up(sym x, sym y) {
+    return (x + y - 1) / y;
+}
+
+/* With too little padding a part must leave out the edge of the image, which takes a static size.
+ */
+static bool can_split(const struct convolution *c, uint32_t d, sym parts) {
+    sym size = c->input->sizes[d + 1];
+    sym edge = (parts - 1) * c->along[d].dilation - c->along[d].before;
+    return edge <= 0 || (sym_is_constant(size) && size > 2 * edge);
+}
+
+/* Sets into how many parts the rows and the columns of the filter go: the fewest in all that are
+ * small enough, or else one. */
+static void choose_parts(const struct convolution *c, sym parts[2]) {
+    const sym *taps = c->filter->sizes + 1;
+    sym fewest = INT64_MAX;
+    parts[0] = parts[1] = 1;
+    for (sym height = 1; height <= taps[0] && height <= MOST_DEPTHWISE_TAPS; height++) {
+        sym rows = divide_up(taps[0], height);
+        sym columns = divide_up(taps[1], MOST_DEPTHWISE_TAPS / height);
+        if (rows * columns < fewest && rows * columns <= MOST_DEPTHWISE_PARTS &&
+            can_split(c, 0, rows) && can_split(c, 1, columns)) {
+            fewest = rows * columns;
+            parts[0] = rows;
+            parts[1] = columns;
+        }
+    }
+}
+
+/* Keeps every nth tap along the rows or the columns, from `first` on. */
+static void thin_out(struct subgraph *g, struct convolution *c, uint32_t d, sym first, sym n) {
+    struct sweep *along = &c->along[d];
+    const struct constant *whole = c->filter->constant;
+    sym taps = c->filter->sizes[d + 1];
+    struct step step = step_to_sizes(g->program, STEP_RESHAPE, whole->layout, c->filter->sizes, 4);
+    const struct constant *part = constant_view(whole, &step);
+    if (part) {
+        step = step_slice(g->program, part->layout, d + 1, first, taps, n);
+        part = constant_view(part, &step);
+    }
+    require(g, part, "a constant operand cannot be rearranged");
+    c->filter = packed(g, c->filter);
+    c->filter->constant = part;
+    c->filter->sizes[d + 1] = divide_up(taps - first, n);
+    along->before -= first * along->dilation;
+    along->after -= (taps - 1 - first) % n * along->dilation;
+    along->dilation *= n;
+    sym front = along->before < 0 ? -along->before : 0;
+    sym back = along->after < 0 ? -along->after : 0;
+    if (front || back) {
+        c->input = xnn_narrow(g, c->input, d + 1, front, c->input->sizes[d + 1] - front - back);
+        along->before += front;
+        along->after += back;
+    }
+}
+
+static struct xnn_tensor *convolve_in_parts(struct subgraph *g, struct convolution whole) {
+    sym parts[2];
+    struct xnn_tensor *sum = NULL;
+    choose_parts(&whole, parts);
+    for (sym i = 0; i < parts[0] * parts[1]; i++) {
+        struct convolution part = whole;
+        thin_out(g, &part, 0, i / parts[1], parts[0]);
+        thin_out(g, &part, 1, i % parts[1], parts[1]);
+        part.bias = sum ? NULL : whole.bias;
+        sum = sum ? xnn_binary(g, XNN_ADD, sum, convolve(g, part)) : convolve(g, part);
+    }
+    return sum;
+}
+
+static bool is_large_and_depthwise(const struct convolution *c) {
+    const sym *sizes = c->filter->sizes;
+    return c->kind == XNN_CONVOLUTION && !c->filter->quantization && c->groups > 1 &&
+           sizes[0] == c->groups && sizes[3] == 1 && sizes[1] * sizes[2] > MOST_DEPTHWISE_TAPS;
+}
+
+/* ---- The rule ---- */
+
 static void convolution(struct subgraph *g, value_id x, value_id weight, value_id bias,
                         struct sym_list stride, struct sym_list padding, struct sym_list dilation,
                         bool transposed, struct sym_list surplus, sym groups) {
@@ -207,33 +348,26 @@ static void convolution(struct subgraph *g, value_id x, value_id weight, value_i
     require(g, input->sizes[3] == filter->sizes[3] * groups && filter->sizes[0] % groups == 0,
             "the sizes of its operands do not fit");
 
-    struct {
-        uint32_t padding;
-        uint32_t stride;
-        uint32_t dilation;
-        uint32_t surplus;
-    } rows = {0, 1, 1, 0}, columns = rows;
+    struct sym_list sizes = xnn_sizes(new_result(g, order));
+    struct convolution c = {transposed ? XNN_DECONVOLUTION : XNN_CONVOLUTION,
+                            input,
+                            filter,
+                            bias ? operand_in(g, bias, ORDER_PLAIN) : NULL,
+                            groups,
+                            .along = {{.stride = 1, .dilation = 1}},
+                            .sizes = SYMS(sizes.items[0], rank == 4 ? sizes.items[1] : 1,
+                                          sizes.items[rank - 2], sizes.items[rank - 1])};
     for (uint32_t d = 0; d + 2 < rank; d++) {
-        __typeof__(rows) *along = d + 3 == rank ? &columns : &rows;
-        along->padding = xnn_pair_item(g, padding, d, 0);
+        struct sweep *along = &c.along[d + 4 - rank];
+        along->before = along->after = xnn_pair_item(g, padding, d, 0);
         along->stride = xnn_pair_item(g, stride, d, 1);
         along->dilation = xnn_pair_item(g, dilation, d, 1);
         along->surplus = transposed ? xnn_pair_item(g, surplus, d, 0) : 0;
         require(g, along->surplus < along->stride, "an argument is out of XNNPACK's range");
     }
-    struct xnn_node node = {transposed ? XNN_DECONVOLUTION : XNN_CONVOLUTION,
-                            {input, filter, bias ? operand_in(g, bias, ORDER_PLAIN) : NULL},
-                            .parameters = {rows.padding, columns.padding, rows.padding,
-                                           columns.padding, xnn_fixed(g, filter->sizes[1], 1),
-                                           xnn_fixed(g, filter->sizes[2], 1), rows.stride,
-                                           columns.stride, rows.dilation, columns.dilation,
-                                           xnn_fixed(g, filter->sizes[3], 1),
-                                           xnn_fixed(g, filter->sizes[0] / groups, 1),
-                                           (uint32_t)groups, rows.surplus, columns.surplus}};
-    struct sym_list sizes = xnn_sizes(new_result(g, order));
-    struct sym_list image = SYMS(sizes.items[0], rank == 4 ? sizes.items[1] : 1,
-                                 sizes.items[rank - 2], sizes.items[rank - 1]);
-    set_result(g, xnn_reshape(g, apply_filter(g, node, image), sizes), order);
+    struct xnn_tensor *image =
+        is_large_and_depthwise(&c) ? convolve_in_parts(g, c) : convolve(g, c);
+    set_result(g, xnn_reshape(g, image, sizes), order);
 }
 XNN_RULE(convolution, TENSOR, TENSOR, OPTIONAL_TENSOR, SYMS, SYMS, SYMS, BOOL, SYMS, SYM);
 
