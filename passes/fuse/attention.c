@@ -1,6 +1,7 @@
 /* Attention that is written out as products and a softmax. */
 #include <math.h>
 
+#include "passes/fuse/band.h"
 #include "passes/fuse/fusion.h"
 #include "passes/rewrite/heads.h"
 
@@ -35,6 +36,29 @@ static bool match_scores(struct rewriter *rewriter, value_id x, struct scores *s
     return match_operand(rewriter, x, product);
 }
 
+/* Scores in which a condition puts a huge negative number, as a sum with a bias. That is the same
+ * unless a hidden score is not finite. We take that liberty only with a cache, whose hidden keys
+ * need not be read at all. Returns the scores, or NO_VALUE. */
+static value_id match_hiding(struct rewriter *rewriter, value_id logits, value_id *bias) {
+    struct builder *b = &rewriter->builder;
+    value_id condition, x, y;
+    double hidden = 0;
+    bool is_seen_if_true = false;
+    if (match_operand(rewriter, logits, CALL("where.self", &condition, &x, &y))) {
+        is_seen_if_true = !program_value(b->program, x)->constant;
+        hidden = uniform_value(b, is_seen_if_true ? y : x);
+        x = is_seen_if_true ? x : y;
+    } else if (!match_operand(rewriter, logits,
+                              CALL("masked_fill.Scalar", &x, &condition, &hidden))) {
+        return NO_VALUE;
+    }
+    decline_unless(b, hidden <= MOST_HIDDEN, "It does not hide scores.");
+    value_id zero = emit_as_tensor(b, 0.0, DTYPE_FLOAT32);
+    *bias = is_seen_if_true ? emit_where(b, condition, zero, hidden)
+                            : emit_where(b, condition, hidden, zero);
+    return x;
+}
+
 /* Only in float32: a narrower sum with the bias rounds differently where a row is all masked. */
 value_id fuse_attention(struct rewriter *rewriter, const struct node *node) {
     struct builder *b = &rewriter->builder;
@@ -51,7 +75,8 @@ value_id fuse_attention(struct rewriter *rewriter, const struct node *node) {
         bias = is_first ? y : x;
         x = is_first ? x : y;
     } else {
-        x = logits;
+        x = is_cache(b, value) ? match_hiding(rewriter, logits, &bias) : NO_VALUE;
+        x = x ? x : logits;
     }
     if (!match_scores(rewriter, x, &scores) || dtype_of(b, x) != DTYPE_FLOAT32 ||
         dtype_of(b, value) != DTYPE_FLOAT32 || !syms_equal(sizes_of(b, x), sizes_of(b, logits)) ||

@@ -46,9 +46,19 @@ static const struct fusion fusions[] = {
     {0},
 };
 
-/* In a second walk, since they would hide what the first looks for. */
+/* In a second walk, since they need what the first has found, or would hide it. */
 static const struct fusion later_fusions[] = {
+    {"dealias::attention", fuse_cached_attention, "cached_attention",
+     "it reads only the part of the cache that it sees"},
+    {"scaled_dot_product_attention", fuse_cached_attention, "cached_attention",
+     "it reads only the part of the cache that it sees"},
     {"matmul", fuse_grouped_product, "grouped_heads", "its repeated heads need no copy"},
+    {0},
+};
+
+static const struct fusion layer_fusions[] = {
+    {"select.int", fuse_used_rows, "used_rows", "the layer before it computes only these rows"},
+    {"slice.Tensor", fuse_used_rows, "used_rows", "the layer before it computes only these rows"},
     {0},
 };
 
@@ -82,7 +92,8 @@ static bool has_one_used_result(const struct rewriter *rewriter, const struct no
 static bool fuse_node(struct rewriter *rewriter, struct node *node) {
     struct builder *b = &rewriter->builder;
     b->opset = rewriter->run->opset;
-    for (const struct fusion *fusion = rewriter->state; fusion->root && !node->autocast; fusion++) {
+    const struct fuser *fuser = rewriter->state;
+    for (const struct fusion *fusion = fuser->fusions; fusion->root && !node->autocast; fusion++) {
         struct attempt attempt = {rewriter, node, fusion, NO_VALUE};
         if (node->op == builder_op(b, fusion->root) && has_one_used_result(rewriter, node) &&
             !builder_attempt(b, run_attempt, &attempt) && attempt.result) {
@@ -94,7 +105,7 @@ static bool fuse_node(struct rewriter *rewriter, struct node *node) {
 
 static void run_fusions(struct pass_run *run, const struct fusion *table) {
     rewrite_program(run, (struct rewrite_rules){.visit = fuse_node,
-                                                .state = (void *)table,
+                                                .state = &(struct fuser){.fusions = table},
                                                 .counts_uses = true,
                                                 .leaves_no_orphans = true});
     remove_unused(run, node_can_be_skipped);
@@ -103,6 +114,10 @@ static void run_fusions(struct pass_run *run, const struct fusion *table) {
 void fuse(struct pass_run *run) {
     run_fusions(run, fusions);
     run_fusions(run, later_fusions);
+}
+
+void fuse_around_layers(struct pass_run *run) {
+    run_fusions(run, layer_fusions);
 }
 
 void fold_batch_norms(struct pass_run *run) {

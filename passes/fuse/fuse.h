@@ -6,6 +6,9 @@
 
 void fuse(struct pass_run *run);
 
+/* The fusions that look for linear layers, and so must follow those of quantized ones. */
+void fuse_around_layers(struct pass_run *run);
+
 /* Scales a convolution's constant weights by the batch norm that follows it. */
 void fold_batch_norms(struct pass_run *run);
 

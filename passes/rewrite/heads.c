@@ -23,7 +23,12 @@ value_id emit_unrepeated(struct builder *b, value_id x, value_id query) {
         syms_equal(sizes_of(b, repeated),
                    syms_replace(b, sizes_of(b, x), -3, SYMS(heads, group))) &&
         syms_equal(sizes_of(b, source), syms_replace(b, sizes_of(b, x), -3, SYMS(heads, 1)));
-    return is_repeat ? emit_squeeze(b, source, -3) : NO_VALUE;
+    if (!is_repeat) {
+        return NO_VALUE;
+    }
+    value_id unsqueezed = viewed(b, source, STEP_RESHAPE);
+    return emit_view(b, unsqueezed ? unsqueezed : source,
+                     syms_replace(b, sizes_of(b, x), -3, SYMS(heads)));
 }
 
 void attention_unrepeat(struct builder *b, struct attention *attention) {

@@ -54,6 +54,9 @@ struct span sym_text(struct sym_table *table, sym s);
 /* Text for people: "2*s0 + (s1 - 1)//2". */
 struct span sym_pretty(struct sym_table *table, sym s);
 
+/* A symbol that the table does not hold yet, for a size that a pass reads from data. */
+sym sym_new_symbol(struct sym_table *table, int64_t least, int64_t most);
+
 /* ---- Facts. State them after all parsing, so that the order of keys cannot matter. ---- */
 
 /* Notes the value that `s` had in the traced example. May be called at any time. */

@@ -71,6 +71,21 @@ sym sym_opaque(struct sym_table *table, struct span text) {
     return s;
 }
 
+sym sym_new_symbol(struct sym_table *table, int64_t least, int64_t most) {
+    for (uint32_t number = table->atoms.count;; number++) {
+        struct span name = context_format(table->context, "u%u", number);
+        if (!sym_find_named(table, SYM_SYMBOL, name)) {
+            sym symbol = 0;
+            sym_parse(
+                table,
+                context_format(table->context, "Symbol('%.*s', integer=True)", SPAN_ARGS(name)),
+                &symbol);
+            sym_set_range(table, name, least, most);
+            return symbol;
+        }
+    }
+}
+
 /* The rest of `Symbol('s0', positive=True, integer=True)`. */
 static bool read_symbol(struct parser *parser, sym *result) {
     struct atom atom = {.operation = SYM_SYMBOL, .bounds = {INT64_MIN, INT64_MAX}};

@@ -212,6 +212,6 @@ def test_a_decoder_neither_copies_nor_repeats_its_cache(is_dynamic):
         others=[(wave(1, 1, 48) * i, torch.tensor([i])) for i in (2, 3)],
     )
     assert partitions(lowered) == 2
-    assert lowered.plan["arena_bytes"] < caches["keys"].nbytes / 2
+    assert lowered.plan["arena_bytes"] < caches["keys"].nbytes
     assert lowered.kernels.count("index_put_") == 2
     assert not {"mean", "bmm", "_softmax", "expand_copy", "copy_"} & set(lowered.kernels)

@@ -2,6 +2,7 @@
  * plan may do without it. */
 #include "passes/backends/portable/rules.h"
 #include "passes/ops/layout.h"
+#include "passes/rewrite/assertions.h"
 
 bool step_is_one_run(const struct program *program, const struct step *step,
                      const struct tensor_type *from, uint64_t *offset) {
@@ -70,7 +71,45 @@ static void emit_reshape_view(struct emitter *emitter, const struct node *node) 
 }
 RULE(reshape, DTYPES_ANY, .translate = emit_reshape_view);
 
+/* Whether it slices one run of bytes from a static tensor, of which only the length varies. */
+static bool is_run_of_dynamic_length(const struct program *program, const struct node *node) {
+    const struct step *step = node->step;
+    const struct tensor_type *from = type_at(program, node, 0);
+    return step && step->kind == STEP_SLICE && step->stride == 1 && step->start >= 0 &&
+           node->arguments[3].kind == ARGUMENT_SYM_INT && type_is_static(from) &&
+           !layout_is_empty(from) && sym_product(program->syms, from->sizes, step->dim) == 1 &&
+           relation_is_proven(program->syms, step->start, RELATION_LESS, step->end) &&
+           sym_range(program->syms, step->end).most <= from->sizes[step->dim];
+}
+
+/* In its operand's bytes, such a slice only needs to be told its length. */
+static void emit_run(struct emitter *emitter, const struct node *node) {
+    const struct step *step = node->step;
+    const struct tensor_type *from = type_at(emitter->program, node, 0);
+    slot_id sizes[MAX_RANK];
+    for (uint32_t d = 0; d < from->rank; d++) {
+        sizes[d] = d == step->dim ? slot_of(emitter, node_operand(node, 3))
+                                  : schedule_int(emitter->schedule, from->sizes[d]);
+    }
+    if (step->start) {
+        sizes[step->dim] = emit_primitive(
+            emitter, "executorch_prim::sub.Scalar", SLOT_INT,
+            SLOTS(emitter, sizes[step->dim], schedule_int(emitter->schedule, step->start)));
+    }
+    struct instruction *copy = emit_own_kernel(emitter, node);
+    copy->sharing = SHARE_VIEW;
+    copy->offset =
+        (uint64_t)(step->start *
+                   (tensor_type_count(emitter->program->syms, from) / from->sizes[step->dim]) *
+                   dtype_width(from->dtype));
+    copy->if_shared = call_of_resize(emitter, copy->writes.items[0], sizes);
+}
+
 static void emit_part(struct emitter *emitter, const struct node *node) {
+    if (is_run_of_dynamic_length(emitter->program, node)) {
+        emit_run(emitter, node);
+        return;
+    }
     struct instruction *copy = emit_own_kernel(emitter, node);
     if (node->step && step_is_one_run(emitter->program, node->step,
                                       type_at(emitter->program, node, 0), &copy->offset)) {

@@ -49,6 +49,86 @@ static value_id in_groups(struct builder *b, value_id x, sym groups, bool as_row
                       : emit_unflatten(b, x, -3, SYMS(groups, group));
 }
 
+enum {
+    MOST_PIECES = 64, /* with more heads in all, the filled rows are copied instead */
+    FEW_QUERIES = 8,
+};
+
+/* The static tensor of four dimensions of which `x` is the first rows, if their number varies. */
+static value_id cache_behind(struct builder *b, value_id x) {
+    const struct step *slice = value_step(b->program, x, STEP_SLICE);
+    value_id whole = slice ? node_operand(program_value(b->program, x)->producer, 0) : NO_VALUE;
+    return whole && rank_of(b, x) == 4 && slice->dim == 2 && slice->start == 0 &&
+                   slice->stride == 1 && type_is_static(type_of(b, whole)) &&
+                   !type_is_static(slice->type)
+               ? whole
+               : NO_VALUE;
+}
+
+/* The first `count` rows of head `index` of a cache, which the memory plan need not copy. */
+static value_id rows_of_head(struct builder *b, value_id cache, int64_t index, sym count) {
+    sym width = size_of(b, cache, 3);
+    return emit_narrow(b, emit_view(b, cache, SYMS(numel_of(b, cache) / width, width)), 0,
+                       index * size_of(b, cache, 2), count);
+}
+
+/* XNNPACK packs the second operand of a product. With few queries it is cheaper to pack those, and
+ * to transpose the scores. */
+static value_id scores_of_head(struct builder *b, value_id queries, value_id keys) {
+    return sym_range(b->program->syms, size_of(b, queries, 1)).most <= FEW_QUERIES
+               ? emit_transpose(b, emit_matmul(b, keys, emit_transpose(b, queries, 1, 2)), 1, 2)
+               : emit_matmul(b, queries, emit_transpose(b, keys, 0, 1));
+}
+
+/* The filled rows of a cache lie together only within a head, so each head has products of its own.
+ * The queries of its group are their rows. */
+static value_id attention_by_heads(struct builder *b, value_id query, value_id key, value_id value,
+                                   value_id bias, double scale) {
+    sym batch = size_of(b, query, 0);
+    sym heads = size_of(b, key, 1);
+    sym length = size_of(b, query, 2);
+    sym count = size_of(b, key, 2);
+    sym group = size_constant(b, size_of(b, query, 1)) / heads;
+    value_id queries =
+        emit_view(b, emit_scale(b, query, scale),
+                  SYMS(batch * heads, size_mul(b, group, length), size_of(b, query, 3)));
+    value_id *results = tensors_new(b, batch * heads);
+    value_id *copies = tensors_new(b, group);
+    value_id biases = NO_VALUE;
+    for (int64_t i = 0; i < batch * heads; i++) {
+        if (i % heads == 0) {
+            value_id own = rank_of(b, bias) == 4 && size_of(b, bias, 0) != 1
+                               ? emit_narrow(b, bias, 0, i / heads, 1)
+                               : bias;
+            own = emit_view(b, own, SYMS(1, size_of(b, bias, -2), count));
+            for (int64_t j = 0; j < group; j++) {
+                copies[j] = own;
+            }
+            biases = size_of(b, own, 1) == 1
+                         ? own
+                         : emit_cat(b, (struct tensor_list){copies, (uint32_t)group}, 1);
+        }
+        value_id rows = emit_narrow(b, queries, 0, i, 1);
+        value_id scores = scores_of_head(b, rows, rows_of_head(b, cache_behind(b, key), i, count));
+        value_id weights = emit_softmax(b, emit_add(b, biases, scores), -1);
+        results[i] = emit_matmul(b, weights, rows_of_head(b, cache_behind(b, value), i, count));
+    }
+    return emit_view(b, emit_cat(b, (struct tensor_list){results, (uint32_t)(batch * heads)}, 0),
+                     SYMS(batch, size_of(b, query, 1), length, size_of(b, value, 3)));
+}
+
+static bool reads_filled_rows(struct builder *b, value_id query, value_id key, value_id value,
+                              value_id bias, bool grouped) {
+    return cache_behind(b, key) && cache_behind(b, value) && rank_of(b, query) == 4 &&
+           !layout_is_empty(type_of(b, key)) && !layout_is_empty(type_of(b, value)) &&
+           syms_equal(syms_slice(sizes_of(b, key), 0, 3), syms_slice(sizes_of(b, value), 0, 3)) &&
+           size_of(b, query, 0) == size_of(b, key, 0) &&
+           (grouped || size_of(b, key, 1) == 1 || size_of(b, key, 1) == size_of(b, query, 1)) &&
+           size_of(b, key, 0) * size_of(b, key, 1) <= MOST_PIECES && bias &&
+           rank_of(b, bias) >= 2 && size_of(b, bias, -1) == size_of(b, key, 2) &&
+           (rank_of(b, bias) == 2 || size_of(b, bias, -3) == 1);
+}
+
 /* XNNPACK's products broadcast, so the scores need no reshape, in which it could not infer two
  * dynamic sizes. */
 static value_id attention_by_groups(struct builder *b, value_id query, value_id key, value_id value,
@@ -69,11 +149,18 @@ static value_id attention_by_groups(struct builder *b, value_id query, value_id 
                      SYMS(size_of(b, result, 0), size_of(b, query, 1), size_of(b, query, 2),
                           size_of(b, value, 3)));
 }
-DECOMPOSITION(attention_by_groups, TENSOR, TENSOR, TENSOR, OPTIONAL_TENSOR, FLOAT, BOOL);
+
+static value_id attention(struct builder *b, value_id query, value_id key, value_id value,
+                          value_id bias, double scale, bool grouped) {
+    return reads_filled_rows(b, query, key, value, bias, grouped)
+               ? attention_by_heads(b, query, key, value, bias, scale)
+               : attention_by_groups(b, query, key, value, bias, scale, grouped);
+}
+DECOMPOSITION(attention, TENSOR, TENSOR, TENSOR, OPTIONAL_TENSOR, FLOAT, BOOL);
 
 const struct kernel_entry xnnpack_expansions[] = {
     {&convolution_of_sequences_kernel, "convolution"},
     {&without_idle_mask_kernel, "scaled_dot_product_attention"},
-    {&attention_by_groups_kernel, "dealias::attention"},
+    {&attention_kernel, "dealias::attention"},
     {0},
 };

@@ -69,7 +69,9 @@ static const char *share_view(const struct site *site) {
     if (place.offset % result->alignment) {
         return "its elements would not be aligned";
     }
-    if (site->instruction->if_shared.kernel) {
+    /* A call that is given the operand points the result at it; any other only sets its sizes. */
+    const struct call *call = &site->instruction->if_shared;
+    if (call->kernel && call->arguments.items[0] == site->instruction->reads.items[0]) {
         /* The maxima of its sizes may multiply to more than its operand can ever hold. */
         struct tensor_slot *view =
             schedule_tensor(site->schedule, site->instruction->writes.items[0]);
