@@ -128,6 +128,7 @@ const struct stage method_pipeline[] = {
     {"fusion", PASS_FUSE, .run = fuse_quantized_layers, .legal_calls = CALLS_DELEGATE_TAKES,
      .needs_delegate = true},
     {.action = quantize_if_asked},
+    {"fusion", PASS_FUSE, .run = fuse_around_layers, .needs_delegate = true},
     {"expansion", PASS_EXPAND, .needs_delegate = true},
     {"expansion", PASS_EXPAND, .legal_calls = CALLS_ONLY_DELEGATE_TAKES, .needs_delegate = true},
     {"late elimination", PASS_SIMPLIFY_VIEWS, .needs_delegate = true},
