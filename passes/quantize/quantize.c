@@ -158,6 +158,22 @@ static void enter_layer(struct survey *survey, const struct node *node, struct l
     }
 }
 
+/* A body gets its weights as inputs, and those are no constants. */
+static void remark_on_bodies(struct pass_run *run, const struct node *node) {
+    bool has_body = false;
+    for (uint32_t i = 0; i < node->argument_count; i++) {
+        has_body |= node->arguments[i].kind == ARGUMENT_GRAPH;
+    }
+    FOR_EACH_LEAF (operand, node->arguments, has_body ? node->argument_count : 0) {
+        const struct constant *weight = program_value(run->program, operand->value)->constant;
+        if (weight && weight->layout->rank == 2 && constant_origin(weight).is_parameter) {
+            pass_remark(run, REMARK_MISSED, "in_control_flow", node,
+                        "`%.*s` stays as it is inside a branch or a loop",
+                        SPAN_ARGS(constant_origin(weight).name));
+        }
+    }
+}
+
 /* ---- Rewriting ---- */
 
 static value_id value_of(struct builder *b, const struct constant *constant) {
@@ -246,6 +262,7 @@ void quantize_weights(struct pass_run *run) {
         if (layer.weight) {
             enter_layer(&survey, node, layer);
         }
+        remark_on_bodies(run, node);
     }
     quantizer_settle(quantizer);
     rewrite_program(run, (struct rewrite_rules){.visit = rewrite_layer, .state = &survey});

@@ -38,6 +38,7 @@ static void add_sums(struct sums *to, struct sums from, double factor) {
 struct batch {
     const float *weights;
     const float *importance;
+    float most; /* the greatest level; as a variable, it lets compilers clamp by min and max */
     int64_t columns;
     int64_t group_count;
     int64_t groups_per_task;
@@ -60,17 +61,19 @@ static float largest_magnitude(const float *row, int64_t count) {
     return largest;
 }
 
-static float scale_row(const float *row, int64_t count, struct sums *sums) {
-    float scale = fmaxf(largest_magnitude(row, count) / INT8_MAX, least_scale);
+static float scale_row(const float *row, int64_t count, float most, struct sums *sums) {
+    float scale = fmaxf(largest_magnitude(row, count) / most, least_scale);
     float inverse = 1 / scale;
     float weights[LANES] = {0};
     float errors[LANES] = {0};
     for (int64_t at = 0; at < count; at += LANES) {
-        float x[LANES] = {0};
-        memcpy(x, row + at, count - at < LANES ? (size_t)(count - at) * sizeof *x : sizeof x);
+        float padded[LANES] = {0};
+        const float *x = count - at >= LANES
+                             ? row + at
+                             : memcpy(padded, row + at, (size_t)(count - at) * sizeof *x);
         for (int l = 0; l < LANES; l++) {
             float exact = x[l] * inverse;
-            float error = exact - nearest_level(exact, INT8_MAX);
+            float error = exact - nearest_level(exact, most);
             weights[l] += exact * exact;
             errors[l] += error * error;
         }
@@ -85,8 +88,8 @@ static void scale_rows(void *data, uint32_t task) {
     const struct batch *batch = data;
     int64_t first = task * batch->groups_per_task;
     for (int64_t r = first; r < first + batch->groups_per_task && r < batch->group_count; r++) {
-        ((float *)batch->scales)[r] =
-            scale_row(batch->weights + r * batch->columns, batch->columns, &batch->sums[task]);
+        ((float *)batch->scales)[r] = scale_row(batch->weights + r * batch->columns, batch->columns,
+                                                batch->most, &batch->sums[task]);
     }
 }
 
@@ -115,7 +118,7 @@ INLINE void find_plain_scales(const struct tile *tile, float *restrict scales) {
 
 /* Each candidate rounds the weights with a scale near the plain one. The best scale for those
  * levels is then a least-squares fit, which removes `products^2 / squares` of the error. */
-INLINE void search_scales(const struct tile *tile, float *restrict scales) {
+INLINE void search_scales(const struct tile *tile, float most, float *restrict scales) {
     float x[GROUP_SIZE][LANES];
     float best_gain[LANES] = {0};
     float best_fit[LANES] = {0};
@@ -126,20 +129,18 @@ INLINE void search_scales(const struct tile *tile, float *restrict scales) {
     }
     for (int candidate = 0; candidate < CANDIDATES; candidate++) {
         float stretch = 0.7F + 0.03F * (float)candidate;
-        float products[LANES] = {0};
-        float squares[LANES] = {0};
-        for (int i = 0; i < GROUP_SIZE; i++) {
-#pragma GCC unroll 4
-            for (int l = 0; l < LANES; l++) {
-                float level = nearest_level(x[i][l] * stretch, INT4_MAX);
-                float weighted = level * tile->importance[i][l];
-                products[l] += weighted * x[i][l];
-                squares[l] += weighted * level;
-            }
-        }
         for (int l = 0; l < LANES; l++) {
-            float fit = products[l] / (squares[l] > 0 ? squares[l] : 1);
-            float gain = fit * products[l];
+            float products = 0;
+            float squares = 0;
+#pragma GCC unroll 32
+            for (int i = 0; i < GROUP_SIZE; i++) {
+                float level = nearest_level(x[i][l] * stretch, most);
+                float weighted = level * tile->importance[i][l];
+                products += weighted * x[i][l];
+                squares += weighted * level;
+            }
+            float fit = products / (squares > 0 ? squares : 1);
+            float gain = fit * products;
             best_fit[l] = gain > best_gain[l] ? fit : best_fit[l];
             best_gain[l] = gain > best_gain[l] ? gain : best_gain[l];
         }
@@ -190,7 +191,7 @@ INLINE void scale_tiles(const struct batch *batch, uint32_t task) {
         }
         float scales[LANES];
         find_plain_scales(&tile, scales);
-        search_scales(&tile, scales);
+        search_scales(&tile, batch->most, scales);
         struct array stored = {DTYPE_BFLOAT16, 1, {count}, {2}, batch->scales + g * 2};
         struct array floats = {DTYPE_FLOAT32, 1, {count}, {sizeof(float)}, (char *)scales};
         array_cast(&stored, &floats);
@@ -236,7 +237,10 @@ static void scale_batches(struct heap *heap, void *data) {
     int64_t most_rows = (BATCH_ELEMENTS + columns - 1) / columns;
     most_rows = most_rows < rows ? most_rows : rows;
     char *room = heap_push(heap, (uint64_t)(most_rows * columns) * sizeof(float));
-    struct batch batch = {(const float *)room, scaling->importance, columns,
+    struct batch batch = {(const float *)room,
+                          scaling->importance,
+                          scaling->has_groups ? INT4_MAX : INT8_MAX,
+                          columns,
                           .groups_per_task = (TASK_ELEMENTS + group_size - 1) / group_size,
                           .scales = scaling->scales};
     for (int64_t first = 0; first < rows; first += most_rows) {

@@ -78,6 +78,16 @@ def test_models(binary, model, tmp_path):
         assert result.returncode == 0, result.stderr
 
 
+def test_quantization(binary, tmp_path):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Embedding(700, 96).half(), nn.Linear(96, 70).half())
+    program = torch.export.export(model, (torch.arange(3),))
+    torch.export.save(program, tmp_path / "model.pt2")
+    for output in "program", "diagnostics":
+        flags = "--format=pte", "--quantize=int4", f"--output={output}"
+        assert assert_same(binary, tmp_path / "model.pt2", *flags).returncode == 0
+
+
 def test_fixtures_with_their_diagnostics_and_refusals(binary, fixtures):
     paths = [*fixtures.glob("*.json"), *fixtures.glob("*.pt2")]
     assert {assert_same(binary, path, "--output=full").returncode for path in paths} == {0, 1}

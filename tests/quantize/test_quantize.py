@@ -123,6 +123,22 @@ def test_transposed_weights_are_quantized_and_buffers_are_not(lower):
     assert distance(run(lowered, x), model(x)) < DISTANCES["int4"]
 
 
+class Branch(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.before, self.inside = perceptron(64)
+
+    def forward(self, x):
+        return torch.cond(x.sum() > 0, self.inside, lambda y: -y, (self.before(x),))
+
+
+def test_a_layer_in_a_branch_stays(lower):
+    model, x = Branch(), torch.rand(2, 64)
+    lowered = lower(export(model, x), quantize="int8")
+    assert (schemes(lowered), remarks(lowered)) == ({"before": "int8"}, {"in_control_flow"})
+    assert distance(run(lowered, x), model(x)) < DISTANCES["int8"]
+
+
 def test_a_small_layer_among_large_ones_gets_8_bits(lower):
     model = nn.Sequential(nn.Linear(32, 32), nn.Linear(32, 2048), nn.Linear(2048, 2))
     lowered = lower(export(model, torch.randn(1, 32)), quantize="int4")
