@@ -284,8 +284,11 @@ def test_a_convolutional_region_has_no_conversion_and_few_objects():
 
 
 def test_a_position_is_a_symbolic_integer_and_a_cache_is_no_argument():
+    """The inputs are the tokens, their start, and their end, which the host has for a guard."""
     graph = graph_of_case("decoder")
-    assert [graph.values[i]["value_type"] for i in graph.inputs] == ["VkTensor", "SymInt"]
+    tokens, *positions = (graph.values[i] for i in graph.inputs)
+    assert tokens["value"]["dims"] == [1, 15]
+    assert positions == [{"value_type": "SymInt", "value": {"value": at}} for at in (0, 15)]
     assert len(graph.outputs) == 1
 
 
