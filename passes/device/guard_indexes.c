@@ -71,6 +71,9 @@ void guard_indexes(struct builder *b, const struct node *node) {
     if (node->op == builder_op(b, "embedding")) {
         require_indexes(b, unbox_tensor(program, node, 1),
                         size_of(b, unbox_tensor(program, node, 0), 0), false);
+    } else if (node->op == builder_op(b, "dealias::quantized_embedding")) {
+        require_indexes(b, unbox_tensor(program, node, 3),
+                        size_of(b, unbox_tensor(program, node, 0), 0), false);
     } else if (node->op == builder_op(b, "gather") || node->op->id == OP_INDEX_SELECT ||
                node->op == builder_op(b, "index_copy")) {
         require_indexes(b, unbox_tensor(program, node, 2),

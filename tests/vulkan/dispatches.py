@@ -70,6 +70,19 @@ def product(x, other, result):
         yield usual(up(columns, 4), up(x["dims"][-1], 4), padded(other["dims"], 3)[0])
 
 
+def quantized_product(x, levels, scales, *others):
+    """In 4 bits, a single row of inputs has a shader of its own."""
+    _, rows, columns = padded(others[-1]["dims"], 3)
+    depth, blocks = x["dims"][-1] // 4, up(columns, 8)
+    yield from map(each_element, [scales, *(o for o in others[:-1] if "dims" in o)])
+    if levels["datatype"] == "INT8":
+        yield from (square(columns // 4, up(rows, 4), 1), usual(columns // 4, depth, 1))
+    else:
+        yield (blocks, up(rows, 4), 1), (8, 8, 1)
+        yield (blocks, 1, 1), (1 if columns <= 1024 else 4 if columns <= 4096 else 8, 1, 1)
+        yield usual(depth, blocks, 1)
+
+
 def convolution(weight, is_transposed, groups, result):
     _, channels, height, width = result["dims"]
     filters, inputs, *kernel = weight["dims"]
@@ -105,6 +118,8 @@ def dispatches_of(name, arguments):
     match name.removeprefix("aten.").removeprefix("et_vk.").partition(".")[0]:
         case "mm" | "bmm" | "linear":
             yield from product(x, arguments[1], result)
+        case "linear_q8csw" | "linear_q4gsw":
+            yield from quantized_product(*arguments)
         case "convolution" | "conv_with_clamp":
             is_transposed, groups = arguments[6]["bool_val"], arguments[8]["int_val"]
             yield from convolution(arguments[1], is_transposed, groups, result)

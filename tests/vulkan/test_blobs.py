@@ -18,6 +18,15 @@ from executorch.backends.vulkan import op_registry
 from executorch.backends.vulkan.serialization.vulkan_graph_schema import VkMemoryLayout
 from executorch.backends.vulkan.serialization.vulkan_graph_serialize import VulkanDelegateHeader
 from executorch.exir._serialize._program import deserialize_pte_binary
+from quantized_cases import (
+    QUANTIZED_CASES,
+    export_llama,
+    linear,
+    llama,
+    llama_in_four_bits,
+    quantized,
+    tied,
+)
 from torch import nn
 from torch.export import Dim
 from torch.nn import functional as f
@@ -37,7 +46,17 @@ FEATURES = {
     key.partition("::")[2] if isinstance(key, str) else key.__name__: features
     for key, features in op_registry.vulkan_supported_ops.items()
 }
-ALIASES = {"update_cache.default": "update_cache", "llama.custom_sdpa.default": "custom_sdpa"}
+ALIASES = {
+    "update_cache.default": "update_cache",
+    "llama.custom_sdpa.default": "custom_sdpa",
+    # The runtime has this operator, but ExecuTorch's compiler never writes it.
+    "et_vk.linear_q8csw.default": "et_vk.linear_q8ta_q8csw.default",
+}
+PROGRAMS = {
+    name: lambda make=make: make().export() for name, make in (CASES | QUANTIZED_CASES).items()
+}
+PROGRAMS |= {"decoder": decoder, "4-bit llama": lambda: llama_in_four_bits(rounds_inputs=True)}
+QUANTIZED_PRODUCTS = {"et_vk.linear_q8csw.default", "et_vk.linear_q4gsw.default"}
 DTYPES = {"INT32": torch.int32, "FLOAT32": torch.float32}
 PREPACK, CONVERSION = "et_vk.prepack.default", "aten.clone.default"
 
@@ -90,7 +109,7 @@ def graphs_of(lowered):
 
 @functools.cache
 def graph_of_case(name):
-    lowered = lower_to_vulkan(decoder() if name == "decoder" else CASES[name]().export())
+    lowered = lower_to_vulkan(PROGRAMS[name]())
     assert lowered.remarks("partition") == []
     (graph,) = graphs_of(lowered)
     return graph
@@ -123,7 +142,7 @@ def check_call(graph, call):
     assert len(storages) <= 1 or call["name"] == CONVERSION
 
 
-@pytest.mark.parametrize("name", [*CASES, "decoder"])
+@pytest.mark.parametrize("name", PROGRAMS)
 def test_calls_are_in_the_registry(name):
     graph = graph_of_case(name)
     for call in graph.calls:
@@ -131,7 +150,7 @@ def test_calls_are_in_the_registry(name):
             check_call(graph, call)
 
 
-@pytest.mark.parametrize("name", [*CASES, "decoder"])
+@pytest.mark.parametrize("name", PROGRAMS)
 def test_no_tensor_is_overwritten_while_it_is_needed(name):
     graph = graph_of_case(name)
     holders = {}
@@ -156,11 +175,14 @@ def test_no_tensor_is_overwritten_while_it_is_needed(name):
 
 def assert_any_device_runs(graph):
     assert {name: n for name, n in most_groups(graph).items() if n > MOST_GROUPS} == {}
-    tensors = [value["value"] for value in graph.values if value["value_type"] == "VkTensor"]
-    assert {tensor["datatype"] for tensor in tensors} <= {"FLOAT32", "INT32"}
+    # These shaders read their levels as 32-bit words.
+    levels = {call["args"][1] for call in graph.calls if call["name"] in QUANTIZED_PRODUCTS}
+    for i, value in enumerate(graph.values):
+        if value["value_type"] == "VkTensor" and i not in levels:
+            assert value["value"]["datatype"] in DTYPES
 
 
-@pytest.mark.parametrize("name", [*CASES, "decoder"])
+@pytest.mark.parametrize("name", PROGRAMS)
 def test_no_tensor_needs_8_bit_storage(name):
     assert_any_device_runs(graph_of_case(name))
 
@@ -266,6 +288,50 @@ def test_a_weight_is_stored_once():
     lowered = lower_to_vulkan(programs)
     assert len(graphs_of(lowered)) == 3
     assert lowered.file.count(model.weight.numpy().tobytes()) == 1
+
+
+def products_of(graph):
+    return [name for name in graph.names() if "linear" in name or "mm" in name]
+
+
+def test_a_4_bit_llama_keeps_its_weights_in_4_bits():
+    assert products_of(graph_of_case("4-bit llama")) == ["et_vk.linear_q4gsw.default"] * 8
+
+
+def test_the_option_quantize_leaves_no_product_in_floats():
+    lowered = lower_to_vulkan(export_llama(llama()), "--quantize", "int4")
+    assert lowered.remarks("partition") == []
+    (graph,) = graphs_of(lowered)
+    assert_any_device_runs(graph)
+    assert set(products_of(graph)) == QUANTIZED_PRODUCTS
+    assert "0 <= index < 40" in json.dumps(lowered.plan)
+
+
+@pytest.mark.parametrize(("bits", "span", "width"), [(8, None, 1.1), (4, 32, 0.7)])
+def test_a_quantized_table_that_is_tied_is_stored_once(bits, span, width):
+    model = quantized(tied, 1024, 256, bits, span)
+    lowered = lower_to_vulkan(export(model, (torch.tensor([1, 2]),)))
+    assert lowered.remarks("partition") == []
+    assert len(lowered.file) < width * 1024 * 256
+    assert "0 <= index < 1024" in json.dumps(lowered.plan)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "inputs", "calls"),
+    [
+        ((50001, 8, 8), 2, ["linear_q8csw", "linear", "cat"]),
+        ((50001, 8, 8), 128, ["linear"]),  # too many results to join
+        ((1 << 20, 16, 4, 4), 1, ["linear_q4gsw"] * 2 + ["cat"]),  # too many scales to upload
+        ((8, 64, 8, 32), 2, ["linear"]),
+    ],
+    ids=str,
+)
+def test_what_one_quantized_shader_cannot_take_stays_on_the_device(sizes, inputs, calls):
+    lowered = lower_to_vulkan(export(linear(*sizes), (blank(inputs, sizes[1]),)))
+    assert lowered.remarks("partition") == []
+    (graph,) = graphs_of(lowered)
+    assert_any_device_runs(graph)
+    assert [name.split(".")[1] for name in graph.names() if "slice" not in name] == calls
 
 
 def test_a_convolutional_region_has_no_conversion_and_few_objects():

@@ -7,6 +7,15 @@ import random
 import pytest
 import torch
 from device import Module, expected_results, export, run, wave
+from quantized_cases import (
+    QUANTIZED_CASES,
+    export_llama,
+    linear,
+    llama,
+    llama_in_four_bits,
+    quantized,
+    tied,
+)
 from torch import nn
 from torch.export import Dim
 from torch.nn import functional as f
@@ -25,14 +34,14 @@ from vulkan_cases import (
 ctypes.CDLL(None).dlopen(os.environ["EXECUTORCH_LIBRARIES"].encode(), os.RTLD_LAZY)
 
 
-def assert_right(program, calls, names=None):
-    lowered = lower_to_vulkan(program)
+def assert_right(program, calls, names=None, flags=(), atol=3e-5):
+    lowered = lower_to_vulkan(program, *flags)
     actual = run(lowered, [("forward", call) for call in calls])
     wrong = {}
     for results, expected in zip(actual, expected_results(program, lowered, calls), strict=True):
         for name, *pair in zip(names or range(len(results)), results, expected, strict=True):
             try:
-                torch.testing.assert_close(*pair, rtol=1e-4, atol=3e-5)
+                torch.testing.assert_close(*pair, rtol=1e-4, atol=atol)
             except AssertionError as error:
                 wrong[name] = " ".join(str(error).split())
     assert not wrong, "\n".join(f"{name}: {error}" for name, error in wrong.items())
@@ -50,9 +59,9 @@ def reasons(lowered):
     return [remark["message"] for remark in lowered.remarks("partition")]
 
 
-@pytest.mark.parametrize("name", CASES | MORE_CASES)
+@pytest.mark.parametrize("name", CASES | MORE_CASES | QUANTIZED_CASES)
 def test_operators(name):
-    lowered = assert_case_right((CASES | MORE_CASES)[name]())
+    lowered = assert_case_right((CASES | MORE_CASES | QUANTIZED_CASES)[name]())
     assert reasons(lowered) == []
 
 
@@ -94,11 +103,49 @@ def test_random_windows(seed):
     assert_case_right(case)
 
 
-def test_decoding_keeps_its_cache_on_the_device():
+def assert_decodes_on_the_device(program, **options):
     steps = [([1, 2, 3], 0), ([4], 3), ([5], 4), ([6, 7, 8, 9, 1], 5), ([2], 10), ([3] * 15, 0)]
     calls = [(torch.tensor([tokens]), torch.tensor([start])) for tokens, start in steps]
-    lowered = assert_right(decoder(), calls)
+    lowered = assert_right(program, calls, **options)
     assert (len(lowered.plan["partitions"]), lowered.plan["state_bytes"]) == (1, 0)
+    assert reasons(lowered) == []
+
+
+def test_decoding_keeps_its_cache_on_the_device():
+    assert_decodes_on_the_device(decoder())
+
+
+@pytest.mark.parametrize(("rounds_inputs", "atol"), [(False, 3e-5), (True, 0.3)])
+def test_a_4_bit_llama(rounds_inputs, atol):
+    """Its logits reach 60. The device does not round the inputs of a layer."""
+    assert_decodes_on_the_device(llama_in_four_bits(rounds_inputs=rounds_inputs), atol=atol)
+
+
+@pytest.mark.parametrize(("scheme", "atol"), [("int8", 0.3), ("int4", 1.5)])
+def test_the_option_quantize(scheme, atol):
+    """Against the model in floats."""
+    assert_decodes_on_the_device(export_llama(llama()), flags=("--quantize", scheme), atol=atol)
+
+
+@pytest.mark.parametrize("token", [-1, 20])
+def test_a_token_outside_a_quantized_table_is_an_error(token):
+    lowered = lower_to_vulkan(export(quantized(f.embedding, 20, 32, 4), (torch.tensor([1]),)))
+    with pytest.raises(AssertionError, match="failed with error"):
+        run(lowered, [("forward", (torch.tensor([token]),))])
+
+
+def test_quantized_weights_too_long_for_a_texture():
+    assert reasons(assert_case_right(Case({"wide": linear(65540, 8, 8)}, (wave(2, 8),)))) == []
+
+
+def test_quantized_layers_that_the_host_runs():
+    functions = {
+        "zero points": quantized(
+            lambda x, w: f.linear(x * wave(3, 1), w), 8, 2, 4, has_zero_points=True
+        ),
+        "half a word": quantized(tied, 8, 6, 8),
+    }
+    assert reasons(assert_case_right(Case(functions, (torch.tensor([7, 0]),)))) != []
 
 
 @pytest.mark.parametrize("sizes", CACHE_WRITES, ids=str)

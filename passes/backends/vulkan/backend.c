@@ -10,6 +10,7 @@ static void register_kernels(struct context *context, struct registry *registry)
     dispatch_register_lazily(context, registry, KEY_VULKAN, vk_move_rules);
     dispatch_register_lazily(context, registry, KEY_VULKAN, vk_reduce_rules);
     dispatch_register_lazily(context, registry, KEY_VULKAN, vk_layer_rules);
+    dispatch_register_lazily(context, registry, KEY_VULKAN, vk_quantized_rules);
     dispatch_register_lazily(context, registry, KEY_VULKAN, vk_image_rules);
     dispatch_register_lazily(context, registry, KEY_VULKAN, vk_decoding_rules);
     dispatch_register_lazily(context, registry, KEY_VULKAN_EXPANSION, vk_expansions);

@@ -6,6 +6,8 @@
 enum {
     MOST_INLINE_BYTES = 64, /* a name would take more room */
 
+    FORMAT_UINT8 = 1,
+    FORMAT_INT8 = 2,
     FORMAT_INT32 = 3,
     FORMAT_FLOAT = 5,
     STORAGE_BUFFER = 0,
@@ -22,10 +24,17 @@ struct writer {
     VECTOR(flat_ref) values;
 };
 
+static enum dtype stored_dtype(const struct vk_tensor *tensor) {
+    if (tensor->contents && tensor->dtype == VK_BYTE) {
+        return tensor->contents->layout->dtype;
+    }
+    return tensor->dtype == VK_INT32 ? DTYPE_INT32 : DTYPE_FLOAT32;
+}
+
 /* The runtime converts nothing as it uploads a weight. A 64-bit integer is known to fit. All but
  * the smallest weights are named data, which partitions and methods share. */
 static int32_t write_weight(struct writer *writer, const struct vk_tensor *tensor) {
-    enum dtype dtype = tensor->dtype == VK_INT32 ? DTYPE_INT32 : DTYPE_FLOAT32;
+    enum dtype dtype = stored_dtype(tensor);
     struct context *context = writer->blob.data->context;
     struct stored *stored = store_add(writer->store, constant_cast(tensor->contents, dtype));
     const char *key = stored->payload.is_external ? digest_text(context, stored_digest(stored))
@@ -37,15 +46,19 @@ static int32_t write_weight(struct writer *writer, const struct vk_tensor *tenso
 
 /* The default of both ids is 0, which is a real one, so "none" must be spelled out. */
 static flat_ref write_tensor(struct writer *writer, const struct vk_tensor *tensor) {
+    static const uint8_t formats[] = {[DTYPE_UINT8] = FORMAT_UINT8,
+                                      [DTYPE_INT8] = FORMAT_INT8,
+                                      [DTYPE_INT32] = FORMAT_INT32,
+                                      [DTYPE_FLOAT32] = FORMAT_FLOAT};
     bool is_texture = tensor->layout == VK_TEXTURE;
     int32_t constant = tensor->contents ? write_weight(writer, tensor) : -1;
     flat_ref sizes =
         flat_vector(&writer->blob.flat, tensor->bounds, tensor->shape.rank, sizeof *tensor->bounds);
-    return FLAT_TABLE(
-        &writer->blob.flat, flat_int(1, tensor->dtype == VK_INT32 ? FORMAT_INT32 : FORMAT_FLOAT),
-        flat_object(sizes), flat_int(4, constant), flat_int(4, (int64_t)tensor->object - 1),
-        flat_int(1, is_texture ? STORAGE_TEXTURE_3D : STORAGE_BUFFER),
-        flat_int(1, is_texture ? CHANNELS_PACKED : WIDTH_PACKED));
+    return FLAT_TABLE(&writer->blob.flat, flat_int(1, formats[stored_dtype(tensor)]),
+                      flat_object(sizes), flat_int(4, constant),
+                      flat_int(4, (int64_t)tensor->object - 1),
+                      flat_int(1, is_texture ? STORAGE_TEXTURE_3D : STORAGE_BUFFER),
+                      flat_int(1, is_texture ? CHANNELS_PACKED : WIDTH_PACKED));
 }
 
 static flat_ref write_ids(struct writer *writer, const vk_id *ids, uint32_t count);

@@ -57,7 +57,7 @@ vk_id vk_new_tensor(struct vk_builder *b, enum vk_dtype dtype, struct vk_shape s
             assume_nonzero(b, shape.sizes[d]);
         }
         count *= tensor->bounds[d];
-        vk_require(b, count <= VK_MAX_BUFFER_ELEMENTS,
+        vk_require(b, count * (dtype == VK_BYTE ? 1 : sizeof(float)) <= VK_MAX_BUFFER_BYTES,
                    "a tensor may exceed 128 MiB, which is all that a buffer is sure to hold");
     }
     return vk_add_value(&b->graph, (struct vk_value){VK_KIND_TENSOR, .tensor = tensor});
@@ -69,7 +69,9 @@ void vk_require_upload(struct vk_builder *b, vk_id id) {
 }
 
 vk_id vk_new_weight(struct vk_builder *b, const struct constant *contents, struct vk_shape shape) {
-    vk_id weight = vk_new_tensor(b, vk_dtype_of(b, contents->layout->dtype), shape);
+    enum dtype dtype = contents->layout->dtype;
+    bool has_bytes = dtype == DTYPE_INT8 || dtype == DTYPE_UINT8;
+    vk_id weight = vk_new_tensor(b, has_bytes ? VK_BYTE : vk_dtype_of(b, dtype), shape);
     vk_require(b,
                (sym)vk_tensor_elements(vk_tensor(b, weight)) ==
                    tensor_type_count(b->program->syms, contents->layout),
@@ -90,7 +92,7 @@ vk_id vk_new_constant(struct vk_builder *b, const struct constant *contents,
     struct vk_shape stored =
         shape.rank > VK_PLAIN_RANK ? VK_SHAPE(vk_product(b, shape, 0, shape.rank)) : shape;
     vk_id weight = vk_new_weight(b, contents, stored);
-    vk_id constant = vk_new_tensor(b, vk_tensor(b, weight)->dtype, stored);
+    vk_id constant = vk_new_tensor(b, vk_dtype_of(b, contents->layout->dtype), stored);
     vk_tensor(b, constant)->weight = weight;
     vk_require_upload(b, constant);
     return shape.rank > VK_PLAIN_RANK ? vk_view_static(b, constant, shape) : constant;

@@ -16,7 +16,7 @@ enum {
     VK_TEXEL = 4,      /* elements */
 
     /* What the devices that the runtime is made for can be relied on to have. */
-    VK_MAX_BUFFER_ELEMENTS = (1 << 27) / 4,
+    VK_MAX_BUFFER_BYTES = 1 << 27,
     VK_MAX_EXTENT_3D = 2048,
     VK_MAX_EXTENT_2D = 16384,
     VK_MAX_WORK_GROUPS = 65535, /* along each axis of a dispatch */
@@ -38,6 +38,7 @@ enum vk_dtype {
     VK_BOOL,  /* held as a float, 0 or 1 */
     VK_INT32, /* a 64-bit integer too */
     VK_FLOAT,
+    VK_BYTE, /* only of a quantized weight, which its shaders read as 32-bit words */
 };
 
 struct vk_shape {

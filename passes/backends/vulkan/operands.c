@@ -57,6 +57,17 @@ vk_id vk_operand(struct vk_builder *b, value_id value) {
     return id;
 }
 
+vk_id vk_float_operand(struct vk_builder *b, value_id value) {
+    vk_require(b, vk_type(b, value)->dtype == DTYPE_FLOAT32, "we run it only in float32 there");
+    return vk_operand(b, value);
+}
+
+vk_id vk_integer_indexes(struct vk_builder *b, value_id value) {
+    vk_id indexes = vk_indexes(b, value);
+    vk_require(b, vk_tensor(b, indexes)->dtype == VK_INT32, "its indexes are not integers");
+    return indexes;
+}
+
 vk_id vk_weight(struct vk_builder *b, value_id value, struct vk_shape shape) {
     if (!value) {
         return VK_NONE;

@@ -13,6 +13,10 @@ vk_id vk_operand(struct vk_builder *b, value_id value);
  */
 vk_id vk_indexes(struct vk_builder *b, value_id value);
 
+/* The same two, which decline any other dtype. */
+vk_id vk_float_operand(struct vk_builder *b, value_id value);
+vk_id vk_integer_indexes(struct vk_builder *b, value_id value);
+
 void vk_require_narrow(struct vk_builder *b, double magnitude);
 
 /* A float32 constant as the weight of a call that packs it itself. None for NO_VALUE. */

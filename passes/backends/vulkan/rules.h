@@ -21,6 +21,7 @@ void vk_return(struct vk_builder *b, vk_id id);
 #define VK_RULE(function, ...) KERNEL(vk_builder, function, __VA_ARGS__)
 
 extern const struct kernel_entry vk_pointwise_rules[], vk_logic_rules[], vk_move_rules[],
-    vk_reduce_rules[], vk_layer_rules[], vk_image_rules[], vk_decoding_rules[], vk_expansions[];
+    vk_reduce_rules[], vk_layer_rules[], vk_quantized_rules[], vk_image_rules[],
+    vk_decoding_rules[], vk_expansions[];
 
 #endif

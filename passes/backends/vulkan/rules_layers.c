@@ -4,23 +4,18 @@
 
 #include "passes/backends/vulkan/rules.h"
 
-static vk_id float_operand(struct vk_builder *b, value_id value) {
-    vk_require(b, vk_type(b, value)->dtype == DTYPE_FLOAT32, "we run it only in float32 there");
-    return vk_operand(b, value);
-}
-
 /* ---- Products ---- */
 
 static void product_rule(struct vk_builder *b, value_id self, value_id other) {
-    vk_id x = float_operand(b, self);
+    vk_id x = vk_float_operand(b, self);
     vk_id y = vk_is_constant(b, other) ? vk_weight(b, other, vk_shape_of_value(b, other))
-                                       : float_operand(b, other);
+                                       : vk_float_operand(b, other);
     vk_return(b, vk_matrix_product(b, x, y));
 }
 VK_RULE(product_rule, TENSOR, TENSOR);
 
 static void linear_rule(struct vk_builder *b, value_id self, value_id weight, value_id bias) {
-    vk_id x = float_operand(b, self);
+    vk_id x = vk_float_operand(b, self);
     struct vk_shape shape = vk_shape(b, x);
     struct vk_shape matrix = vk_shape_of_value(b, weight);
     struct vk_shape row = VK_SHAPE(matrix.sizes[0]);
@@ -88,7 +83,7 @@ static struct normalized call_layer_norm(struct vk_builder *b, vk_id x, value_id
  * from which a first estimate of it is gone. */
 static void layer_norm_rule(struct vk_builder *b, value_id self, struct sym_list sizes,
                             value_id weight, value_id bias, double epsilon) {
-    vk_id x = as_rows(b, float_operand(b, self), sizes.count);
+    vk_id x = as_rows(b, vk_float_operand(b, self), sizes.count);
     x = vk_add_scaled(b, x, call_layer_norm(b, x, weight, bias, epsilon).means, -1);
     vk_return(b, call_layer_norm(b, x, weight, bias, epsilon).rows);
 }
@@ -96,7 +91,7 @@ VK_RULE(layer_norm_rule, TENSOR, SYMS, OPTIONAL_TENSOR, OPTIONAL_TENSOR, FLOAT);
 
 static void rms_norm_rule(struct vk_builder *b, value_id self, struct sym_list sizes,
                           value_id weight, const struct argument *given) {
-    vk_id x = as_rows(b, float_operand(b, self), sizes.count);
+    vk_id x = as_rows(b, vk_float_operand(b, self), sizes.count);
     double epsilon = given->kind == ARGUMENT_NONE ? FLT_EPSILON : vk_number_of(b, given);
     vk_return(b, VK_DISPATCH(b, norm_groups(b, x), "et_vk.rms_norm.default", VK_BUFFER, x,
                              weight_or(b, weight, row_of(b, x), 1), vk_double(b, epsilon),

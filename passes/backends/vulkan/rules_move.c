@@ -124,21 +124,16 @@ VK_RULE(pad_rule, TENSOR, SYMS, ANY);
 
 /* ---- Indexing ---- */
 
-static vk_id integer_indexes(struct vk_builder *b, value_id value) {
-    vk_id indexes = vk_indexes(b, value);
-    vk_require(b, vk_tensor(b, indexes)->dtype == VK_INT32, "its indexes are not integers");
-    return indexes;
-}
-
 static void gather_rule(struct vk_builder *b, value_id self, int64_t dim, value_id index) {
     vk_id x = vk_operand(b, self);
-    vk_return(b, vk_gather(b, x, vk_dim(b, dim, vk_shape(b, x).rank), integer_indexes(b, index)));
+    vk_return(b,
+              vk_gather(b, x, vk_dim(b, dim, vk_shape(b, x).rank), vk_integer_indexes(b, index)));
 }
 VK_RULE(gather_rule, TENSOR, INT, TENSOR);
 
 static void index_select_rule(struct vk_builder *b, value_id self, int64_t dim, value_id index) {
     vk_id x = vk_operand(b, self);
-    vk_return(b, vk_take(b, x, vk_dim(b, dim, vk_shape(b, x).rank), integer_indexes(b, index)));
+    vk_return(b, vk_take(b, x, vk_dim(b, dim, vk_shape(b, x).rank), vk_integer_indexes(b, index)));
 }
 VK_RULE(index_select_rule, TENSOR, INT, TENSOR);
 
@@ -149,7 +144,7 @@ static void embedding_rule(struct vk_builder *b, value_id table, value_id index)
     }
     struct vk_shape shape = vk_shape_of_value(b, table);
     vk_id weight = vk_weight(b, table, shape);
-    vk_id indexes = integer_indexes(b, index);
+    vk_id indexes = vk_integer_indexes(b, index);
     vk_id rows = vk_new_tensor(b, VK_FLOAT, vk_splice(b, shape, 0, 1, vk_shape(b, indexes)));
     uint64_t groups = vk_larger(vk_element_groups(b, weight), vk_element_groups(b, rows));
     vk_return(b, VK_DISPATCH(b, groups, "aten.embedding.default", VK_BUFFER, weight, indexes,
@@ -178,7 +173,7 @@ static void index_rule(struct vk_builder *b, value_id self, const struct argumen
         }
         vk_require(b, !flat || end == d, "its indexed dimensions are not adjacent");
         vk_id size = vk_size_as_tensor(b, shape.sizes[d], VK_INT32);
-        vk_id index = counted_from_start(b, integer_indexes(b, list->items[d].value), size);
+        vk_id index = counted_from_start(b, vk_integer_indexes(b, list->items[d].value), size);
         first = flat ? first : d;
         flat = flat ? vk_add_scaled(b, vk_mul(b, flat, size), index, 1) : index;
         end = d + 1;
