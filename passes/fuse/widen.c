@@ -1,15 +1,16 @@
 /* widen-bfloat16: a call on bfloat16 becomes the same call on float32, and a cast of its result. A
  * later call that is widened too takes that result from before the cast, which so becomes dead.
  *
- * Only operators whose results change little with their operands are widened. Any other, such as a
- * comparison or `floor`, reads rounded operands. A cast that the program asks for still rounds. */
+ * Layers are widened, and the elementwise operators after them whose results change little with
+ * their operands. Any other, such as a comparison or `floor`, reads rounded operands. A cast that
+ * the program asks for still rounds. */
 #include "passes/fuse/widen.h"
 
 #include "passes/ops/quantizers.h"
 #include "passes/rewrite/formula.h"
 #include "passes/rewrite/rewriter.h"
 
-static const char continuous_operators[] =
+static const char layers[] =
     "linear matmul mm bmm addmm baddbmm einsum scaled_dot_product_attention "
     "_scaled_dot_product_flash_attention_for_cpu "
     "convolution conv1d conv2d conv1d.padding conv2d.padding conv_transpose1d "
@@ -17,7 +18,9 @@ static const char continuous_operators[] =
     "layer_norm native_layer_norm rms_norm group_norm native_group_norm batch_norm "
     "_native_batch_norm_legit_no_training softmax.int _softmax _safe_softmax mean.dim "
     "max_pool2d avg_pool2d adaptive_avg_pool2d _adaptive_avg_pool2d upsample_bilinear2d.vec "
-    "upsample_nearest2d.vec "
+    "upsample_nearest2d.vec";
+
+static const char continuous_operators[] =
     "add.Tensor add.Scalar sub.Tensor sub.Scalar rsub.Scalar mul.Tensor mul.Scalar div.Tensor "
     "div.Scalar neg abs reciprocal rsqrt square pow.Tensor_Scalar "
     "relu relu6 hardtanh clamp leaky_relu prelu elu gelu silu glu hardswish hardsigmoid sigmoid tanh";
@@ -28,7 +31,8 @@ struct widened {
 };
 
 struct widening {
-    struct name_set operators;
+    struct name_set layers;
+    struct name_set continuous_operators;
     SIDE_ARRAY(struct widened) values;
 };
 
@@ -158,11 +162,22 @@ static bool widen_node(struct rewriter *rewriter, struct node *node) {
     if (!is_bfloat16(rewriter, node->results)) {
         return false;
     }
-    if (name_set_find(&widening->operators, node->op->name) == NO_NAME) {
-        return widen_move(rewriter, node);
+    if (name_set_find(&widening->layers, node->op->name) != NO_NAME) {
+        return reads_bfloat16(rewriter, node) && !node_must_run(node) &&
+               replace_by_wide_call(rewriter, node);
     }
-    return reads_bfloat16(rewriter, node) && !node_must_run(node) &&
-           replace_by_wide_call(rewriter, node);
+    if (name_set_find(&widening->continuous_operators, node->op->name) != NO_NAME) {
+        return reads_computed(rewriter, node) && replace_by_wide_call(rewriter, node);
+    }
+    return widen_move(rewriter, node);
+}
+
+static struct name_set set_of_words(struct context *context, const char *words) {
+    struct name_set set = {0};
+    for (struct span rest = span_of(words); rest.size;) {
+        name_set_add(context, &set, span_take_until(&rest, ' '));
+    }
+    return set;
 }
 
 static bool is_pure(const struct node *node) {
@@ -183,10 +198,9 @@ void widen_bfloat16(struct pass_run *run) {
     if (!has_bfloat16(run->program)) {
         return;
     }
-    struct widening widening = {0};
-    for (struct span names = span_of(continuous_operators); names.size;) {
-        name_set_add(run->program->scratch, &widening.operators, span_take_until(&names, ' '));
-    }
+    struct widening widening = {.layers = set_of_words(run->program->scratch, layers),
+                                .continuous_operators =
+                                    set_of_words(run->program->scratch, continuous_operators)};
     rewrite_program(
         run, (struct rewrite_rules){.visit = widen_node, .state = &widening, .counts_uses = true});
     remove_unused(run, is_pure);

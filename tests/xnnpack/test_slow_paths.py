@@ -66,16 +66,19 @@ def test_a_tied_output_layer_is_not_cast_on_each_call():
     assert lowered.plan["arena_bytes"] < 2000 * 64
 
 
+# Functions of an input, and of the same numbers as they come out of a layer.
 ROUNDED = {
-    "a cast that the program asks for": lambda _, x: (x.float() * 1.001).bfloat16() - x,
-    "a comparison": lambda _, x: x * 1.001 == x,
-    "floor": lambda _, x: (x.round() * 0.9999).floor(),
+    "a cast that the program asks for": lambda x, y: (y.float() * 1.001).bfloat16() - x,
+    "a comparison": lambda x, y: y * 1.001 == x,
+    "floor": lambda _, y: (y * 0.9999).floor(),
+    "arithmetic that follows no layer": lambda x, y: (x + 256) - 256 + y,
 }
 
 
 @pytest.mark.parametrize("function", **cases(ROUNDED))
 def test_what_depends_on_rounding_to_bfloat16_gets_it(function):
-    check(Module(function), wave(40, 40, dtype=torch.bfloat16), rtol=0, atol=0)
+    model = Module(lambda m, x: function(x, x @ m.eye), eye=torch.eye(40).bfloat16())
+    check(model, (wave(40, 40) * 4).round().bfloat16() / 4, rtol=0, atol=0)
 
 
 # ---- Depthwise convolutions of more than 25 taps ----
