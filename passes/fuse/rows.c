@@ -44,11 +44,13 @@ value_id emit_same_rows(struct builder *b, const struct node *node, value_id x) 
     return emit_step(b, x, &step);
 }
 
-/* Whether each row of its result depends on that row of its first operand, and else on constants.
+/* Whether each row of its result depends on that row of its first operand, and else only on what
+ * all rows share.
  */
 static bool maps_rows(struct builder *b, const struct node *node, bool is_layer) {
     FOR_EACH_LEAF (other, node->arguments + 1, node->argument_count - 1) {
-        if (other->kind != ARGUMENT_TENSOR || (!is_layer && rank_of(b, other->value) > 1)) {
+        if (other->kind != ARGUMENT_TENSOR ||
+            rank_of(b, other->value) > 1 + (is_layer && other == &node->arguments[1])) {
             return false;
         }
     }
@@ -88,8 +90,11 @@ static value_id rows_of_layer(struct rewriter *rewriter, const struct node *part
     return emit_built(b, call);
 }
 
+/* A delegate may not take a layer whose number of rows depends on data. */
 value_id fuse_used_rows(struct rewriter *rewriter, const struct node *node) {
-    return node_takes_rows(&rewriter->builder, node)
+    int64_t example;
+    return node_takes_rows(&rewriter->builder, node) &&
+                   sym_hint(rewriter->program->syms, step_length(node->step), &example)
                ? rows_of_layer(rewriter, node, node_operand(node, 0), 0)
                : NO_VALUE;
 }

@@ -146,3 +146,12 @@ def test_each_sequence_has_its_own_position():
 @pytest.mark.parametrize("options", [{"heads_first": False}, {"dtype": torch.float16}])
 def test_other_caches(mask, options):
     assert follows_position(check_steps(BANDS[mask], SPELLINGS["operator"], **options))
+
+
+@pytest.mark.parametrize("part", [-1, slice(-1, None), slice(1, None, 2)])
+def test_only_the_logits_that_are_used_are_computed(part):
+    model = Module(lambda m, x: m.head(x).tanh()[:, part], head=torch.nn.Linear(16, 1024))
+    shapes = ({1: Dim("length", min=4, max=64)},)
+    others = [(torch.randn(2, 9, 16),)]
+    lowered = check(model, torch.randn(2, 6, 16), shapes=shapes, others=others)
+    assert lowered.plan["arena_bytes"] < 2 * 64 * 1024 * 4
