@@ -1,4 +1,5 @@
 /* Before the first pass, and after the last. */
+#include "passes/device/subclasses.h"
 #include "passes/driver/pipeline.h"
 #include "passes/driver/summary.h"
 #include "passes/export/names.h"
@@ -57,6 +58,9 @@ void pipeline_start(struct pipeline *pipeline) {
     }
     const struct compile_options *options = &pipeline->result->options;
     bool only_reads = !options->executable && !compile_options_choose(options, PASS_LEGALIZE);
+    if (options->executable) {
+        take_subclasses_apart(request.program);
+    }
     program_bind(request.program, registry, only_reads && !compile_options_demand_check(options));
     pipeline->options = options;
     pipeline->run = (struct pass_run){

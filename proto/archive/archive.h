@@ -1,6 +1,6 @@
 /* .pt2 archives: ZIP files with one root folder, programs under models/ and weights under data/.
  *
- * Only JSON entries and raw tensors are ever interpreted. Pickles are copied as bytes. */
+ * Nothing in an archive is ever executed. Pickled weights are read as data (saved_tensors.h). */
 #ifndef DEALIAS_PROTO_ARCHIVE_ARCHIVE_H
 #define DEALIAS_PROTO_ARCHIVE_ARCHIVE_H
 
@@ -18,7 +18,7 @@ struct named_program {
     struct span name; /* "model" for models/model.json; a NUL follows it */
     struct span text;
     struct catalog catalog;
-    bool hides_tied_weights; /* its weights are one pickle, as PyTorch 2.8 saves them */
+    bool hides_tied_weights; /* they are one pickle, as in PyTorch 2.8, that cannot be read */
     uint64_t entry;          /* in an archive */
     struct rope compiled;    /* the caller sets it, finished, before `archive_write` */
 };

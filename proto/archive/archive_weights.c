@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "proto/archive/archive.h"
+#include "proto/archive/saved_tensors.h"
 #include "proto/base/descriptor.h"
 #include "proto/base/json.h"
 #include "proto/base/text.h"
@@ -14,6 +15,7 @@
 struct storage_place {
     const struct zip_input *file; /* NULL until the entry has passed its checksum */
     uint64_t start;
+    const struct pickled_file *pickled; /* once the entry has been read as one */
 };
 
 static _Noreturn void fail_io(const struct archive *archive, const char *action) {
@@ -41,23 +43,20 @@ static struct storage_place check_and_place(struct archive *archive, uint64_t st
         struct span bytes = zip_reader_load(&archive->zip, entry);
         archive->settings.checked.write(archive->settings.checked.data, bytes);
         unpacked->bytes = bytes.data;
-        return (struct storage_place){unpacked, 0};
+        return (struct storage_place){.file = unpacked};
     }
     if (entry.compressed) {
-        struct storage_place place = {&archive->unpacked_weights, archive->unpacked_weights.size};
+        struct storage_place place = {&archive->unpacked_weights,
+                                      .start = archive->unpacked_weights.size};
         zip_reader_copy(&archive->zip, entry, (struct sink){unpack_bytes, archive});
         return place;
     }
-    return (struct storage_place){&archive->zip.input,
-                                  zip_reader_copy(&archive->zip, entry, archive->settings.checked)};
+    return (struct storage_place){
+        &archive->zip.input,
+        .start = zip_reader_copy(&archive->zip, entry, archive->settings.checked)};
 }
 
-static const void *read_storage(struct weights *weights, uint64_t storage, uint64_t offset,
-                                size_t size, void *room) {
-    struct archive *archive = ((struct catalog *)weights)->owner;
-    if (size == 0) {
-        return room;
-    }
+static const struct storage_place *place_of(struct archive *archive, uint64_t storage) {
     if (!archive->places) {
         if (span_equal(text_trim(archive_read_text(archive, "byteorder")), SPAN("big"))) {
             context_fail(
@@ -71,6 +70,16 @@ static const void *read_storage(struct weights *weights, uint64_t storage, uint6
     if (!place->file) {
         *place = check_and_place(archive, storage);
     }
+    return place;
+}
+
+static const void *read_storage(struct weights *weights, uint64_t storage, uint64_t offset,
+                                size_t size, void *room) {
+    struct archive *archive = ((struct catalog *)weights)->owner;
+    if (size == 0) {
+        return room;
+    }
+    const struct storage_place *place = place_of(archive, storage);
     if (place->file->bytes) {
         return place->file->bytes + place->start + offset;
     }
@@ -98,6 +107,57 @@ void archive_check_unchanged(struct archive *archive) {
                             (struct sink){discard, NULL});
         }
     }
+}
+
+/* ---- Pickled tensors. A file that cannot be read matters only if a weight in it is needed. ----
+ */
+
+struct pickled_file {
+    struct archive *archive;
+    struct zip_entry entry;
+    stored_tensors tensors;
+    const char *defect; /* or NULL */
+};
+
+static void list_pickled(void *data) {
+    struct pickled_file *pickled = data;
+    const struct storage_place *place = place_of(pickled->archive, pickled->entry.index);
+    const char *bytes = place->file->bytes;
+    struct zip_input file = {bytes ? bytes + place->start : NULL, place->file->descriptor,
+                             .start = place->start, .size = pickled->entry.size};
+    pickled->tensors = saved_tensors_list(pickled->archive->context, file);
+}
+
+/* Adds the tensors in an entry, with their names after `prefix`. Returns NULL, or else a defect. */
+static const char *add_pickled(struct archive *archive, struct catalog *catalog, uint64_t storage,
+                               struct span prefix) {
+    struct context *context = archive->context;
+    const struct pickled_file *pickled = archive->places ? archive->places[storage].pickled : NULL;
+    if (!pickled) {
+        struct pickled_file *file = NEW(context, struct pickled_file);
+        *file = (struct pickled_file){archive, .entry = zip_reader_entry(&archive->zip, storage)};
+        if (!context_run(context, list_pickled, file)) {
+            enum error_code code = context->error->code;
+            if (code != ERROR_INVALID_ARCHIVE && code != ERROR_WEIGHTS_NEEDED) {
+                context_unwind(context);
+            }
+            file->defect = context_format(context, "is pickled in %s, which cannot be read: %s",
+                                          file->entry.name.data, context->error->detail)
+                               .data;
+            *context->error = (struct error){0};
+        }
+        if (archive->places) {
+            archive->places[storage].pickled = file;
+        }
+        pickled = file;
+    }
+    for (uint32_t i = 0; i < pickled->tensors.count; i++) {
+        struct stored_tensor tensor = pickled->tensors.items[i];
+        tensor.name = saved_tensors_path(context, prefix, tensor.name);
+        tensor.storage = storage;
+        catalog_add(catalog, tensor);
+    }
+    return pickled->defect;
 }
 
 /* ---- Configs ---- */
@@ -209,11 +269,10 @@ static void read_tensor(struct config *config, struct span name) {
         }
     }
     locate(config, &tensor, file);
-    if (pickled) {
-        tensor.defect =
-            "is pickled, as tensor subclasses and custom objects are, and dealias never "
-            "unpickles. Turn it into plain tensors before the export; for torchao, with "
-            "unwrap_tensor_subclass.";
+    if (pickled && !tensor.defect) {
+        const char *defect = add_pickled(config->archive, config->catalog, tensor.storage, name);
+        /* If the pickle was a tensor, that has the name already. */
+        tensor.defect = defect ? defect : "is pickled, and is no tensor with data. " REAL_WEIGHTS;
     }
     catalog_add(config->catalog, tensor);
 }
@@ -228,7 +287,7 @@ static void read_config(void *data) {
     }
 }
 
-/* Returns whether there is a config. */
+/* PyTorch 2.8 has no config, but one pickle. Returns false if that cannot be read. */
 static bool list_kind(struct archive *archive, struct named_program *program, const char *kind) {
     struct context *context = archive->context;
     const char *path =
@@ -238,25 +297,24 @@ static bool list_kind(struct archive *archive, struct named_program *program, co
     if (text.data && !context_run(context, read_config, &config)) {
         context_fail_within(context, path, ERROR_INVALID_ARCHIVE);
     }
-    return text.data;
+    struct span pickle = context_format(context, "%.*sdata/%s/%s.pt", SPAN_ARGS(archive->root),
+                                        kind, program->name.data);
+    struct zip_entry entry;
+    const char *defect = !text.data && zip_reader_find(&archive->zip, pickle.data, &entry)
+                             ? add_pickled(archive, &program->catalog, entry.index, SPAN(""))
+                             : NULL;
+    program->catalog.absence = defect ? defect : program->catalog.absence;
+    return !defect;
 }
 
 void archive_list_weights(struct archive *archive, struct named_program *program) {
-    struct context *context = archive->context;
     struct catalog *catalog = &program->catalog;
-    catalog_init(context, catalog,
+    catalog_init(archive->context, catalog,
                  "is missing: no config under the archive's data/ lists it. Save the program "
                  "again with torch.export.save.");
     catalog->weights.read = read_storage;
     catalog->owner = archive;
-    struct span pickle = context_format(context, "%.*sdata/weights/%s.pt", SPAN_ARGS(archive->root),
-                                        program->name.data);
-    program->hides_tied_weights =
-        !list_kind(archive, program, "weights") &&
-        zip_reader_find(&archive->zip, pickle.data, &(struct zip_entry){0});
-    if (program->hides_tied_weights) {
-        catalog->absence = "is pickled, as PyTorch 2.8 saves all weights, and dealias never "
-                           "unpickles. Load the archive and save it with PyTorch 2.9 or later.";
-    }
-    list_kind(archive, program, "constants"); /* buffers that are not persistent are here too */
+    program->hides_tied_weights = !list_kind(archive, program, "weights");
+    /* Buffers that are not persistent are here too. */
+    program->hides_tied_weights |= !list_kind(archive, program, "constants");
 }

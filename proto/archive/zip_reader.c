@@ -43,7 +43,8 @@ static zip_int64_t read_input(struct zip_reader *reader, void *room, uint64_t si
     }
     if (input->bytes) {
         memcpy(room, input->bytes + reader->position, size);
-    } else if (!descriptor_read_at(input->descriptor, reader->position, room, size)) {
+    } else if (!descriptor_read_at(input->descriptor, input->start + reader->position, room,
+                                   size)) {
         zip_error_set(reader->failure, ZIP_ER_READ, errno);
         return -1;
     }

@@ -11,6 +11,7 @@
 struct zip_input {
     const char *bytes;
     int descriptor;
+    uint64_t start; /* within that file, of a ZIP file that lies in another */
     uint64_t size;
     bool is_watched;    /* a file that another process may write */
     struct stat status; /* of such a file, from before it was first read */
