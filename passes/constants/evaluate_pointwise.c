@@ -139,6 +139,17 @@ static int64_t integer_power(uint64_t base, int64_t exponent) {
 // clang-format off
 FUNCTION(sin, sin(X));
 FUNCTION(cos, cos(X));
+FUNCTION(tan, tan(X));
+FUNCTION(asin, asin(X));
+FUNCTION(acos, acos(X));
+FUNCTION(atan, atan(X));
+FUNCTION(sinh, sinh(X));
+FUNCTION(cosh, cosh(X));
+FUNCTION(asinh, asinh(X));
+FUNCTION(acosh, acosh(X));
+FUNCTION(atanh, atanh(X));
+FUNCTION(log2, log2(X));
+FUNCTION(log10, log10(X));
 FUNCTION(tanh, tanh(X));
 FUNCTION(exp, exp(X));
 FUNCTION(expm1, expm1(X));
@@ -155,6 +166,8 @@ ARITHMETIC(trunc, 1, trunc(X), X);
 ARITHMETIC(round, 1, nearbyint(X), X);
 ARITHMETIC(neg, 1, -X, WRAPPED(0 - UX));
 ARITHMETIC(abs, 1, fabs(X), X < 0 ? WRAPPED(0 - UX) : X);
+ARITHMETIC(sign, 1, (X > 0) - (X < 0), (X > 0) - (X < 0));
+ARITHMETIC(atan2, 2, atan2(X, Y), X);
 ARITHMETIC(relu, 1, X < 0 ? 0 : X, X < 0 ? 0 : X);
 ARITHMETIC(add, 3, X + Z * Y, WRAPPED(UX + UZ * UY));
 ARITHMETIC(sub, 3, X - Z * Y, WRAPPED(UX - UZ * UY));
@@ -174,6 +187,8 @@ PREDICATE(lt, 2, X < Y);
 PREDICATE(le, 2, X <= Y);
 PREDICATE(gt, 2, X > Y);
 PREDICATE(ge, 2, X >= Y);
+PREDICATE(isnan, 1, isnan((double)X) != 0);
+PREDICATE(isinf, 1, isinf((double)X) != 0);
 PREDICATE(logical_not, 1, X == 0);
 PREDICATE(logical_and, 2, X != 0 && Y != 0);
 PREDICATE(logical_or, 2, X != 0 || Y != 0);
@@ -247,6 +262,17 @@ BOXED_KERNEL(evaluation, evaluate_empty);
 const struct kernel_entry evaluation_pointwise_kernels[] = {
     {&sin_elements_kernel, "sin"},
     {&cos_elements_kernel, "cos"},
+    {&tan_elements_kernel, "tan"},
+    {&asin_elements_kernel, "asin"},
+    {&acos_elements_kernel, "acos"},
+    {&atan_elements_kernel, "atan"},
+    {&sinh_elements_kernel, "sinh"},
+    {&cosh_elements_kernel, "cosh"},
+    {&asinh_elements_kernel, "asinh"},
+    {&acosh_elements_kernel, "acosh"},
+    {&atanh_elements_kernel, "atanh"},
+    {&log2_elements_kernel, "log2"},
+    {&log10_elements_kernel, "log10"},
     {&tanh_elements_kernel, "tanh"},
     {&exp_elements_kernel, "exp"},
     {&expm1_elements_kernel, "expm1"},
@@ -263,6 +289,8 @@ const struct kernel_entry evaluation_pointwise_kernels[] = {
     {&round_elements_kernel, "round"},
     {&neg_elements_kernel, "neg"},
     {&abs_elements_kernel, "abs"},
+    {&sign_elements_kernel, "sign"},
+    {&atan2_elements_kernel, "atan2"},
     {&relu_elements_kernel, "relu"},
     {&add_elements_kernel, "add.Tensor add.Scalar"},
     {&sub_elements_kernel, "sub.Tensor sub.Scalar"},
@@ -282,6 +310,8 @@ const struct kernel_entry evaluation_pointwise_kernels[] = {
     {&ge_elements_kernel, "ge.Tensor ge.Scalar"},
     {&where_elements_kernel, "where.self"},
     {&masked_fill_elements_kernel, "masked_fill.Scalar"},
+    {&isnan_elements_kernel, "isnan"},
+    {&isinf_elements_kernel, "isinf"},
     {&logical_not_elements_kernel, "logical_not"},
     {&logical_and_elements_kernel, "logical_and"},
     {&logical_or_elements_kernel, "logical_or"},

@@ -18,6 +18,8 @@ MODULES = (
     "executorch.exir.passes._quant_patterns_and_replacements",
     "executorch.extension.llm.custom_ops.custom_ops",
 )
+# transformers declares this one, which its mixtures of experts call.
+OTHERS = {"transformers::grouped_mm_fallback(Tensor input, Tensor weight, Tensor offs) -> Tensor\n"}
 
 
 def main() -> None:
@@ -30,7 +32,7 @@ def main() -> None:
     schemas = torch._C._jit_get_all_schemas()
     lines = {f"{schema}\n" for schema in schemas if schema.name.partition("::")[0] in NAMESPACES}
     sys.stdout.write(f"# Derived from {versions} by derive_libraries.py. Do not edit.\n")
-    sys.stdout.writelines(sorted(lines))
+    sys.stdout.writelines(sorted(lines | OTHERS))
 
 
 if __name__ == "__main__":

@@ -54,6 +54,7 @@ enum dispatch_key {
     KEY_EVALUATE,           /* its result for constant operands; see constants/evaluation.h */
     KEY_PORTABLE,           /* whether and how the kernels of ExecuTorch run it */
     KEY_PORTABLE_EXPANSION, /* how to compute it where they do not, as for KEY_DECOMPOSE */
+    KEY_PORTABLE_COMPLEX,   /* the rule whose expansion serves for complex numbers */
 #define DELEGATE(enumerator, name) KEY_##enumerator, KEY_##enumerator##_EXPANSION,
 #include "passes/ops/delegates.def" /* the same two for each delegate */
 #undef DELEGATE

@@ -90,6 +90,9 @@ void builder_note_value(struct builder *builder, value_id id);
 /* The reverse, for a value whose node is taken back. */
 void builder_forget_value(struct builder *builder, value_id id);
 
+/* A new symbol, for a size that depends on data and that the input program does not name. */
+sym builder_new_size(struct builder *builder);
+
 bool builder_can_compute(struct builder *builder, sym size);
 bool builder_can_compute_all(struct builder *builder, const sym *sizes, uint32_t count);
 

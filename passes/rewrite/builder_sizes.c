@@ -52,6 +52,17 @@ void builder_forget_value(struct builder *builder, value_id id) {
     }
 }
 
+sym builder_new_size(struct builder *builder) {
+    struct program *program = builder->program;
+    sym size = 0;
+    sym_parse(program->syms,
+              context_format(program->context, "Symbol('count%u', integer=True, nonnegative=True)",
+                             program->values.count),
+              &size);
+    builder->tracks_sizes = true;
+    return size;
+}
+
 static bool has_source(const struct builder *builder, sym size, bool inputs_only) {
     const struct size_source *source = find_source(builder, size);
     return source && (source->scalar || !inputs_only ||

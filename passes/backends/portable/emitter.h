@@ -100,6 +100,9 @@ void emit_product(struct emitter *emitter, const struct node *node);
  * They are skipped then. */
 void emit_unless_empty(struct emitter *emitter, const struct node *node);
 
+/* `index_select` fails if it is to take nothing from an empty dimension. */
+void emit_index_select(struct emitter *emitter, const struct node *node);
+
 /* `cat` leaves out a piece with no elements, so pieces with no rows are joined to no columns. After
  * the call, this gives the result the sizes that it should have. */
 void emit_joined_sizes(struct emitter *emitter, const struct node *node, uint32_t dim);

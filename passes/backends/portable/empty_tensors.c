@@ -46,17 +46,29 @@ void emit_product(struct emitter *emitter, const struct node *node) {
     land_here(emitter, jump);
 }
 
+/* `sizes` are those of the result. */
+static void emit_unless_result_is_empty(struct emitter *emitter, const struct node *node,
+                                        const slot_id *sizes) {
+    slot_id count = sizes[0];
+    for (uint32_t d = 1; d < result_type(emitter->program, node)->rank; d++) {
+        count = product_of(emitter, count, sizes[d]);
+    }
+    uint32_t jump = skip_unless(emitter, count, "executorch_prim::gt.Scalar");
+    emit_own_kernel(emitter, node);
+    land_here(emitter, jump);
+    resize(emitter, node->results->value, sizes);
+}
+
 /* The result has the sizes of the first operand plus the padding, if there is any. */
 void emit_unless_empty(struct emitter *emitter, const struct node *node) {
     const struct argument *padding = &node->arguments[1];
-    const struct tensor_type *type = program_type(emitter->program, node->results->value);
+    const struct tensor_type *type = result_type(emitter->program, node);
     if (type_is_static(type) ||
         !may_be_zero(emitter, tensor_type_count(emitter->program->syms, type))) {
         emit_own_kernel(emitter, node);
         return;
     }
-    slot_id sizes[MAX_RUNTIME_RANK];
-    slot_id count = NO_SLOT;
+    slot_id sizes[MAX_RUNTIME_RANK] = {0};
     for (uint32_t d = 0; d < type->rank; d++) {
         sizes[d] = size_now(emitter, node_operand(node, 0), d);
         for (uint32_t i = 0; padding->kind == ARGUMENT_LIST && i < padding->count; i++) {
@@ -64,12 +76,26 @@ void emit_unless_empty(struct emitter *emitter, const struct node *node) {
                 sizes[d] = sum_of(emitter, sizes[d], slot_of_argument(emitter, &padding->items[i]));
             }
         }
-        count = d == 0 ? sizes[d] : product_of(emitter, count, sizes[d]);
     }
-    uint32_t jump = skip_unless(emitter, count, "executorch_prim::gt.Scalar");
-    emit_own_kernel(emitter, node);
-    land_here(emitter, jump);
-    resize(emitter, node->results->value, sizes);
+    emit_unless_result_is_empty(emitter, node, sizes);
+}
+
+void emit_index_select(struct emitter *emitter, const struct node *node) {
+    const struct tensor_type *from = type_at(emitter->program, node, 0);
+    const struct tensor_type *index = type_at(emitter->program, node, 2);
+    uint32_t dim = (uint32_t)(node->arguments[1].integer % from->rank + from->rank) % from->rank;
+    if (index->rank != 1 || !may_be_zero(emitter, index->sizes[0]) ||
+        !may_be_zero(emitter, from->sizes[dim]) ||
+        result_type(emitter->program, node)->rank != from->rank) {
+        emit_own_kernel(emitter, node);
+        return;
+    }
+    slot_id sizes[MAX_RUNTIME_RANK] = {0};
+    for (uint32_t d = 0; d < from->rank; d++) {
+        sizes[d] = d == dim ? size_now(emitter, node_operand(node, 2), 0)
+                            : size_now(emitter, node_operand(node, 0), d);
+    }
+    emit_unless_result_is_empty(emitter, node, sizes);
 }
 
 void emit_joined_sizes(struct emitter *emitter, const struct node *node, uint32_t dim) {

@@ -3,29 +3,55 @@
 #include "passes/rewrite/rewriter.h"
 #include "proto/pte/file.h"
 
+static bool holds_complex(const struct program *program, const struct argument *arguments,
+                          uint32_t count) {
+    for (uint32_t i = 0; i < count; i++) {
+        const struct argument *x = &arguments[i];
+        if (x->kind == ARGUMENT_COMPLEX ||
+            (x->kind == ARGUMENT_TENSOR &&
+             dtype_category(program_type(program, x->value)->dtype) == CATEGORY_COMPLEX)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void run_expansion(void *data, const struct program *program, const struct node *node) {
-    (void)program;
     struct expansion *expansion = data;
-    expansion->results = rule_of(node->op)->expand(expansion->builder, node);
+    const struct rule *rule = (const struct rule *)node->op->kernels[KEY_PORTABLE_COMPLEX];
+    if (!rule || !(holds_complex(program, node->arguments, node->argument_count) ||
+                   holds_complex(program, node->results, node->result_count))) {
+        rule = rule_of(node->op);
+    }
+    decline_unless(expansion->builder, rule && rule->expand,
+                   "It has no other form for these operands.");
+    expansion->results = rule->expand(expansion->builder, node);
+}
+
+static void register_rules(struct context *context, struct registry *registry,
+                           enum dispatch_key key, const struct kernel_entry *entries) {
+    static const struct kernel expansion = {run_expansion, NULL, "builder:"};
+    dispatch_register_lazily(context, registry, key, entries);
+    for (; entries->kernel; entries++) {
+        bool expands = ((const struct rule *)entries->kernel)->expand != NULL;
+        for (struct span names = span_of(entries->operators); expands && names.size;) {
+            struct span name = span_take_until(&names, ' ');
+            registry_kernels(context, registry, name)[KEY_PORTABLE_EXPANSION] = &expansion;
+        }
+    }
 }
 
 void portable_register_kernels(struct context *context, struct registry *registry) {
-    static const struct kernel expansion = {run_expansion, NULL, "builder:"};
     static const struct kernel_entry *const tables[] = {
         portable_elementwise_rules, portable_arithmetic_rules, portable_product_rules,
         portable_reduction_rules,   portable_norm_rules,       portable_image_rules,
         portable_index_rules,       portable_move_rules,       portable_scalar_rules,
-        portable_control_rules,     portable_custom_rules};
+        portable_control_rules,     portable_custom_rules,     portable_quantized_rules,
+        portable_special_rules,     portable_random_rules};
     for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) {
-        dispatch_register(context, registry, KEY_PORTABLE, tables[i]);
-        for (const struct kernel_entry *entry = tables[i]; entry->kernel; entry++) {
-            if (((const struct rule *)entry->kernel)->expand) {
-                dispatch_register(context, registry, KEY_PORTABLE_EXPANSION,
-                                  (struct kernel_entry[]){{&expansion, entry->operators}, {0}});
-            }
-        }
+        register_rules(context, registry, KEY_PORTABLE, tables[i]);
     }
-    dispatch_register_lazily(context, registry, KEY_PORTABLE, portable_quantized_rules);
+    register_rules(context, registry, KEY_PORTABLE_COMPLEX, portable_complex_rules);
 }
 
 /* Returns the dtype that a kernel dispatches on: a complex one, or else the first. */

@@ -64,7 +64,8 @@ struct rule {
 extern const struct kernel_entry portable_elementwise_rules[], portable_arithmetic_rules[],
     portable_product_rules[], portable_reduction_rules[], portable_norm_rules[],
     portable_image_rules[], portable_index_rules[], portable_move_rules[], portable_scalar_rules[],
-    portable_control_rules[], portable_custom_rules[], portable_quantized_rules[];
+    portable_control_rules[], portable_custom_rules[], portable_quantized_rules[],
+    portable_special_rules[], portable_random_rules[], portable_complex_rules[];
 
 /* NULL if the operator has none. A custom operator needs only its out variant. */
 static inline const struct rule *rule_of(const struct op *op) {
@@ -125,12 +126,8 @@ bool is_long_sum(struct builder *b, value_id x, struct sym_list dims, enum dtype
 value_id sum_in(struct builder *b, value_id x, struct sym_list dims, enum dtype dtype);
 value_id precise_mean(struct builder *b, value_id x, struct sym_list dims);
 
-/* ---- complex.c: these compute on pairs of reals ---- */
+/* ---- Expansions in other files than their rules ---- */
 
-rule_rewrite expand_complex_conversion, expand_complex_product, expand_complex_choice,
-    expand_complex_abs;
-
-/* A call of `add` or `sub`, as the operator `name` on the parts. */
-value_id emit_complex_sum(struct builder *b, const struct node *node, const char *name);
+rule_rewrite expand_grouped_product, expand_scatter_reduce, expand_complex_conversion;
 
 #endif

@@ -85,23 +85,12 @@ static void check_arithmetic(const struct rule_call *call) {
     bool is_scaled = call->node->argument_count > 2 && !argument_is_number(&at[2], 1);
     require(call, !is_scaled || dtype_is_inexact(dtype),
             "its kernel does not take every `alpha` for integers");
-    if (dtype_category(dtype) == CATEGORY_COMPLEX) {
-        require(call,
-                at[0].kind == ARGUMENT_TENSOR && at[1].kind == ARGUMENT_TENSOR && !is_scaled &&
-                    tensor_type_same_sizes(type_at(call->program, call->node, 0),
-                                           type_at(call->program, call->node, 1)),
-                "its kernel takes complex numbers only in two tensors of one size");
-        check_one_dtype(call);
-    }
 }
 
 /* add and sub, with `alpha` applied first. */
 static struct tensor_list expand_sum(struct builder *b, const struct node *node) {
     enum dtype dtype = common_dtype(b, node);
     bool adds = node->op == builder_op(b, "add.Tensor") || node->op == builder_op(b, "add.Scalar");
-    if (dtype_category(dtype) == CATEGORY_COMPLEX) {
-        return RESULTS(b, emit_complex_sum(b, node, adds ? "add.Tensor" : "sub.Tensor"));
-    }
     decline_unless(b, !argument_is_number(&node->arguments[2], 1),
                    "The kernel does not take these operands.");
     value_id scaled =
@@ -142,11 +131,9 @@ static void emit_named(struct emitter *emitter, const struct node *node, const c
     }                                                                                              \
     RULE(name, __VA_ARGS__, .check = check_arithmetic, .translate = name##_call)
 
-ARITHMETIC(add, DTYPES_REAL | DTYPES_COMPLEX, .expand = expand_sum, .repair = repair_scaled_add);
+ARITHMETIC(add, DTYPES_REAL, .expand = expand_sum, .repair = repair_scaled_add);
 ARITHMETIC(sub, DTYPES_NUMBER, .expand = expand_sum);
-
-/* Its optimized kernel fails on one complex number. */
-ARITHMETIC(mul, DTYPES_REAL, .expand = expand_complex_product);
+ARITHMETIC(mul, DTYPES_REAL);
 
 /* The optimized kernels multiply by the reciprocal of a single divisor, so 41 / 41 is less than 1.
  * The overloads with a rounding mode, here None, have only portable kernels, which divide. */
@@ -157,7 +144,7 @@ static void emit_division(struct emitter *emitter, const struct node *node) {
                : is_single                          ? "div.Tensor_mode"
                                                     : "div.Tensor");
 }
-RULE(div, DTYPES_REAL | DTYPES_COMPLEX, .check = check_arithmetic, .translate = emit_division);
+RULE(div, DTYPES_REAL, .check = check_arithmetic, .translate = emit_division);
 
 /* ---- Rounded quotients and remainders ---- */
 

@@ -8,8 +8,7 @@ RULE(conjugate, .dtypes = DTYPES_COMPLEX);
 RULE(unary, DTYPES_REAL, .in_place = 1);
 RULE(unary_number, DTYPES_NUMBER, .in_place = 1, .expand = expand_operands);
 RULE(unary_float, DTYPES_FLOAT, .in_place = 1);
-RULE(choice, DTYPES_REAL, .in_place = 7, .expand = expand_complex_choice);
-RULE(clamp_by_tensors, DTYPES_REAL, .in_place = 7);
+RULE(choice, DTYPES_REAL, .in_place = 7);
 
 static void check_clamp(const struct rule_call *call) {
     bool is_unsigned = result_type(call->program, call->node)->dtype == DTYPE_UINT8;
@@ -43,7 +42,7 @@ static struct tensor_list repair_abs(struct builder *b, const struct node *node)
     return dtype_is_inexact(dtype_of(b, x)) ? RESULTS(b, emit_add(b, emit(b, "abs", x), 0))
                                             : NO_REPAIR;
 }
-RULE(abs, DTYPES_NUMBER, .in_place = 1, .expand = expand_complex_abs, .repair = repair_abs);
+RULE(abs, DTYPES_NUMBER, .in_place = 1, .expand = expand_operands, .repair = repair_abs);
 
 /* C leaves a count outside the width undefined. PyTorch shifts every bit out. */
 static struct tensor_list repair_shift(struct builder *b, const struct node *node) {
@@ -68,7 +67,7 @@ RULE(shift, DTYPES_REAL, .repair = repair_shift);
 const struct kernel_entry portable_elementwise_rules[] = {
     {&empty_rule.kernel, "empty.memory_format"},
     {&filled_rule.kernel, "full full_like scalar_tensor"},
-    {&numbers_rule.kernel, "arange.start_step rand randn"},
+    {&numbers_rule.kernel, "arange.start_step"},
     {&conjugate_rule.kernel, "_conj_physical"},
     {&unary_rule.kernel,
      "acos acosh asin asinh atan atanh cos cosh erf exp expm1 log log10 log1p log2 reciprocal rsqrt sigmoid sin sinh sqrt tan tanh "
@@ -76,8 +75,7 @@ const struct kernel_entry portable_elementwise_rules[] = {
      "bitwise_and.Scalar bitwise_or.Scalar bitwise_xor.Scalar"},
     {&unary_number_rule.kernel, "neg relu hardtanh round"},
     {&unary_float_rule.kernel, "elu gelu leaky_relu"},
-    {&choice_rule.kernel, "where.self"},
-    {&clamp_by_tensors_rule.kernel, "clamp.Tensor"},
+    {&choice_rule.kernel, "where.self clamp.Tensor"},
     {&clamp_rule.kernel, "clamp"},
     {&rounding_rule.kernel, "ceil floor trunc"},
     {&sign_rule.kernel, "sign"},

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "passes/backends/portable/rules.h"
+#include "passes/ops/infer.h"
 
 /* ---- Padding ---- */
 
@@ -164,6 +165,43 @@ static struct tensor_list repair_max_pool(struct builder *b, const struct node *
 }
 RULE(max_pool, DTYPES_NUMBER, .expand = expand_operands, .repair = repair_max_pool);
 
+/* ---- Folding patches into an image ---- */
+
+/* Each element is added to its place in the padded plane. */
+static struct tensor_list expand_col2im(struct builder *b, const struct node *node) {
+    value_id x = operand_of(b, node, 0);
+    struct sym_list image = sizes_of(b, node->results->value);
+    sym margins[2];
+    sym padded[2];
+    value_id places[2]; /* by the position in a patch and the patch, in each dimension */
+    for (int64_t d = 0; d < 2; d++) {
+        sym kernel = syms_at(b, unbox_syms(b->program, node, 2), d);
+        sym dilation = syms_at(b, unbox_syms(b->program, node, 3), d);
+        sym stride = syms_at(b, unbox_syms(b->program, node, 5), d);
+        margins[d] = syms_at(b, unbox_syms(b->program, node, 4), d);
+        padded[d] = size_add(b, syms_at(b, image, d - 2), size_mul(b, 2, margins[d]));
+        sym count =
+            size_of_windows(b->program->syms, padded[d], kernel, stride, 0, dilation, false);
+        value_id within =
+            emit_along(b, emit_scale(b, emit_arange(b, kernel, DTYPE_INT64), dilation), d, 4);
+        value_id starts = emit_scale(b, emit_arange(b, count, DTYPE_INT64), stride);
+        places[d] = emit_add(b, within, emit_along(b, starts, d + 2, 4));
+    }
+    value_id flat = emit_flatten(b, emit_add(b, emit_mul(b, places[0], padded[1]), places[1]));
+    sym planes = syms_product(b, syms_slice(image, 0, -2));
+    value_id terms = emit_view(b, emit_widen(b, x), SYMS(planes, numel_of(b, flat)));
+    value_id zeros =
+        emit_filled(b, SYMS(planes, size_mul(b, padded[0], padded[1])), 0, dtype_of(b, terms));
+    value_id sums =
+        emit(b, "scatter_add", zeros, 1, emit_broadcast(b, flat, sizes_of(b, terms)), terms);
+    sums = emit_unflatten(b, sums, 1, SYMS(padded[0], padded[1]));
+    for (int64_t d = 0; d < 2; d++) {
+        sums = emit_narrow(b, sums, d + 1, margins[d], syms_at(b, image, d - 2));
+    }
+    return RESULTS(b, as_result(b, node, 0, sums));
+}
+RULE(col2im, .expand = expand_col2im);
+
 const struct kernel_entry portable_image_rules[] = {
     {&constant_padding_rule.kernel, "constant_pad_nd"},
     {&padding_rule.kernel,
@@ -176,5 +214,6 @@ const struct kernel_entry portable_image_rules[] = {
     {&adaptive_rule.kernel, "_adaptive_avg_pool2d"},
     {&adaptive_line_rule.kernel, "adaptive_avg_pool1d"},
     {&max_pool_rule.kernel, "max_pool2d_with_indices"},
+    {&col2im_rule.kernel, "col2im"},
     {0},
 };

@@ -1,8 +1,11 @@
 /* Kernels that read or update the elements that indexes pick. */
 #include "passes/backends/portable/rules.h"
+#include "passes/ops/layout.h"
 
 RULE(picking, .dtypes = DTYPES_REAL);
-RULE(along_dimension, DTYPES_REAL, .check = check_has_dimension, .expand = expand_operands);
+RULE(flip, DTYPES_REAL, .check = check_has_dimension, .expand = expand_operands);
+RULE(index_select, DTYPES_REAL, .check = check_has_dimension, .expand = expand_operands,
+     .translate = emit_index_select);
 
 static void check_roll(const struct rule_call *call) {
     require(call, call->at[2].kind == ARGUMENT_LIST && call->at[2].count,
@@ -21,15 +24,54 @@ RULE(scatter, DTYPES_REAL, .in_place = 1, .check = check_index, .expand = expand
 RULE(scatter_add, DTYPES_WIDE | DTYPE_BIT(DTYPE_BOOL), .in_place = 1, .check = check_index,
      .expand = expand_operands);
 
-static struct tensor_list expand_scatter_reduce(struct builder *b, const struct node *node) {
-    const struct argument *at = node->arguments;
-    decline_unless(b, span_equal(unbox_string(b->program, node, 4), SPAN("sum")),
-                   "Only a sum can be scattered.");
-    value_id x = at[5].integer ? operand_of(b, node, 0)
-                               : emit(b, "scatter.value", &at[0], &at[1], &at[2], 0);
-    return RESULTS(b, emit(b, "scatter_add", x, &at[1], &at[2], &at[3]));
-}
 RULE(scatter_reduce, .expand = expand_scatter_reduce);
+
+/* ---- Masks. The kernels of `index` and `index_put` search a mask from its start for each element
+ * that it selects, which takes quadratic time. `nonzero` reads it once. ---- */
+
+enum {
+    LONGEST_SEARCHED_MASK = 64
+};
+
+static bool is_mask(struct builder *b, value_id x) {
+    return x && (dtype_of(b, x) == DTYPE_BOOL || dtype_of(b, x) == DTYPE_UINT8);
+}
+
+/* The indexes with a column of positions for each dimension of a mask. None if no mask is long. */
+static struct tensor_list without_masks(struct builder *b, struct tensor_list indexes) {
+    bool is_long = false;
+    for (uint32_t i = 0; i < indexes.count; i++) {
+        value_id x = indexes.items[i];
+        is_long |= is_mask(b, x) && may_exceed(b->program, numel_of(b, x), LONGEST_SEARCHED_MASK);
+    }
+    VECTOR(value_id) columns = {0};
+    for (uint32_t i = 0; is_long && i < indexes.count; i++) {
+        value_id x = indexes.items[i];
+        if (!is_mask(b, x) || !rank_of(b, x)) {
+            VECTOR_PUSH(b->program->scratch, &columns, x);
+            continue;
+        }
+        sym count = sym_min(b->program->syms, builder_new_size(b), numel_of(b, x));
+        struct tensor_type like = *type_of(b, x);
+        like.dtype = DTYPE_INT64;
+        const struct tensor_type *type =
+            layout_contiguous(b->program, &like, (sym[]){count, like.rank}, 2);
+        value_id positions = emit_typed(b, type, "nonzero", x);
+        for (uint32_t d = 0; d < like.rank; d++) {
+            value_id column = emit_at(b, positions, 1, d);
+            VECTOR_PUSH(b->program->scratch, &columns, column);
+        }
+    }
+    return (struct tensor_list){columns.items, columns.count};
+}
+
+static struct tensor_list repair_index(struct builder *b, const struct node *node) {
+    struct tensor_list indexes = without_masks(b, unbox_tensors(b->program, node, 1));
+    return indexes.count ? RESULTS(b, emit_typed(b, result_type(b->program, node), "index.Tensor",
+                                                 node->arguments, indexes))
+                         : NO_REPAIR;
+}
+RULE(index, DTYPES_REAL, .repair = repair_index);
 
 /* ---- Updates. Their kernels first copy the whole operand to the result. In place that is a
  * `memcpy` onto itself, which is free on x86 but not on arm64, where each step of a language model
@@ -47,6 +89,11 @@ static bool is_large(struct builder *b, value_id x) {
 /* `cache[:, positions] = rows` */
 static struct tensor_list repair_index_put(struct builder *b, const struct node *node) {
     value_id x = operand_of(b, node, 0);
+    struct tensor_list positions = without_masks(b, unbox_tensors(b->program, node, 1));
+    if (positions.count) {
+        return RESULTS(b, emit_typed(b, type_of(b, x), "index_put", x, positions,
+                                     &node->arguments[2], &node->arguments[3]));
+    }
     const struct argument *indexes = &node->arguments[1];
     uint32_t count = 0;
     int64_t dim = 0;
@@ -172,8 +219,10 @@ static void emit_index_copy(struct emitter *emitter, const struct node *node) {
 RULE(index_copy, DTYPES_REAL, .check = check_index_copy, .translate = emit_index_copy);
 
 const struct kernel_entry portable_index_rules[] = {
-    {&picking_rule.kernel, "embedding index.Tensor nonzero repeat tril masked_scatter"},
-    {&along_dimension_rule.kernel, "flip index_select"},
+    {&picking_rule.kernel, "embedding nonzero repeat tril masked_scatter"},
+    {&index_rule.kernel, "index.Tensor"},
+    {&flip_rule.kernel, "flip"},
+    {&index_select_rule.kernel, "index_select"},
     {&roll_rule.kernel, "roll"},
     {&gather_rule.kernel, "gather"},
     {&scatter_rule.kernel, "scatter.src scatter.value"},

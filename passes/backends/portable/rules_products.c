@@ -70,47 +70,71 @@ static struct tensor_list repair_product(struct builder *b, const struct node *n
 RULE(product, DTYPES_NUMBER, .check = check_product, .expand = expand_product,
      .repair = repair_product, .translate = emit_product);
 
+RULE(grouped_product, .expand = expand_grouped_product);
+
 static void check_convolution(const struct rule_call *call) {
     require(call, type_at(call->program, call->node, 0)->rank <= 4,
             "its kernel has only one or two spatial dimensions");
     check_one_dtype(call);
 }
 
+/* The node's convolution in two dimensions, on each plane of `x` and plane `k` of the weight. */
+static value_id convolve_planes(struct builder *b, const struct node *node, value_id x, int64_t k) {
+    struct sym_list lists[8];
+    for (uint32_t i = 3; i < 8; i++) {
+        struct sym_list given = unbox_syms(b->program, node, i);
+        lists[i] = syms_join(b, SYMS(syms_at(b, given, 1)), SYMS(syms_at(b, given, 2)));
+    }
+    struct sym_list batch = SYMS(size_of(b, x, 0), size_of(b, x, 2));
+    value_id planes = emit_transpose(b, x, 1, 2);
+    planes = emit_view(
+        b, planes,
+        syms_join(b, SYMS(syms_product(b, batch)), syms_slice(sizes_of(b, planes), 2, 5)));
+    value_id weight = emit_widen(b, emit_at(b, operand_of(b, node, 1), 2, k));
+    value_id term = emit(b, "convolution", planes, weight, (value_id)NO_VALUE, lists[3], lists[4],
+                         lists[5], &node->arguments[6], lists[7], &node->arguments[8]);
+    return emit_unflatten(b, term, 0, batch);
+}
+
+/* Puts `step - 1` planes of zeros after each plane, and then pads or cuts to `depth` planes, in
+ * which the first lies at `first`. The planes are along dimension 1. */
+static value_id spread_planes(struct builder *b, value_id x, sym first, sym step, sym depth) {
+    struct sym_list within = syms_repeat(b, 0, 6);
+    value_id spaced = emit(b, "constant_pad_nd", emit_unsqueeze(b, x, 2),
+                           syms_join(b, within, SYMS(0, size_sub(b, step, 1))));
+    sym count = size_mul(b, size_of(b, x, 1), step);
+    spaced = emit_view(b, spaced, syms_replace(b, sizes_of(b, x), 1, SYMS(count)));
+    return emit(b, "constant_pad_nd", spaced,
+                syms_join(b, within, SYMS(first, size_sub(b, depth, size_add(b, first, count)))));
+}
+
 /* In three dimensions, a sum over the kernel's depth of convolutions in two. */
 static struct tensor_list expand_convolution(struct builder *b, const struct node *node) {
     value_id x = operand_of(b, node, 0);
-    value_id weight = operand_of(b, node, 1);
-    if (rank_of(b, x) != 5 || node->arguments[6].integer) {
+    if (rank_of(b, x) != 5) {
         return expand_operands(b, node);
     }
-    struct sym_list stride = unbox_syms(b->program, node, 3);
-    struct sym_list padding = unbox_syms(b->program, node, 4);
-    struct sym_list dilation = unbox_syms(b->program, node, 5);
-    struct sym_list sizes = sizes_of(b, node->results->value);
-    value_id padded = emit(b, "constant_pad_nd", emit_widen(b, x),
-                           SYMS(0, 0, 0, 0, syms_at(b, padding, 0), syms_at(b, padding, 0)));
+    bool is_transposed = unbox_bool(b->program, node, 6);
+    sym stride = syms_at(b, unbox_syms(b->program, node, 3), 0);
+    sym padding = syms_at(b, unbox_syms(b->program, node, 4), 0);
+    sym dilation = syms_at(b, unbox_syms(b->program, node, 5), 0);
+    sym depth = size_of(b, node->results->value, 2);
+    value_id wide = emit_widen(b, x);
+    wide =
+        is_transposed ? wide : emit(b, "constant_pad_nd", wide, SYMS(0, 0, 0, 0, padding, padding));
     value_id sum = NO_VALUE;
-    for (int64_t k = 0; k < size_constant(b, size_of(b, weight, 2)); k++) {
-        sym first = size_mul(b, k, syms_at(b, dilation, 0));
-        sym last =
-            size_add(b, first, size_mul(b, size_sub(b, sizes.items[2], 1), syms_at(b, stride, 0)));
-        value_id planes = emit_transpose(
-            b, emit_slice(b, padded, 2, first, size_add(b, last, 1), syms_at(b, stride, 0)), 1, 2);
-        planes = emit_view(b, planes,
-                           syms_join(b, SYMS(size_mul(b, sizes.items[0], sizes.items[2])),
-                                     syms_slice(sizes_of(b, planes), 2, 5)));
-        value_id bias = !k && node->arguments[2].kind == ARGUMENT_TENSOR
-                            ? emit_widen(b, operand_of(b, node, 2))
-                            : NO_VALUE;
-        value_id term = emit(b, "convolution", planes, emit_widen(b, emit_at(b, weight, 2, k)),
-                             bias, SYMS(syms_at(b, stride, 1), syms_at(b, stride, 2)),
-                             SYMS(syms_at(b, padding, 1), syms_at(b, padding, 2)),
-                             SYMS(syms_at(b, dilation, 1), syms_at(b, dilation, 2)), false,
-                             SYMS(0, 0), &node->arguments[8]);
+    for (int64_t k = 0; k < size_constant(b, size_of(b, operand_of(b, node, 1), 2)); k++) {
+        sym first = size_mul(b, k, dilation);
+        sym end = size_add(b, size_add(b, first, size_mul(b, size_sub(b, depth, 1), stride)), 1);
+        value_id term =
+            is_transposed ? spread_planes(b, convolve_planes(b, node, wide, k),
+                                          size_sub(b, first, padding), stride, depth)
+                          : convolve_planes(b, node, emit_slice(b, wide, 2, first, end, stride), k);
         sum = sum ? emit_add(b, sum, term) : term;
     }
-    sum = emit_transpose(b, emit_unflatten(b, sum, 0, SYMS(sizes.items[0], sizes.items[2])), 1, 2);
-    return RESULTS(b, emit_cast(b, sum, dtype_of(b, x)));
+    value_id bias = emit_widen(b, unbox_optional_tensor(b->program, node, 2));
+    sum = bias ? emit_add(b, sum, emit_along(b, bias, 2, 5)) : sum;
+    return RESULTS(b, emit_cast(b, emit_transpose(b, sum, 1, 2), dtype_of(b, x)));
 }
 RULE(convolution, DTYPES_WIDE, .check = check_convolution, .expand = expand_convolution,
      .repair = repair_empty_image);
@@ -134,6 +158,8 @@ RULE(inverse_real_fft, .dtypes = DTYPES_COMPLEX);
 const struct kernel_entry portable_product_rules[] = {
     {&addmm_rule.kernel, "addmm"},
     {&product_rule.kernel, "mm bmm"},
+    {&grouped_product_rule.kernel,
+     "_grouped_mm torch.ops.transformers.grouped_mm_fallback.default"},
     {&convolution_rule.kernel, "convolution"},
     {&distance_rule.kernel, "_cdist_forward _pdist_forward"},
     {&real_fft_rule.kernel, "_fft_r2c"},

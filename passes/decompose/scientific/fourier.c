@@ -2,7 +2,8 @@
  * (`_fft_r2c`), and inverse to a real signal (`_fft_c2r`).
  *
  * The other direction conjugates the spectrum. Core ATen has no conjugate, but it is the same to
- * mirror the real signal: x[-k mod n]. A transform from complex to complex stays. */
+ * mirror the real signal: x[-k mod n]. A transform from complex to complex needs
+ * `_fft_c2c`, which only a device can expand. */
 #include "passes/decompose/decomposition.h"
 
 enum direction {
@@ -87,9 +88,11 @@ static value_id mirrored(struct builder *b, value_id x, struct sym_list dims) {
 static struct tensor_list from_real(struct builder *b, const struct node *node,
                                     enum direction direction, bool onesided) {
     struct transform t = read_transform(b, node, direction);
-    decline_unless(b, dtype_category(dtype_of(b, t.x)) == CATEGORY_FLOATING,
-                   "Core ATen has no Fourier transform from complex to complex.");
     value_id signal = resized(b, t.x, t.dims, t.lengths);
+    if (dtype_category(dtype_of(b, signal)) == CATEGORY_COMPLEX) {
+        return RESULTS(b,
+                       emit(b, "_fft_c2c", signal, t.dims, (sym)t.scaling, direction == FORWARD));
+    }
     signal = direction == FORWARD ? signal : mirrored(b, signal, t.dims);
     return RESULTS(b, emit(b, "_fft_r2c", signal, t.dims, (sym)t.scaling, onesided));
 }
