@@ -120,6 +120,8 @@ class Writer:
             verifiers=[verifier.dialect for verifier in program.verifiers],
             torch_version=torch.__version__,
         )
+        # PyTorch 2.8 has no such field.
+        vars(document)["guards_code"] = list(getattr(program, "_guards_code", ()))
         return json.dumps(document, default=_plain, allow_nan=False, check_circular=False).encode()
 
     def write_call(self, node: Node) -> None:
