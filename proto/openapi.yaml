@@ -439,6 +439,7 @@ components:
                 condition: {type: string}
                 node: {type: string}
                 source: {type: string}
+                module: {type: string}
     Summary:
       type: object
       required: [nodes, writes, views, copied_bytes]
@@ -468,6 +469,7 @@ components:
         code: {type: string}
         node: {type: string}
         source: {type: string, example: "model.py:41"}
+        module: {type: string, example: layers.3.mlp}
         message: {type: string}
     Count: {type: integer, minimum: 0}
     Targets:

@@ -44,6 +44,7 @@ static const struct package_command {
     {"convert", "MODEL -o OUT.pte", "Converts a model of transformers."},
     {"check", "IN.pt2 OUT.pte", "Compares a .pte file with PyTorch."},
     {"profile", "IN.pt2 OUT.pte", "Shows where a .pte file spends its time."},
+    {"explain", "IN.pt2 OUT.pte N", "Finds the code behind an error from a device."},
     {0},
 };
 

@@ -94,8 +94,14 @@ async function update() {
   const { signal } = (running = new AbortController());
   showProgress(true);
   try {
-    if (!chosen.goal) showFormats(await fetchTargets());
-    if (chosen.file) await compile(signal);
+    byId("profile").hidden = true;
+    if (chosen.file && (await isProfile(chosen.file))) {
+      byId("report").hidden = true;
+      await showProfile(chosen.file, signal);
+    } else {
+      if (!chosen.goal) showFormats(await fetchTargets());
+      if (chosen.file) await compile(signal);
+    }
     signal.throwIfAborted();
     byId("problem").hidden = byId("token-form").hidden = true;
   } catch (error) {

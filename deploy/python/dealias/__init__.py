@@ -17,26 +17,33 @@ from typing import TYPE_CHECKING, Any
 from . import _daemon, _engine
 from ._errors import CompileError, CompileWarning, Error, Unavailable, quoting
 from ._files import external_path, programs_in, replacing_with_weights
+from ._inspect import check, explain, profile
 from ._job import Json, Options
 from ._progress import Progress
+from ._reports import Checked, Profile
 from ._results import Converted, Lowered, Result, warnings_in
 
 if TYPE_CHECKING:
     from torch.export import ExportedProgram
 
 __all__ = [
+    "Checked",
     "CompileError",
     "CompileWarning",
     "Converted",
     "Error",
     "Lowered",
+    "Profile",
     "Result",
     "Unavailable",
     "calibrate",
+    "check",
     "compile",
     "compile_file",
     "convert",
+    "explain",
     "lower",
+    "profile",
 ]
 
 Option = str | bool | Iterable[object] | None

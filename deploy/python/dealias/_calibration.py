@@ -101,7 +101,7 @@ class Calibration:
             raise Error("a program that writes its parameters cannot be calibrated")
         count = 0
         for count, call in enumerate(calls, 1):
-            args, kwargs = _arguments(call)
+            args, kwargs = split_call(call)
             try:
                 inputs = program._graph_module_flat_inputs(args, kwargs)
                 with torch.no_grad(), torch.random.fork_rng(devices=[]):
@@ -156,7 +156,7 @@ def measure(
     return json.dumps(calibration.statistics.mean_squares(), separators=(",", ":"))
 
 
-def _arguments(call: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+def split_call(call: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
     if isinstance(call, Mapping):
         return (), dict(call)
     if not isinstance(call, tuple | list):

@@ -226,6 +226,7 @@ struct translation xnn_translate(struct pass_run *run, const void *analysis,
     struct xnn_tensor **outputs =
         NEW_ARRAY(g->program->scratch, struct xnn_tensor *, partition->outputs.count);
     for (uint32_t i = 0; i < partition->outputs.count; i++) {
+        g->node = program_value(g->program, partition->outputs.items[i])->producer;
         struct xnn_tensor *tensor = operand_in(g, partition->outputs.items[i], ORDER_PLAIN);
         outputs[i] =
             tensor->producer && !tensor->external ? tensor : xnn_unary(g, XNN_COPY, tensor);

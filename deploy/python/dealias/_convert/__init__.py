@@ -14,10 +14,11 @@ import torch
 import transformers
 
 from .. import lower
-from .._errors import CompileWarning, Error
+from .._errors import CompileWarning, Error, Unavailable
 from .._files import replacing
+from .._inspect import has_runtime
 from .._progress import Progress
-from .._results import Converted
+from .._results import Converted, Lowered
 from . import checkpoint, encoders, language, speech
 from .task import BY_HAND, Exported, Job
 
@@ -42,25 +43,51 @@ def convert(
         raise Error(f"there is no task {task!r}; the tasks are {', '.join(TASKS)}")
     calibration = options.pop("calibration", None)
     calibrate = calibration in (None, True) and options.get("quantize") == "int4"
-    with Progress() as progress, torch.no_grad():
-        progress.begin(f"loading {name}")
-        config = checkpoint.load_config(name)
-        task = task or _task_of(config)
-        auto, export = getattr(transformers, TASKS[task][0]), TASKS[task][1]
-        if not _classes_for(task, config):
-            raise Error(f"a {config.model_type} model cannot do {task}; name another task")
-        tokenizer = checkpoint.load_tokenizer(name)
-        model, missing = checkpoint.load_model(name, config, auto, destination.parent)
-        exported = export(Job(model, tokenizer, progress=progress, calibrate=calibrate, **sizes))
-        checkpoint.check_weights(exported.programs.values(), missing)
-        progress.begin("compiling")
+    checks = str(options.pop("check", True)).lower() != "false"
+    exported, task, tokenizer = export(name, destination.parent, task, sizes, calibrate)
     given = options.get("constant_methods") or {}
     constants = exported.constant_methods | (json.loads(given) if isinstance(given, str) else given)
     options = options | {"constant_methods": constants or None}
     if calibration := exported.calibration if calibration in (None, True) else calibration:
         options["calibration"] = calibration
     lowered = lower(exported.programs, destination, **options)
+    if checks and has_runtime() and destination.is_file():
+        _check(exported, lowered, options)
     return Converted(**vars(lowered), task=task, tokenizer=_save(tokenizer, destination))
+
+
+def export(
+    name: str, folder: Path, task: str | None, sizes: dict[str, Any], calibrate: bool
+) -> tuple[Exported, str, Any]:
+    """Also gives the task and the tokenizer. `folder` has room for temporary files."""
+    with Progress() as progress, torch.no_grad():
+        progress.begin(f"loading {name}")
+        config = checkpoint.load_config(name)
+        task = task or _task_of(config)
+        auto, run = getattr(transformers, TASKS[task][0]), TASKS[task][1]
+        if not _classes_for(task, config):
+            raise Error(f"a {config.model_type} model cannot do {task}; name another task")
+        tokenizer = checkpoint.load_tokenizer(name)
+        model, missing = checkpoint.load_model(name, config, auto, folder)
+        exported = run(Job(model, tokenizer, progress=progress, calibrate=calibrate, **sizes))
+        checkpoint.check_weights(exported.programs.values(), missing)
+        progress.begin("compiling")
+    return exported, task, tokenizer
+
+
+def _check(exported: Exported, lowered: Lowered, options: dict[str, Any]) -> None:
+    """A wrong file is removed. One that is only as wrong as its quantization gets a warning."""
+    from .._inspect.checker import check_briefly
+
+    try:
+        report = check_briefly(exported.programs, lowered, exported.further_calls, options)
+    except Unavailable:  # such as the Vulkan backend
+        return
+    if report.cause == "quantization":
+        warnings.warn(str(report), CompileWarning, stacklevel=4)
+    elif not report.ok:
+        lowered.path.unlink()
+        raise Error(f"{report}\nThe file was removed. `--no-check` or check=False keeps it.")
 
 
 def _task_of(config: Any) -> str:

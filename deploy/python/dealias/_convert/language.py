@@ -71,7 +71,9 @@ def export(job: Job) -> Exported:
     }
     known = {name: value for name, value in constants.items() if value is not None}
     calls = sample_calls(job, context, chunk) if job.calibrate else None
-    return Exported({"forward": program}, known, calls)
+    tokens = program.example_inputs[0][0]
+    next_token = tokens[:, :1], torch.tensor([min(tokens.size(1), context - 1)])
+    return Exported({"forward": program}, known, calls, [next_token])
 
 
 def _export_decoder(job: Job, context: int, chunk: int) -> ExportedProgram:

@@ -68,6 +68,7 @@ class Exported:
     programs: dict[str, ExportedProgram]
     constant_methods: dict[str, object] = field(default_factory=dict)
     calibration: list[tuple[Tensor, ...]] | None = None
+    further_calls: list[tuple[Tensor, ...]] | None = None  # for the check, after the example
 
 
 @contextlib.contextmanager
