@@ -14,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
 HALVES = (torch.bfloat16, torch.float16)
-PIECE = 1 << 20  # elements
+PIECE = 1 << 18  # elements
 
 
 class Method(torch.nn.Module):
@@ -67,8 +67,14 @@ def _widen(tensor: Tensor) -> Tensor:
 
 
 def _linear(operand: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    pieces = weight.split(max(1, PIECE // weight.size(1)))  # type: ignore[no-untyped-call]
-    result = torch.cat([functional.linear(_widen(operand), rows.float()) for rows in pieces], -1)
+    """One buffer serves all pieces. Fresh ones would fragment the heap as much as a whole copy."""
+    rows = max(1, PIECE // weight.size(1))
+    operand, buffer = _widen(operand), torch.empty(rows, weight.size(1))
+    result = operand.new_empty(*operand.shape[:-1], len(weight))
+    for start in range(0, len(weight), rows):
+        piece = weight[start : start + rows]
+        wide = buffer[: len(piece)].copy_(piece)
+        result[..., start : start + rows] = functional.linear(operand, wide)
     return result if bias is None else result + bias
 
 
