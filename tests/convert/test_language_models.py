@@ -66,6 +66,27 @@ def test_logits_are_pytorchs(name, tmp_path):
     converse(load(converted), model)
 
 
+@pytest.mark.parametrize("name", ["a convolution", "a mixture of experts"])
+def test_int4_calibrates_by_itself(name, tmp_path):
+    kind, settings = MODELS[name]
+    model = save(tmp_path, kind, **settings | {"initializer_range": 0.05})
+    options = {"context": CONTEXT, "quantize": "int4", "keep_float": "*.q_proj.weight"}
+    converted = dealias.convert(tmp_path, tmp_path / "m.pte", **options)
+    weights = converted.diagnostics["quantization"]
+    assert weights["model.layers.1.self_attn.q_proj.weight"]["scheme"] == "float"
+    assert weights["model.layers.1.self_attn.o_proj.weight"]["calibrated"]
+    of_the_layer = [each for name, each in weights.items() if "experts" in name or ".conv." in name]
+    assert {each["scheme"] for each in of_the_layer} == {"int4"}
+    converse(load(converted), model, share=0.4)
+
+
+def test_calibration_can_be_turned_off(tmp_path):
+    save(tmp_path, "llama", num_hidden_layers=1)
+    converted = dealias.convert(tmp_path, tmp_path / "m.pte", quantize="int4", calibration=False)
+    weight = converted.diagnostics["quantization"]["model.layers.0.mlp.up_proj.weight"]
+    assert (weight["scheme"], weight["calibrated"]) == ("int4", False)
+
+
 def test_a_call_past_the_context_fails_and_the_next_works(tmp_path):
     model = save(tmp_path, "llama")
     module = load(dealias.convert(tmp_path, tmp_path / "m.pte", context=CONTEXT, chunk=CHUNK))
