@@ -74,7 +74,7 @@ def test_int4_calibrates_by_itself(name, tmp_path):
     converted = dealias.convert(tmp_path, tmp_path / "m.pte", **options)
     weights = converted.diagnostics["quantization"]
     assert weights["model.layers.1.self_attn.q_proj.weight"]["scheme"] == "float"
-    assert weights["model.layers.1.self_attn.o_proj.weight"]["calibrated"]
+    assert weights["model.layers.1.self_attn.v_proj.weight"]["calibrated"]
     of_the_layer = [each for name, each in weights.items() if "experts" in name or ".conv." in name]
     assert {each["scheme"] for each in of_the_layer} == {"int4"}
     converse(load(converted), model, share=0.4)
