@@ -128,6 +128,20 @@ def test_a_long_depthwise_filter_over_sequences(dtype):
     check(model, x, shapes=shapes, others=others, rtol=tolerance, atol=tolerance)
 
 
+# ---- Norms, whose means are taken 16 channels at a time where the width allows ----
+
+
+@pytest.mark.parametrize("width", [48, 64, 200, 768, 8192])
+@pytest.mark.parametrize("norm", [nn.LayerNorm, nn.RMSNorm])
+def test_a_norm_is_right_on_flat_rows_and_keeps_nan_to_its_row(norm, width):
+    x = wave(1, 12, width)
+    x[0, 0] = 1234.5
+    x[0, 1, -1] = torch.nan
+    shapes = ({1: Dim("length", max=16)},)
+    model = layers(norm(width, eps=1e-5))
+    check_inside(model, x, shapes=shapes, others=[(x[:, :3].clone(),)])
+
+
 # ---- Rows that a mask picks ----
 
 

@@ -72,8 +72,30 @@ static struct xnn_tensor *as_rows(struct subgraph *g, struct xnn_tensor *image) 
                          (struct order){{1, 2, 0, 3, 4}});
 }
 
+/* XNNPACK's vectors lie along the channels, so an image of one channel, such as the row of a norm,
+ * leaves all lanes but one idle. Its pixels are first dealt out to this many channels. */
+enum {
+    LANES = 16
+};
+
+static bool gains_by_lanes(struct subgraph *g, const struct xnn_tensor *image) {
+    sym count = pixel_count(g, image);
+    return image->rank == 4 && image->sizes[3] == 1 && !image->quantization &&
+           sym_is_constant(count) && count % LANES == 0 && count / LANES >= 4 &&
+           count / LANES <= MOST_FLOAT_TERMS;
+}
+
+static struct xnn_tensor *mean_by_lanes(struct subgraph *g, struct xnn_tensor *image) {
+    sym batch = image->sizes[0];
+    image = xnn_reshape(g, image, SYMS(batch, 1, pixel_count(g, image) / LANES, LANES));
+    return short_mean(g, xnn_reshape(g, short_mean(g, image), SYMS(batch, 1, LANES, 1)));
+}
+
 /* A long mean is the mean of the means of rows. */
 static struct xnn_tensor *image_mean(struct subgraph *g, struct xnn_tensor *image) {
+    if (gains_by_lanes(g, image)) {
+        return mean_by_lanes(g, image);
+    }
     if (is_short_sum(g, image) || image->quantization) {
         return short_mean(g, image);
     }
