@@ -244,6 +244,16 @@ def test_quantization_is_named_as_the_cause_and_keep_float_mends_it(lower):
     assert {name for name, _ in mended.ranking} == {"0.weight", "2.weight"}
 
 
+@pytest.mark.parametrize("delegate", ["xnnpack", "none"])
+def test_tied_weight_is_ranked_once(lower, delegate):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Embedding(64, 64), nn.Linear(64, 64, bias=False))
+    model[1].weight = model[0].weight
+    program = export(model, (torch.arange(8),))
+    report = dealias.check(program, lower(program, quantize="int8", delegate=delegate))
+    assert (report.ok, report.finding, len(report.ranking)) == (True, "", 1)
+
+
 def test_calibration_is_not_taken_for_damage(lower):
     program = network()[1]
     path = lower(program, quantize="int4", calibration=[(torch.arange(20)[None],)])

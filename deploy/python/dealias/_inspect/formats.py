@@ -75,7 +75,7 @@ class Executable:
         self.damaged = f"{path} is damaged or cut short"
         self.data = _mapped(path, b"ET12", "an ExecuTorch program")
         size, self.base = len(self.data), 0
-        if self.data[8:12] == b"eh00":
+        if bytes(self.data[8:12]) == b"eh00":
             size, self.base = struct.unpack_from("<QQ", self.data, 16)
         self.program = _decode(PROGRAM_SCHEMA, self.data[:size], self.damaged)
         ends = (each["offset"] + each["size"] for each in self.program.get("segments", []))

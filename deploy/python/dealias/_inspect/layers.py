@@ -19,9 +19,10 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.export import ExportedProgram, ExportGraphSignature
-from torch.export.graph_signature import InputKind, OutputKind, OutputSpec, TensorArgument
+from torch.export.graph_signature import OutputKind, OutputSpec, TensorArgument
 from torch.fx import Graph, GraphModule, Node
 
+from .._calibration import PRODUCTS
 from .._job import Json
 from .._serializer import module_path
 from .calls import Call
@@ -114,7 +115,7 @@ def _with_outputs(program: ExportedProgram, observed: Collection[Node]) -> Expor
         copies[node] = graph.node_copy(node, copies.__getitem__)
         copies[node].name = node.name
         if node in observed:
-            dense = {"memory_format": torch.contiguous_format}
+            dense: Any = {"memory_format": torch.contiguous_format}
             clone = graph.call_function(torch.ops.aten.clone.default, (copies[node],), dense)
             clone.name = f"{node.name}_observed"
             clone.meta = node.meta | {"val": node.meta["val"].detach().clone(**dense)}
@@ -154,6 +155,30 @@ def _rounded(tensor: Tensor, group: int, most: int) -> Tensor:
     return ((groups / step).round() * step).view(tensor.shape)
 
 
+def _weights_of(program: ExportedProgram) -> Iterator[tuple[Node, str, Any]]:
+    values = {**program.state_dict, **program.constants}
+    for node, spec in zip(program.graph.nodes, program.graph_signature.input_specs):
+        if spec.target in values:
+            yield node, str(spec.target), values[spec.target]
+
+
+def _quantized_weights(programs: Programs, diagnostics: Json) -> dict[Node, tuple[str, str]]:
+    """The name and the scheme of each. The report has a tied weight under one of its names."""
+    schemes = {
+        name.partition("#")[0]: weight["scheme"]
+        for name, weight in diagnostics.get("quantization", {}).items()
+        if weight["scheme"] != "float"
+    }
+    weights = [
+        (node, name, tensor.data_ptr(), schemes.get(name) or schemes.get(f"{method}.{name}"))
+        for method, program in programs.items()
+        for node, name, tensor in _weights_of(program)
+        if schemes and type(tensor) in (Tensor, torch.nn.Parameter)
+    ]
+    known = {address: (name, scheme) for _, name, address, scheme in weights if scheme}
+    return {node: known[address] for node, _, address, _ in weights if address in known}
+
+
 class Probe:
     """Runs the calls with some nodes observed. `layers` is empty if the runtime fails on that."""
 
@@ -171,17 +196,8 @@ class Probe:
             lowered = lower_quietly(probed, Path(folder, "layers.pte"), options)
             self.outcomes = App.of(Executable(lowered.path), options).run(calls)
         self.diagnostics = lowered.diagnostics
-        self.schemes = {
-            name: weight["scheme"]
-            for name, weight in self.diagnostics.get("quantization", {}).items()
-            if weight["scheme"] != "float"
-        }
-        self.targets = {
-            node: str(spec.target)
-            for program in programs.values()
-            for node, spec in zip(program.graph.nodes, program.graph_signature.input_specs)
-            if spec.kind != InputKind.USER_INPUT
-        }
+        self.weights = {node for each in programs.values() for node, _, _ in _weights_of(each)}
+        self.quantized = _quantized_weights(programs, self.diagnostics)
 
     def follow(self, evaluate: Callable[[Call, Node, Callable[[], Any], Any], Any]) -> None:
         """Calls `evaluate` for each node, with the runtime's value if the node is observed."""
@@ -212,14 +228,14 @@ class Probe:
             value = run()
             if actual is not None:
                 nodes = _layer_before(node, self.observed[call.method])
-                weights = [name for n in nodes if (name := self.targets.get(n)) in self.schemes]
+                weights = [self.quantized[each][0] for each in nodes if each in self.quantized]
                 error = (rough if weights else exact).error(actual, value)
                 layer = Layer(call, node, nodes, weights, error, error > exact.limit)
                 found.append((layer, value.clone() if weights else torch.empty(0)))
             return value
 
         self.follow(measure)
-        simulated = self.simulate_quantization() if self.schemes else {}
+        simulated = self.simulate_quantization() if self.quantized else {}
         for layer, expected in found:
             if layer.weights:
                 yardstick = rough.error(simulated[id(layer.call), layer.node], expected)
@@ -232,13 +248,13 @@ class Probe:
         results, rounded = {}, {}
 
         def simulate(call: Call, node: Node, run: Callable[[], Any], actual: Any) -> Any:
-            if scheme := self.schemes.get(self.targets.get(node)):
-                weight = run().detach()
+            if node in self.quantized:
+                weight, scheme = run().detach(), self.quantized[node][1]
                 if node not in rounded:
                     grid = (GROUP_SIZE, 7) if scheme == "int4" else (weight.size(-1), 127)
                     rounded[node] = _rounded(weight.float(), *grid).to(weight.dtype)
                 return rounded[node]
-            if node.target is torch.ops.aten.linear.default:
+            if node.target in PRODUCTS:
                 with _RoundingInputs():
                     value = run()
             else:
@@ -273,7 +289,7 @@ class Probe:
         for node in sorted(layer.nodes, key=lambda node: node not in edges):
             if node not in edges:
                 copies[node] = graph.node_copy(node, copies.__getitem__)
-            elif node in self.targets or node.op == "get_attr":
+            elif node in self.weights or node.op == "get_attr":
                 copies[node], held[node.name] = graph.get_attr(node.name), values[node]
             elif isinstance(values[node], Tensor):
                 copies[node] = graph.placeholder(node.name)
@@ -288,6 +304,6 @@ class _RoundingInputs(torch.overrides.TorchFunctionMode):
     """XNNPACK quantizes each row of the input of a quantized linear layer to 8 bits."""
 
     def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function is torch.ops.aten.linear.default:
-            args = (_rounded(args[0], args[0].size(-1), 127), *args[1:])
+        if function in PRODUCTS and (x := args[PRODUCTS[function][0]]).numel():
+            args = [_rounded(x, x.size(-1), 127) if each is x else each for each in args]
         return function(*args, **kwargs or {})

@@ -41,6 +41,8 @@ def likely_options(
             kept = _weights_in_float(file, programs)
             schemes = [{"quantize": scheme, "keep_float": kept}] if kept else []
         schemes.append({"quantize": scheme})
+    if delegates != ["xnnpack"]:  # the other backends' weights are not read
+        schemes += [{"quantize": "int8"}, {"quantize": "int4"}]
     return [
         {"delegate": delegate, **scheme}
         for delegate in delegates or ("xnnpack", "none")

@@ -191,6 +191,8 @@ def _outline(file: Executable, programs: Programs) -> list[object]:
         if outline[-1] == "XnnpackBackend":
             nodes = file.xnnpack_graph(instruction["blob"])["xnodes"]
             outline.append([node["xnode_union_type"] for node in nodes])
+        elif "blob" in instruction:
+            outline.append(len(file.segment(instruction["blob"])))
     return outline
 
 

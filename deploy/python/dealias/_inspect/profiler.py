@@ -69,8 +69,8 @@ def profile(
 
 
 def _typical(calls: list[tuple[float, list[Step]]]) -> tuple[float, int, list[Step]]:
-    """Each step's median, so that no layer is charged with an interruption. Calls may take different
-    branches, and only those count that take the commonest."""
+    """Each step's median, so that no layer is charged with an interruption. If calls take other
+    branches, only those on the commonest path count."""
     groups = collections.defaultdict(list)
     for seconds, steps in calls:
         groups[tuple((step.instruction, step.kind) for step in steps)].append((seconds, steps))

@@ -109,7 +109,7 @@ class Reference:
             else:
                 arguments.append(weights[spec.target] if spec.target else torch.empty(0))
         with torch.no_grad(), torch.random.fork_rng([]):
-            before = torch.random.default_generator.manual_seed(self.seed).get_state()
+            before = torch.default_generator.manual_seed(self.seed).get_state()
             values = _Walk(program.graph_module, visit).run(*arguments, enable_io_processing=False)
             self.drew_random_numbers |= not torch.equal(before, torch.get_rng_state())
             values = [each.clone() if isinstance(each, Tensor) else each for each in values]
