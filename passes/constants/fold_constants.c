@@ -43,7 +43,8 @@ static bool is_plain(const struct tensor_type *type) {
 
 /* Quantized weights stay small in the file, however little each would grow. */
 static bool widens_bytes(const struct program *program, const struct node *node) {
-    return cast_from(program, node) == DTYPE_INT8 || cast_from(program, node) == DTYPE_UINT8;
+    return (cast_from(program, node) == DTYPE_INT8 || cast_from(program, node) == DTYPE_UINT8) &&
+           dtype_width(program_type(program, node->results->value)->dtype) > 2;
 }
 
 static const struct constant *folded(struct pass_run *run, const struct node *node) {
@@ -85,8 +86,9 @@ static bool fold_node(struct rewriter *rewriter, struct node *node) {
     const struct tensor_type *type = rewriter_type(rewriter, result);
     uint64_t bytes = (uint64_t)(tensor_type_count(program->syms, type) * dtype_width(type->dtype));
     uint64_t growth = bytes > allowance ? bytes - allowance : 0;
-    if (growth && (bytes > FREE_ALLOWANCE || widens_bytes(program, node) ||
-                   rewriter->run->folding.grown + growth > FREE_ALLOWANCE_IN_ALL)) {
+    if (widens_bytes(program, node) ||
+        (growth && (bytes > FREE_ALLOWANCE ||
+                    rewriter->run->folding.grown + growth > FREE_ALLOWANCE_IN_ALL))) {
         pass_remark(rewriter->run, REMARK_MISSED, "grows", node,
                     "it is computed on each call, since storing it would make the file larger");
         return false;
