@@ -80,9 +80,12 @@ static const float *importance_of(const struct quantizer *quantizer,
         most = fmaxf(most, squares[i]);
     }
     weight->is_calibrated = most > 0;
+    if (!squares || !weight->is_calibrated) {
+        return NULL;
+    }
     float *importance = NEW_ARRAY(weight->matrix->program->scratch, float, columns);
     for (int64_t i = 0; i < columns; i++) {
-        importance[i] = squares && most > 0 ? fmaxf(squares[i] / most, least_importance) : 1;
+        importance[i] = fmaxf(squares[i] / most, least_importance);
     }
     return importance;
 }

@@ -13,7 +13,6 @@ enum {
     BATCH_ELEMENTS = 1 << 21,
     TASK_ELEMENTS = 1 << 14,
     LANES = 16,
-    CANDIDATES = 24,
 };
 
 /* XNNPACK takes only normal scales, and multiplies them further. */
@@ -97,6 +96,13 @@ static void scale_rows(void *data, uint32_t task) {
 
 #define INLINE static inline __attribute__((always_inline))
 
+/* By how much the candidates stretch the weights. Unequal importance rewards a wider search. */
+static const struct search {
+    int count;
+    float first;
+    float step;
+} searches[] = {[false] = {6, 0.92F, 0.06F}, [true] = {24, 0.7F, 0.03F}};
+
 struct tile {
     float weights[GROUP_SIZE][LANES];
     float importance[GROUP_SIZE][LANES];
@@ -118,7 +124,8 @@ INLINE void find_plain_scales(const struct tile *tile, float *restrict scales) {
 
 /* Each candidate rounds the weights with a scale near the plain one. The best scale for those
  * levels is then a least-squares fit, which removes `products^2 / squares` of the error. */
-INLINE void search_scales(const struct tile *tile, float most, float *restrict scales) {
+INLINE void search_scales(const struct tile *tile, bool is_weighted, float most,
+                          float *restrict scales) {
     float x[GROUP_SIZE][LANES];
     float best_gain[LANES] = {0};
     float best_fit[LANES] = {0};
@@ -127,15 +134,15 @@ INLINE void search_scales(const struct tile *tile, float most, float *restrict s
             x[i][l] = tile->weights[i][l] / scales[l];
         }
     }
-    for (int candidate = 0; candidate < CANDIDATES; candidate++) {
-        float stretch = 0.7F + 0.03F * (float)candidate;
+    for (int candidate = 0; candidate < searches[is_weighted].count; candidate++) {
+        float stretch = searches[is_weighted].first + searches[is_weighted].step * (float)candidate;
         for (int l = 0; l < LANES; l++) {
             float products = 0;
             float squares = 0;
 #pragma GCC unroll 32
             for (int i = 0; i < GROUP_SIZE; i++) {
                 float level = nearest_level(x[i][l] * stretch, most);
-                float weighted = level * tile->importance[i][l];
+                float weighted = is_weighted ? level * tile->importance[i][l] : level;
                 products += weighted * x[i][l];
                 squares += weighted * level;
             }
@@ -151,7 +158,8 @@ INLINE void search_scales(const struct tile *tile, float most, float *restrict s
     }
 }
 
-INLINE void add_errors(const struct tile *tile, const float *scales, struct sums *sums) {
+INLINE void add_errors(const struct tile *tile, bool is_weighted, float most, const float *scales,
+                       int count, struct sums *sums) {
     float inverses[LANES];
     float lanes[4][LANES] = {0};
     for (int l = 0; l < LANES; l++) {
@@ -160,62 +168,87 @@ INLINE void add_errors(const struct tile *tile, const float *scales, struct sums
     for (int i = 0; i < GROUP_SIZE; i++) {
         for (int l = 0; l < LANES; l++) {
             float exact = tile->weights[i][l] * inverses[l];
-            float error = exact - nearest_level(exact, INT4_MAX);
+            float error = exact - nearest_level(exact, most);
             lanes[0][l] += exact * exact;
             lanes[1][l] += error * error;
-            lanes[2][l] += exact * exact * tile->importance[i][l];
-            lanes[3][l] += error * error * tile->importance[i][l];
+            float importance = is_weighted ? tile->importance[i][l] : 1;
+            lanes[2][l] += exact * exact * importance;
+            lanes[3][l] += error * error * importance;
         }
     }
-    for (int l = 0; l < LANES; l++) {
+    for (int l = 0; l < count; l++) {
         add_sums(sums, (struct sums){lanes[0][l], lanes[1][l], lanes[2][l], lanes[3][l]},
                  (double)scales[l] * scales[l]);
     }
 }
 
-INLINE void scale_tiles(const struct batch *batch, uint32_t task) {
+/* Lanes past the last group repeat the first. */
+INLINE void fill_tile(struct tile *tile, const struct batch *batch, bool is_weighted, int64_t group,
+                      int count) {
+    for (int l = 0; l < LANES; l++) {
+        int64_t start = (group + (l < count ? l : 0)) * GROUP_SIZE;
+#pragma GCC unroll 32
+        for (int i = 0; i < GROUP_SIZE; i++) {
+            tile->weights[i][l] = batch->weights[start + i];
+        }
+        for (int64_t i = 0, column = is_weighted ? start % batch->columns : 0;
+             is_weighted && i < GROUP_SIZE; i++) {
+            tile->importance[i][l] = batch->importance[column + i];
+        }
+    }
+}
+
+/* To the nearest bfloat16, whose bits it returns. */
+INLINE uint16_t round_scale(float *scale) {
+    uint32_t bits;
+    memcpy(&bits, scale, sizeof bits);
+    bits = (bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000;
+    memcpy(scale, &bits, sizeof bits);
+    return (uint16_t)(bits >> 16);
+}
+
+INLINE void scale_tiles(const struct batch *batch, uint32_t task, bool is_weighted) {
     int64_t first = task * batch->groups_per_task;
     struct sums sums = {0};
     for (int64_t g = first; g < first + batch->groups_per_task && g < batch->group_count;
          g += LANES) {
-        uint32_t count =
-            batch->group_count - g < LANES ? (uint32_t)(batch->group_count - g) : LANES;
-        struct tile tile = {0};
-        for (uint32_t l = 0; l < count; l++) {
-            int64_t start = (g + l) * GROUP_SIZE;
-            const float *importance = batch->importance + start % batch->columns;
-            for (int i = 0; i < GROUP_SIZE; i++) {
-                tile.weights[i][l] = batch->weights[start + i];
-                tile.importance[i][l] = importance[i];
-            }
-        }
+        int count = batch->group_count - g < LANES ? (int)(batch->group_count - g) : LANES;
+        struct tile tile;
         float scales[LANES];
+        fill_tile(&tile, batch, is_weighted, g, count);
         find_plain_scales(&tile, scales);
-        search_scales(&tile, batch->most, scales);
-        struct array stored = {DTYPE_BFLOAT16, 1, {count}, {2}, batch->scales + g * 2};
-        struct array floats = {DTYPE_FLOAT32, 1, {count}, {sizeof(float)}, (char *)scales};
-        array_cast(&stored, &floats);
-        array_cast(&floats, &stored);
-        add_errors(&tile, scales, &sums);
+        search_scales(&tile, is_weighted, batch->most, scales);
+        for (int l = 0; l < count; l++) {
+            ((uint16_t *)batch->scales)[g + l] = round_scale(&scales[l]);
+        }
+        add_errors(&tile, is_weighted, batch->most, scales, count, &sums);
     }
     batch->sums[task] = sums;
 }
 
+INLINE void scale_task(const struct batch *batch, uint32_t task) {
+    if (batch->importance) {
+        scale_tiles(batch, task, true);
+    } else {
+        scale_tiles(batch, task, false);
+    }
+}
+
 #ifdef __x86_64__
-__attribute__((target("avx2"))) static void scale_tiles_with_avx2(const struct batch *batch,
-                                                                  uint32_t task) {
-    scale_tiles(batch, task);
+__attribute__((target("avx2"))) static void scale_task_with_avx2(const struct batch *batch,
+                                                                 uint32_t task) {
+    scale_task(batch, task);
 }
 #endif
 
 static void scale_groups(void *batch, uint32_t task) {
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx2")) {
-        scale_tiles_with_avx2(batch, task);
+        scale_task_with_avx2(batch, task);
         return;
     }
 #endif
-    scale_tiles(batch, task);
+    scale_task(batch, task);
 }
 
 /* ---- A matrix, batch by batch ---- */

@@ -24,7 +24,7 @@ struct scales {
     double weighted_error;
 };
 
-/* `importance` has a number in (0, 1] for each column. Only SCHEME_INT4 reads it. */
+/* `importance` has a number in (0, 1] for each column, or is NULL. Only SCHEME_INT4 reads it. */
 struct scales scales_choose(const struct constant *matrix, enum scheme scheme,
                             const float *importance, uint32_t threads);
 

@@ -37,7 +37,8 @@ def test_adapters_share_a_base(lower, delegate, scheme, tolerance):
     files = [lower(export(model, TOKENS), **options) for model in models]
     assert data_of(files[0]).read_bytes() == data_of(files[1]).read_bytes()
     for model, lowered in zip(models, files, strict=True):
-        assert lowered.size < data_of(lowered).stat().st_size / 2
+        whole = lower(export(model, TOKENS), **options | {"external_weights": None})
+        assert whole.size - lowered.size > base.embed.weight.numel()
         assert distance(run(lowered, TOKENS, data=data_of(files[0])), model(TOKENS)) < tolerance
 
 
