@@ -130,7 +130,7 @@ static void survey_graph(struct survey *survey, const struct graph *graph, const
 }
 
 void warn_of_slow_paths(struct pass_run *run, const void *analysis) {
-    struct survey survey = {run, .names = {run->program, run->registry}};
+    struct survey survey = {run, .names = {run->program, .registry = run->registry}};
     value_table_clear(run->program, &survey.is_fixed);
     survey_graph(&survey, run->program->graph, analysis);
     for (uint32_t i = 0; i < survey.causes.count; i++) {

@@ -174,3 +174,27 @@ def test_the_weight_cache_frees_what_a_file_loaded(dtype):
             app.call(x)
             heaps.append(app.heap_bytes())
     assert heaps[-1] - heaps[0] < len(file) / 10
+
+
+def test_weights_of_bfloat16_large_depthwise_filters_and_wide_norms(apps):
+    parts = {
+        "linear": nn.Linear(128, 64).bfloat16().float(),
+        "convolution": nn.Conv2d(16, 32, 3).bfloat16().float(),
+        "depthwise": nn.Conv2d(16, 16, 7, padding=1, groups=16),
+        "norm": nn.LayerNorm(128),
+    }
+    check(apps, all_of([], wave(1, 16, 6, 128), **parts))
+
+
+@pytest.mark.parametrize("mapping", ["SYMMETRIC", "ASYMMETRIC"])
+def test_weights_alone_in_groups_leave_the_input_precise(apps, mapping):
+    """With the input in 8 bits, the error would be far beyond the bound."""
+    ao = test_quantized.ao
+    layer = nn.Linear(256, 64)
+    layer.weight.data[:, 0] = 0
+    x = wave(5, 256)
+    x[:, 0] = 100
+    config = ao.IntxWeightOnlyConfig(
+        torch.int4, ao.PerGroup(32), ao.MappingType[mapping], torch.bfloat16
+    )
+    check(apps, test_quantized.torchao(layers(layer), config, x), share=2e-3)
