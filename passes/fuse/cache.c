@@ -10,7 +10,8 @@
 #include "passes/rewrite/heads.h"
 
 enum {
-    MOST_VIEWS = 8 /* between a cache and the attention over it */
+    MOST_VIEWS = 8,      /* between a cache and the attention over it */
+    LEAST_CAPACITY = 64, /* a smaller cache is read whole in less time than it takes to cut it */
 };
 
 /* The keys that a call reads, and its mask for them. */
@@ -116,7 +117,7 @@ value_id fuse_cached_attention(struct rewriter *rewriter, const struct node *nod
     bool is_plain = op_has(node->op, OP_IS_FUSED) ||
                     (argument_is_number(&at[4], 0) && argument_is_number(&at[5], 0));
     if (!mask || !is_plain || !is_cache(b, a.key) || !is_cache(b, a.value) ||
-        size_of(b, mask, -1) != size_of(b, a.key, -2)) {
+        size_of(b, mask, -1) != size_of(b, a.key, -2) || size_of(b, mask, -1) < LEAST_CAPACITY) {
         return NO_VALUE;
     }
     struct map *windows = &((struct fuser *)rewriter->state)->windows;

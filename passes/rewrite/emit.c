@@ -21,10 +21,12 @@ void builder_decline(struct builder *builder, const char *format, ...) {
 const char *builder_attempt(struct builder *builder, void (*body)(void *data), void *data) {
     uint32_t start = builder->nodes.count;
     uint32_t depth = builder->depth;
+    const struct opset *opset = builder->opset;
     const char *reason = context_attempt(builder->program->scratch, body, data);
     if (reason) {
         builder_rewind(builder, start);
         builder->depth = depth;
+        builder->opset = opset;
     }
     return reason;
 }

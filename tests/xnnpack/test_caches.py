@@ -6,7 +6,7 @@ from delegated import Module, cases, check, outside
 from torch.export import Dim
 from torch.nn import functional
 
-CAPACITY = 32
+CAPACITY = 64
 LEAST = torch.finfo(torch.float32).min
 TRIANGLE = torch.ones(CAPACITY, CAPACITY).tril()
 
@@ -23,7 +23,7 @@ BANDS = {
     "causal": lambda m, p: columns() <= p[:, None],
     "negated": lambda m, p: ~(columns()[None, None, None] > p[None, None, :, None]),
     "narrow window": lambda m, p: window(p, 4),
-    "wide window": lambda m, p: window(p, 20),
+    "wide window": lambda m, p: window(p, 40),
     "distance": lambda m, p: (p[:, None] - columns() >= 0) & (p[:, None] - columns() < 5),
     "looks ahead": lambda m, p: columns() < p[:, None] + 3,
     "first query sees nothing": lambda m, p: columns() < p[:, None],
@@ -90,7 +90,7 @@ def check_steps(mask, attend, batch=1, is_dynamic=True, heads_first=True, dtype=
         holed=holed,
         padding=columns() != 1,
     )
-    calls = [(0, 1, 2), (3,), (20, 21), (5,), (0,), (30, 7, 12), (31,)]
+    calls = [(0, 1, 2), (3,), (20, 21), (5,), (0,), (62, 7, 12), (63,)]
     calls = calls if is_dynamic else [call[:1] for call in calls]
     length = Dim("length", max=8)
     tolerance = 1e-4 if dtype == torch.float32 else 2e-2

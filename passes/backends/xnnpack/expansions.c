@@ -12,12 +12,18 @@ static value_id convolution_of_sequences(struct builder *b, value_id x, value_id
                        !sym_is_constant(size_of(b, x, 2)) &&
                        program_value(b->program, weight)->constant,
                    "XNNPACK does not take it as an image either.");
+    /* The reshapes are free outside the delegate, and the filter is a constant once it is folded.
+     * So nobody is asked about these calls yet. */
+    const struct opset *opset = b->opset;
+    b->opset = NULL;
     value_id filter = emit_unsqueeze(b, weight, 2);
     value_id images =
         emit(b, "convolution", emit_unsqueeze(b, x, 2), filter, bias,
              SYMS(1, syms_at(b, stride, 0)), SYMS(0, syms_at(b, padding, 0)),
              SYMS(1, syms_at(b, dilation, 0)), transposed, SYMS(0, syms_at(b, surplus, 0)), groups);
-    return emit_squeeze(b, images, 2);
+    value_id result = emit_squeeze(b, images, 2);
+    b->opset = opset;
+    return result;
 }
 DECOMPOSITION(convolution_of_sequences, TENSOR, TENSOR, OPTIONAL_TENSOR, SYMS, SYMS, SYMS, BOOL,
               SYMS, SYM);
