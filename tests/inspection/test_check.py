@@ -254,6 +254,19 @@ def test_tied_weight_is_ranked_once(lower, delegate):
     assert (report.ok, report.finding, len(report.ranking)) == (True, "", 1)
 
 
+def test_quantization_does_not_fail_inputs_that_were_made_up(lower):
+    """Only the first row, which is all of the smallest input, meets the rounded columns alone."""
+    torch.manual_seed(0)
+    model, x = nn.Sequential(nn.Embedding(2, 64), nn.Linear(64, 64, False)), torch.arange(2)
+    with torch.no_grad():
+        model[0].weight[:, 0], model[1].weight[:, 0] = torch.tensor([0, 1]), 500
+    program = export(model, (x,), dynamic_shapes=({0: Dim("n", min=1, max=2)},))
+    report = dealias.check(program, lower(program, quantize="int8"))
+    assert report.ok
+    assert [call.label for call in report.calls if call.error > 0.15] == ["the smallest sizes"]
+    assert "The cause is quantization" in report.finding
+
+
 def test_calibration_is_not_taken_for_damage(lower):
     program = network()[1]
     path = lower(program, quantize="int4", calibration=[(torch.arange(20)[None],)])

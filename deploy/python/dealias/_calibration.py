@@ -105,7 +105,7 @@ class Calibration:
             try:
                 inputs = program._graph_module_flat_inputs(args, kwargs)
                 with torch.no_grad(), torch.random.fork_rng(devices=[]):
-                    torch.random.default_generator.manual_seed(count)
+                    torch.default_generator.manual_seed(count)
                     self.call(program, list(inputs), names)
             except Exception as error:
                 raise Error(f"the program fails on calibration input {count}: {error}") from error

@@ -6,6 +6,7 @@ import functools
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import torch
@@ -86,6 +87,7 @@ class Checker:
         self.programs, self.lowered, self.options = programs, lowered, options
         self.app = App.of(file, options)
         self.tolerance = Tolerance.of(programs, options.get("quantize"))
+        self.is_calibrated = False  # with inputs that were not given again
 
     def run(self, calls: list[Call], knows_guards: bool = True) -> Trial:
         """A guess that is rejected may have changed state, so all starts again without it."""
@@ -144,6 +146,7 @@ class Checker:
         in_4_bits = sum(weight["scheme"] == "int4" for weight in weights)
         rounded = sum(each.part == Part.ROUNDING for each in found)
         is_calibrated = "calibration" not in self.options and 0 < in_4_bits <= 2 * rounded
+        self.is_calibrated = is_calibrated
         data = (each for each in found if each.part != Part.ARGUMENT)
         if first := next(
             (d for d in data if not (is_calibrated and d.part == Part.ROUNDING)), None
@@ -152,18 +155,20 @@ class Checker:
         if not found or trial.is_random:
             return None
         fresh = App.of(rebuilt.fresh, self.options).run(trial.calls)
-        for ours, theirs, expected in zip(trial.outcomes, fresh, trial.expected):
-            if isinstance(theirs, Failure):
-                return None
-            if is_calibrated:
-                limit = 2 * _worst(self.tolerance, theirs, expected) + 0.05
-                is_off = _worst(self.tolerance, ours, expected) > limit
-            else:
-                exact = Tolerance(FLOAT_LIMITS[torch.float32])
-                is_off = _worst(exact, ours, theirs) > exact.limit
-            if is_off:
-                return next((each for each in found if each.part == Part.ARGUMENT), found[0])
-        return None
+        if isinstance(fresh[-1], Failure):
+            return None
+        if is_calibrated:  # on a single call either rounding may be much the better
+            errors = functools.partial(_worst, self.tolerance)
+            ours, theirs = (
+                [*map(errors, outcomes, trial.expected)] for outcomes in (trial.outcomes, fresh)
+            )
+            is_off = math.inf in ours or median(ours) > 2 * median(theirs) + 0.05
+        else:
+            exact = Tolerance(FLOAT_LIMITS[torch.float32])
+            pairs: Any = zip(trial.outcomes, fresh)
+            is_off = any(_worst(exact, *pair) > exact.limit for pair in pairs)
+        arguments = (each for each in found if each.part == Part.ARGUMENT)
+        return next(arguments, found[0]) if is_off else None
 
     def diagnose(self, trial: Trial, report: Checked, ranks: bool) -> Checked:
         """For a file that is what the program compiles to."""
@@ -176,9 +181,10 @@ class Checker:
             return _blame(report, "compiler", finding, plan["origins"][last.instruction])
         if trial.is_random or (report.ok and not (ranks and self.tolerance.is_quantized)):
             return report
-        # The layers are tried up to the first wrong call, or else on the user's own calls.
-        wrong = (i for i, each in enumerate(report.calls) if each.error > report.tolerance)
-        calls = trial.calls[: next(wrong, sum(not each.is_guess for each in trial.calls) - 1) + 1]
+        wrong = [i for i, each in enumerate(report.calls) if each.error > report.tolerance]
+        calls = trial.calls[
+            : max(sum(not each.is_guess for each in trial.calls), *(i + 1 for i in wrong), 0)
+        ]
         ends = [node for program in self.programs.values() for node in layer_ends(program)]
         try:
             probe = Probe(self.programs, ends, calls, self.options)
@@ -191,19 +197,33 @@ class Checker:
             return self.narrow_down(report, probe, faulty)
         if report.ok:
             return report
-        if self.tolerance.is_quantized and layers:
-            worst = max(layers, key=lambda layer: layer.error)
+        if layers and all(self.is_rounding(trial, probe, number) for number in wrong):
+            origin = origin_of(max(layers, key=lambda layer: layer.error).node)
             finding = (
                 "The cause is quantization: no layer is further off than its rounding explains. "
-                f"The largest error is that of {place_of(origin_of(worst.node))}."
+                f"The largest error is that of {place_of(origin)}."
             )
-            return _blame(report, "quantization", finding, origin_of(worst.node))
+            if all(trial.calls[number].is_guess for number in wrong):
+                finding = f"Only inputs that were made up exceed the tolerance. {finding}"
+                return dataclasses.replace(report, cause=None, finding=finding)
+            return _blame(report, "quantization", finding, origin)
         finding = (
             "No layer differs when it is given the runtime's inputs. Either the model amplifies "
             "rounding, as a threshold or a tie does, or dealias is at fault between layers; please "
             "report that with the whole program."
         )
         return _blame(report, "unknown", finding)
+
+    def is_rounding(self, trial: Trial, probe: Probe, number: int) -> bool:
+        """Right layers account for a call's error only if their own file is about as far off."""
+        expected, outcomes = trial.expected[number], probe.outcomes[number : number + 1]
+        error = _worst(self.tolerance, trial.outcomes[number], expected)
+        if not (self.tolerance.is_quantized and error < math.inf and outcomes):
+            return False
+        if isinstance(outcomes[0], Failure):
+            return False
+        probed = _worst(self.tolerance, outcomes[0][: len(expected)], expected)
+        return self.is_calibrated or error <= 2 * probed
 
     def narrow_down(self, report: Checked, probe: Probe, layer: Layer) -> Checked:
         """To one operator, if that is still wrong when it runs apart from its neighbours."""
@@ -240,6 +260,6 @@ def _worst(tolerance: Tolerance, actual: Outcome, expected: list[Any]) -> float:
 def _ranking(layers: list[Layer]) -> list[tuple[str, float]]:
     errors: dict[str, float] = {}
     for layer in layers:
-        for weight in layer.weights:
+        for weight in () if layer.call.is_guess else layer.weights:
             errors[weight] = max(errors.get(weight, 0.0), layer.error)
     return sorted(errors.items(), key=lambda entry: -entry[1])
