@@ -29,12 +29,29 @@ static bool reads_in_order(const struct constant *constant) {
     return true;
 }
 
-/* A piece of a transposed weight takes a little from each row, so the fewer pieces the better. Each
- * step of a recipe holds a few pieces too, perhaps in a wider dtype. */
+/* The bytes that are in memory, at most, while one byte of the constant is computed. */
+static double working_bytes(const struct constant *constant) {
+    const struct constant_source *source = constant->source;
+    double width = source->type ? (double)dtype_width(source->type->dtype) : 1;
+    double total = 1;
+    if (source->converted) {
+        total += working_bytes(source->converted) *
+                 (double)dtype_width(source->converted->layout->dtype) / width;
+    } else if (source->node) {
+        FOR_EACH_OPERAND (leaf, source->node) {
+            const struct constant *operand =
+                program_value(constant->program, leaf->value)->constant;
+            total += working_bytes(operand) * (double)dtype_width(operand->layout->dtype) / width;
+        }
+    }
+    return total;
+}
+
+/* A piece of a transposed weight takes a little from each row, so the fewer pieces the better. */
 static uint64_t piece_bytes(const struct constant *constant) {
-    uint64_t size =
-        arena_room(constant->program->context->arena) / 16 / (constant->source->steps + 1);
-    size = size < LARGEST_PIECE_BYTES ? size : LARGEST_PIECE_BYTES;
+    uint64_t room = arena_room(constant->program->context->arena) / 16;
+    room = room < LARGEST_PIECE_BYTES ? room : LARGEST_PIECE_BYTES;
+    uint64_t size = (uint64_t)((double)room / working_bytes(constant));
     return size < PIECE_BYTES || reads_in_order(constant) ? PIECE_BYTES
                                                           : size / PIECE_BYTES * PIECE_BYTES;
 }

@@ -231,6 +231,16 @@ def test_bad_calibration(lower):
         lower(program, quantize="int4", calibration='{"0.weight": [1, 2]}')
 
 
+def test_memory_does_not_follow_a_large_embedding(binary, tmp_path):
+    """Its levels are packed by a recipe over floats that take eight times the room."""
+    model = nn.Embedding.from_pretrained(torch.randn(64, 2048).bfloat16().repeat(512, 1))
+    torch.export.save(export(model, TOKENS), tmp_path / "model.pt2")
+    command = [binary, "compile", "model.pt2", "-o", "model.pte", "--quantize=int4"]
+    done = subprocess.run(["/usr/bin/time", "-f%M", *command], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert int(done.stderr.split()[-1]) * 1024 < model.weight.nbytes
+
+
 def test_every_way_gives_the_same_bytes(lower, binary, url, tmp_path):
     x = torch.randn(8, 1024) * torch.rand(1024)
     program = export(perceptron(1024), x)
