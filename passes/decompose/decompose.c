@@ -165,6 +165,7 @@ static bool decompose_node(struct rewriter *rewriter, struct node *node) {
         reason = try_expanding(rewriter, node, emit_with_casts);
     }
     if (reason && !is_admitted) {
+        node->why_not_decomposed = context_format(rewriter->program->context, "%s", reason).data;
         pass_remark(rewriter->run, REMARK_MISSED, "not_decomposed", node, "%.*s stays: %s",
                     SPAN_ARGS(node->op->name), reason);
     }

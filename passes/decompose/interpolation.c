@@ -8,7 +8,8 @@ struct axis {
     int64_t dim;
     sym from;
     sym to;
-    double factor; /* by which the user asked to scale; 0 if a size was given */
+    double factor;           /* by which the user asked to scale; 0 if a size was given */
+    value_id ignores_factor; /* a boolean, if PyTorch does so at some of the dynamic sizes */
     bool align_corners;
     enum dtype dtype; /* of coordinates and weights */
 };
@@ -24,14 +25,26 @@ static struct argument pitch(struct builder *b, struct axis axis) {
     sym steps =
         axis.align_corners ? sym_max(b->program->syms, size_sub(b, axis.to, 1), 1) : axis.to;
     bool by_factor = axis.factor > 0 && !axis.align_corners;
-    if (!by_factor && !(sym_is_constant(span) && sym_is_constant(steps))) {
+    if (axis.ignores_factor || (!by_factor && !(sym_is_constant(span) && sym_is_constant(steps)))) {
+        value_id ratio =
+            emit_div(b, emit_as_tensor(b, span, axis.dtype), emit_as_tensor(b, steps, axis.dtype));
         return argument_tensor(
-            emit_div(b, emit_as_tensor(b, span, axis.dtype), emit_as_tensor(b, steps, axis.dtype)));
+            by_factor ? emit_where(b, axis.ignores_factor, ratio, 1 / axis.factor) : ratio);
     }
     double exact = by_factor                            ? 1 / axis.factor
                    : axis.align_corners && axis.to == 1 ? 0
                                                         : (double)span / (double)steps;
     return argument_float(axis.dtype == DTYPE_FLOAT64 ? exact : (float)exact);
+}
+
+/* A boolean for whether a dynamic size comes out as a whole multiple, 1 or 2, because it is too
+ * short for the fraction of the factor to count. NO_VALUE if it never does. */
+static value_id drops_fraction(struct builder *b, struct axis axis, sym most) {
+    bool may =
+        axis.factor > 1 && axis.factor < (double)most + 1 && axis.factor != floor(axis.factor);
+    return may && !sym_is_constant(axis.from) ? emit_eq(b, emit_as_tensor(b, axis.to, DTYPE_INT64),
+                                                        size_mul(b, (sym)axis.factor, axis.from))
+                                              : NO_VALUE;
 }
 
 /* Where the point `offset` into each cell of the result lies in the input. */
@@ -93,6 +106,7 @@ static value_id linear(struct builder *b, value_id x, struct axis axis) {
     if (axis.from == axis.to) {
         return x;
     }
+    axis.ignores_factor = drops_fraction(b, axis, 1);
     value_id points = emit_max(b, centres(b, axis), 0);
     value_id taps = emit_add(b, emit(b, "floor", points), emit_arange(b, 2, axis.dtype));
     return blend(b, x, axis, taps, triangle(b, emit(b, "abs", emit_sub(b, points, taps))));
@@ -111,6 +125,7 @@ static value_id antialias(struct builder *b, value_id x, struct axis axis, int64
     if (axis.from == axis.to) {
         return x;
     }
+    axis.ignores_factor = drops_fraction(b, axis, 1);
     sym steps = sym_max(b->program->syms, size_sub(b, axis.to, axis.align_corners), 1);
     sym reach = size_mul(b, radius, size_add(b, size_div(b, axis.from, steps), 1));
     value_id points = emit_unsqueeze(b, emit_sub(b, coordinates(b, axis, 0.5), 0.5), 1);
@@ -164,7 +179,7 @@ static sym scaled_size(struct builder *b, const struct node *node, struct axis a
         factors.items[1] = argument_float(axis.factor);
         const struct tensor_type *type =
             layout_contiguous(b->program, type_of(b, row), (sym[]){1, 1, 1, size}, 4);
-        emit_typed(b, type, "upsample_nearest2d.vec", row, argument_none(), factors);
+        emit_typed(b, type, "upsample_bilinear2d.vec", row, argument_none(), false, factors);
     }
     return size;
 }
@@ -217,11 +232,16 @@ enum {
 static struct tensor_list by_nearest_in_image(struct builder *b, const struct node *node) {
     value_id x = unbox_tensor(b->program, node, 0);
     struct axis axes[] = {read_axis(b, node, x, 1), read_axis(b, node, x, 0)};
-    bool is_small =
-        sym_proves_at_most(b->program->syms, size_add(b, axes[0].to, axes[1].to), SMALL_IMAGE);
+    sym extent = size_add(b, axes[0].to, axes[1].to);
+    bool is_small = sym_proves_at_most(b->program->syms, extent, SMALL_IMAGE);
     for (int i = 0; i < 2; i++) {
         bool is_simple = axes[i].to == axes[i].from || axes[i].to == size_mul(b, 2, axes[i].from);
         axes[i].factor = is_small && is_simple ? 0 : axes[i].factor;
+        value_id is_simple_now = drops_fraction(b, axes[i], 2);
+        if (is_simple_now) {
+            value_id is_small_now = emit_le(b, emit_as_tensor(b, extent, DTYPE_INT64), SMALL_IMAGE);
+            axes[i].ignores_factor = emit_and(b, is_simple_now, is_small_now);
+        }
         x = axes[i].to == axes[i].from && axes[i].factor == 0 ? x : nearest(b, x, axes[i]);
     }
     return RESULTS(b, x);

@@ -73,8 +73,6 @@ struct lowering {
     const struct backend *delegate; /* NULL for none */
     struct kernel_table *kernels;   /* of the runtime */
 
-    const struct pass_report *decomposition; /* its remarks say why a call stayed whole */
-
     struct state **states;          /* by input of the graph; NULL for one that is no state */
     struct state_group *own_states; /* that no earlier method uses; NULL if there are none */
 

@@ -16,19 +16,14 @@ bool type_is_static(const struct tensor_type *type) {
     return true;
 }
 
-static const char *way_to_bound(struct span size) {
-    return memmem(size.data, size.size, "ToFloat(", strlen("ToFloat("))
-               ? "Compute it in integers: `size=(h // 2, w // 2)` in place of `scale_factor=0.5`."
-               : "State one with torch._check(size <= N), or with the option `bounds`.";
-}
-
 int32_t size_bound(const struct program *program, const struct node *node, sym size) {
     int64_t most = size;
     if (!sym_is_constant(size) && !sym_upper_bound(program->syms, size, &most)) {
         struct span text = sym_pretty(program->syms, size);
-        node_fail(program, node, ERROR_NOT_LOWERABLE,
-                  "The size %.*s has no maximum, and the runtime plans its memory ahead. %s",
-                  SPAN_ARGS(text), way_to_bound(text));
+        node_fail(
+            program, node, ERROR_NOT_LOWERABLE,
+            "The size %.*s has no maximum, and the runtime plans its memory ahead. State one with torch._check(size <= N), or with the option `bounds`.",
+            SPAN_ARGS(text));
     }
     if (most > INT32_MAX) {
         node_fail(
@@ -128,7 +123,7 @@ static const struct tensor_type *mask_of(struct builder *b, const struct node *n
 
 /* A selection has no more rows than its mask has elements. That count is the one size of its result
  * which nothing before it gives. */
-static bool bound_selection(struct rewriter *rewriter, struct node *node) {
+static void bound_selection(struct rewriter *rewriter, const struct node *node) {
     struct sym_table *syms = rewriter->program->syms;
     const struct tensor_type *mask = mask_of(&rewriter->builder, node);
     const struct tensor_type *result = rewriter_type(rewriter, node_only_result(node));
@@ -139,6 +134,30 @@ static bool bound_selection(struct rewriter *rewriter, struct node *node) {
                 sym_limit(syms, result->sizes[d], most);
             }
         }
+    }
+}
+
+/* A slice, as a split by counts gives, is no longer than its operand. One in a branch says nothing
+ * of the calls that take the other. */
+static void bound_slice(struct rewriter *rewriter, const struct node *node) {
+    struct sym_table *syms = rewriter->program->syms;
+    const struct tensor_type *whole = rewriter_type(rewriter, node_operand(node, 0));
+    const struct tensor_type *part = rewriter_type(rewriter, node_only_result(node));
+    bool always_runs = rewriter->graph == rewriter->program->graph;
+    for (uint32_t d = 0; always_runs && part && part->rank == whole->rank && d < part->rank; d++) {
+        int64_t most;
+        if (sym_range(syms, part->sizes[d]).most > INT32_MAX &&
+            sym_upper_bound(syms, whole->sizes[d], &most)) {
+            sym_limit(syms, part->sizes[d], most);
+        }
+    }
+}
+
+static bool bound_result(struct rewriter *rewriter, struct node *node) {
+    if (node->op->id == OP_SLICE) {
+        bound_slice(rewriter, node);
+    } else {
+        bound_selection(rewriter, node);
     }
     return false;
 }
@@ -171,7 +190,10 @@ void bound_sizes(struct pass_run *run) {
             bound_symbols_by_example(run, type->sizes[d]);
         }
     }
-    rewrite_program(run, (struct rewrite_rules){.visit = bound_selection});
+    /* A mask may cover a scaled image, and a selection may be scaled. */
+    sym_bound_rounded(program->syms);
+    rewrite_program(run, (struct rewrite_rules){.visit = bound_result});
+    sym_bound_rounded(program->syms);
 }
 
 sym node_size_from_data(const struct program *program, const struct node *node) {

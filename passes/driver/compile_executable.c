@@ -25,7 +25,6 @@ static void start_method(struct pipeline *method, struct shared_memory *shared) 
                                        .method_name = method->job->method_name,
                                        .bounds = span_of(method->options->bounds.text),
                                        .delegate = delegate_backends[method->options->delegate],
-                                       .decomposition = method->tallies[PASS_DECOMPOSE].report,
                                        .kernels = kernel_table_create(context, run->registry)};
     shared->shared_arenas |= method->options->shared_arenas;
     pipeline_run(method, method_start_pipeline);

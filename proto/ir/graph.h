@@ -128,6 +128,7 @@ struct node {
     struct span name;     /* a node with `node_only_result` is written under that value's name */
     struct span metadata; /* a JSON object; empty for none */
     struct span extra;
+    const char *why_not_decomposed;  /* if that was tried */
     const struct autocast *autocast; /* the region it runs in, while the passes have it inlined */
     const struct step *step;         /* of a view or scatter that the passes emitted */
     const struct op *op;             /* NULL until the passes bind the node to its operator */

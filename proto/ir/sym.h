@@ -70,6 +70,9 @@ void sym_set_range(struct sym_table *table, struct span name, int64_t least, int
  * if `symbol` is not a symbol or `most` is below its minimum. */
 bool sym_limit(struct sym_table *table, sym symbol, int64_t most);
 
+/* Bounds the sizes that are computed through floats, from the ranges as they are now. */
+void sym_bound_rounded(struct sym_table *table);
+
 /* ---- Arithmetic ---- */
 
 sym sym_add(struct sym_table *table, sym a, sym b);

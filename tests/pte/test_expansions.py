@@ -173,9 +173,9 @@ def test_experts_with_no_tokens(flags):
         (wave(5, 32), ends(0, 1, 1, 3)),
     ]
     shapes = ({0: Dim("tokens", max=16)}, None)
-    check(
-        Module(model, **parts), calls[0], *flags, shapes=shapes, others=calls, atol=1e-4, rtol=1e-4
-    )
+    loose = {"atol": 1e-4, "rtol": 1e-4}
+    lowered = check(Module(model, **parts), calls[0], *flags, shapes=shapes, others=calls, **loose)
+    assert ("mm" in lowered.kernels) == (not flags)
 
 
 # ---- Random numbers ----

@@ -12,17 +12,11 @@ import torch
 import torch.nn.functional as F
 from catalog import SIZES, is_accepted, programs_in
 from programs import models
-from torch.export import Dim
 
 SEEDS = range(*map(int, os.environ.get("RANDOM_PROGRAMS", "0-60").split("-")))
 PADDINGS = ["constant", "reflect", "replicate"]
-# The runtime has no kernel for a scatter that reduces, for batch norm in training on an empty
-# tensor, or for a transposed convolution in three dimensions.
-REFUSED_SAMPLES = {
-    "scatter": 5,
-    "nn.functional.batch_norm": 1,
-    "nn.functional.conv_transpose3d": 10,
-}
+# The runtime has no kernel for batch norm in training on an empty tensor.
+REFUSED_SAMPLES = {"nn.functional.batch_norm": 1}
 OPTIONAL_PASSES = ["fold-constants", "free-views", "reinplace", "cat-in-place", "update-state"]
 
 
@@ -100,13 +94,3 @@ def test_complex_numbers():
 
     z = torch.complex(*device.wave(2, 3, 5))
     device.check(model, (device.wave(3, 5), z, torch.tensor(1 - 2j)))
-
-
-def test_fractional_scale_of_a_dynamic_image_is_refused_with_a_way_out():
-    def halve(x):
-        return F.interpolate(x, size=(x.shape[2] // 2, x.shape[3] // 2), mode="bilinear")
-
-    inputs, shapes = (device.wave(1, 2, 12, 10),), ({2: Dim.AUTO, 3: Dim.AUTO},)
-    with pytest.raises(device.RefusedError, match="Compute it in integers"):
-        device.check(lambda x: F.interpolate(x, None, 0.5, "bilinear"), inputs, shapes=shapes)
-    device.check(halve, inputs, shapes=shapes, others=[(device.wave(1, 2, 7, 9),)])

@@ -15,16 +15,6 @@ enum {
     MOST_OPERATORS_NAMED = 64
 };
 
-/* What `decompose` said of a call that it could not take apart. */
-static const char *remark_on(const struct pass_report *report, const struct node *node) {
-    for (uint32_t i = 0; i < report->remarks.count; i++) {
-        if (report->remarks.items[i].node == node) {
-            return report->remarks.items[i].message;
-        }
-    }
-    return "";
-}
-
 static void find_refusals(const struct pass_run *run, const struct graph *graph,
                           struct refusal *refusal) {
     struct context *context = run->program->context;
@@ -39,7 +29,8 @@ static void find_refusals(const struct pass_run *run, const struct graph *graph,
         }
         if (reason) {
             bool has_rewrite =
-                node->op->kernels[KEY_DECOMPOSE] || node->op->kernels[KEY_PORTABLE_EXPANSION];
+                node->why_not_decomposed &&
+                (node->op->kernels[KEY_DECOMPOSE] || node->op->kernels[KEY_PORTABLE_EXPANSION]);
             struct span source = node_source(context, node);
             VECTOR_PUSH(context, &refusal->ops, node->op);
             refusal->first = refusal->first ? refusal->first : node;
@@ -48,7 +39,7 @@ static void find_refusals(const struct pass_run *run, const struct graph *graph,
                 context_format(context, " %.*s at %.*s: %s.%s%s", SPAN_ARGS(node->op->name),
                                SPAN_ARGS(source.size ? source : node_label(run->program, node)),
                                reason, has_rewrite ? " " : "",
-                               has_rewrite ? remark_on(run->lowering->decomposition, node) : ""));
+                               has_rewrite ? node->why_not_decomposed : ""));
         }
     }
 }
