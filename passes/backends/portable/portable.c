@@ -47,8 +47,8 @@ void portable_register_kernels(struct context *context, struct registry *registr
         portable_reduction_rules,   portable_norm_rules,       portable_image_rules,
         portable_index_rules,       portable_move_rules,       portable_scalar_rules,
         portable_control_rules,     portable_custom_rules,     portable_quantized_rules,
-        portable_special_rules,     portable_random_rules};
-    for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) {
+        portable_special_rules,     portable_random_rules,     NULL};
+    for (size_t i = 0; tables[i]; i++) {
         register_rules(context, registry, KEY_PORTABLE, tables[i]);
     }
     register_rules(context, registry, KEY_PORTABLE_COMPLEX, portable_complex_rules);
