@@ -10,7 +10,7 @@ bench: $(BUILD)/dealias $(BENCH_PROGRAMS) $(TRANSFORMERS) ## Measure speed, memo
 	@$(NEED) wrk:wrk
 	@PYTHONPATH=tests:$(TRANSFORMERS) PYTHONDONTWRITEBYTECODE=1 OMP_NUM_THREADS=1 \
 	    $(PYTORCH_ENV)/bin/python tests/bench/bench.py $(BUILD) $(ARGS)
-	$(if $(ARGS),,@$(MAKE) -j1 bench-fairness bench-lowering)
+	$(if $(ARGS),,@$(MAKE) -j1 bench-fairness bench-lowering bench-language-models)
 
 .PHONY: bench-fairness
 bench-fairness: $(BUILD)/dealias ## Measure small requests while long jobs hold every worker
@@ -27,3 +27,18 @@ $(CACHE)/transformers-%-pytorch-$(PYTORCH_VERSION): | pytorch-env
 .PHONY: bench-archives
 bench-archives: $(BUILD)/dealias ## Measure the memory of lowering large archives; ARGS names a delegate
 	@PYTHONPATH=tests PYTHONDONTWRITEBYTECODE=1 python3 tests/bench/large_archives.py $< $(ARGS)
+
+# Built for this processor, since the binaries that are packaged use no AVX2.
+LLAMA_CPP := $(CACHE)/llama-cpp-python-0.3.38
+$(LLAMA_CPP): | executorch-env
+	@$(NEED) g++:g++
+	@echo "Building $@, for some minutes" >&2
+	@rm -rf $@.new && CMAKE_ARGS=-DLLAVA_BUILD=OFF $(EXECUTORCH_ENV)/bin/python -m pip install -q \
+	    --root-user-action ignore --no-deps --target $@.new llama-cpp-python==0.3.38 diskcache \
+	    gguf==0.19.0 && mv $@.new $@
+
+.PHONY: bench-language-models
+bench-language-models: library executorch-env $(TRANSFORMERS) $(LLAMA_CPP) ## Run SmolLM2 beside export_llm and llama.cpp; prints Markdown
+	@PYTHONPATH=$(TRANSFORMERS):$(LLAMA_CPP):deploy/python PYTHONDONTWRITEBYTECODE=1 OMP_NUM_THREADS=1 \
+	    DEALIAS_LIBRARY=$(abspath $(BUILD)/libdealias.so) $(EXECUTORCH_ENV)/bin/python \
+	    tests/bench/language_models.py $(CACHE)/language-model-peers $(BUILD)/language-models
