@@ -26,6 +26,12 @@ class Logits(torch.nn.Module):
         return self.model(x).logits
 
 
+class Step(Decoder):
+    def call(self, *args, **kwargs):
+        """Widens nothing: ExecuTorch's compiler fails on a cast of torchao's bfloat16 scales."""
+        return self.checkpoint(*args, **kwargs)
+
+
 def resnet():
     config = transformers.ResNetConfig(
         layer_type="basic", depths=[2] * 4, hidden_sizes=[64, 128, 256, 512], num_labels=1000
@@ -56,7 +62,7 @@ def llama(quantize=lambda model: model):
     model = quantize(transformers.LlamaForCausalLM(config)).eval().requires_grad_(False)
     token, position = torch.tensor([[1]]), torch.tensor([0])
     example = model(token).past_key_values
-    return Decoder(model, example, mixers=[], context=1024, trimmed=False), (token, position)
+    return Step(model, example, mixers=[], context=1024, trimmed=False), (token, position)
 
 
 def in_four_bits(model):

@@ -42,14 +42,15 @@ def convert(
     if task is not None and task not in TASKS:
         raise Error(f"there is no task {task!r}; the tasks are {', '.join(TASKS)}")
     calibration = options.pop("calibration", None)
-    calibrate = calibration in (None, True) and options.get("quantize") == "int4"
+    is_ours = calibration is None or calibration is True
+    calibrate = is_ours and options.get("quantize") == "int4"
     checks = str(options.pop("check", True)).lower() != "false"
     exported, task, tokenizer = export(name, destination.parent, task, sizes, calibrate)
     given = options.get("constant_methods") or {}
     constants = exported.constant_methods | (json.loads(given) if isinstance(given, str) else given)
     options = options | {"constant_methods": constants or None}
-    if calibration := exported.calibration if calibration in (None, True) else calibration:
-        options["calibration"] = calibration
+    if calibration is not False:
+        options["calibration"] = exported.calibration if is_ours else calibration
     lowered = lower(exported.programs, destination, **options)
     if checks and has_runtime() and destination.is_file():
         _check(exported, lowered, options)

@@ -110,7 +110,7 @@ def _allow_single_tokens(program: ExportedProgram) -> ExportedProgram:
     """PyTorch traces as if a chunk had two tokens or more, and asserts so of sizes equal to it."""
     for node in program.graph.find_nodes(op="call_function", target=ASSERT):
         condition = node.args[0]
-        if condition.target is operator.ge and condition.args[1] == 2:
+        if getattr(condition, "target", None) is operator.ge and condition.args[1] == 2:
             program.graph.erase_node(node)
     return program
 
