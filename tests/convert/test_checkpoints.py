@@ -136,3 +136,13 @@ def test_without_transformers_the_command_says_what_to_install(tmp_path):
 def test_the_plain_binary_says_that_it_needs_the_package(command, binary):
     done = subprocess.run([binary, command, "team/chat"], capture_output=True, text=True)
     assert done.returncode == 2 and "needs the Python package" in done.stderr
+
+
+def test_a_large_model_is_checked_only_on_request(tmp_path, monkeypatch):
+    save(tmp_path, "llama", num_hidden_layers=1)
+    checked = []
+    monkeypatch.setattr(_convert, "MOST_WEIGHTS_CHECKED", 1000)
+    monkeypatch.setattr(_convert, "_check", lambda _, lowered, __: checked.append(lowered.path))
+    dealias.convert(tmp_path, tmp_path / "default.pte")
+    dealias.convert(tmp_path, tmp_path / "asked.pte", check=True)
+    assert checked == [tmp_path / "asked.pte"]

@@ -17,10 +17,13 @@ from .. import lower
 from .._errors import CompileWarning, Error, Unavailable
 from .._files import replacing
 from .._inspect import has_runtime
-from .._progress import Progress
+from .._progress import LOG, Progress
 from .._results import Converted, Lowered
 from . import checkpoint, encoders, language, speech
 from .task import BY_HAND, Exported, Job
+
+# A check holds the file and all weights in float32, and nothing else here does.
+MOST_WEIGHTS_CHECKED = 250_000_000
 
 # As the hub names them: the class that loads a model, and the way to export it.
 TASKS: dict[str, tuple[str, Callable[[Job], Exported]]] = {
@@ -44,7 +47,7 @@ def convert(
     calibration = options.pop("calibration", None)
     is_ours = calibration is None or calibration is True
     calibrate = is_ours and options.get("quantize") == "int4"
-    checks = str(options.pop("check", True)).lower() != "false"
+    check = options.pop("check", None)
     exported, task, tokenizer = export(name, destination.parent, task, sizes, calibrate)
     given = options.get("constant_methods") or {}
     constants = exported.constant_methods | (json.loads(given) if isinstance(given, str) else given)
@@ -52,7 +55,7 @@ def convert(
     if calibration is not False:
         options["calibration"] = exported.calibration if is_ours else calibration
     lowered = lower(exported.programs, destination, **options)
-    if checks and has_runtime() and destination.is_file():
+    if _should_check(check, exported) and has_runtime() and destination.is_file():
         _check(exported, lowered, options)
     return Converted(**vars(lowered), task=task, tokenizer=_save(tokenizer, destination))
 
@@ -74,6 +77,16 @@ def export(
         checkpoint.check_weights(exported.programs.values(), missing)
         progress.begin("compiling")
     return exported, task, tokenizer
+
+
+def _should_check(wish: object, exported: Exported) -> bool:
+    if wish is not None:
+        return str(wish).lower() != "false"
+    counts = (sum(map(torch.numel, each.parameters())) for each in exported.programs.values())
+    if max(counts) > MOST_WEIGHTS_CHECKED:
+        LOG.info("not checking a file of this size; --check does, with the model in memory")
+        return False
+    return True
 
 
 def _check(exported: Exported, lowered: Lowered, options: dict[str, Any]) -> None:
