@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "passes/device/guards.h"
+#include "proto/base/real.h"
 
 enum {
     MAX_NESTING = 200
@@ -272,16 +273,19 @@ static struct term read_enclosed(struct parser *p) {
 }
 
 static struct term read_number(struct parser *p) {
-    char *end;
     size_t digits = strspn(p->at, "0123456789");
-    double real = strtod(p->at, &end);
+    struct span text = {p->at, strspn(p->at, "0123456789.e")};
     if (!digits) {
         refuse(p);
     }
-    struct term number = end == p->at + digits ? integer(strtoll(p->at, NULL, 10))
-                                               : (struct term){.scalar = argument_float(real)};
-    p->at = end;
-    return number;
+    if (text.data[text.size - 1] == 'e') {
+        text.size += strspn(p->at + text.size, "+-0123456789");
+    }
+    p->at += text.size;
+    if (text.size == digits) {
+        return integer(strtoll(text.data, NULL, 10));
+    }
+    return (struct term){.scalar = argument_float(real_parse(p->builder->program->scratch, text))};
 }
 
 static struct term read_operand(struct parser *p) {

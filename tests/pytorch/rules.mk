@@ -4,7 +4,7 @@ PYTEST = DEALIAS_BINARY=$(abspath $(BUILD)/dealias) OMP_NUM_THREADS=1 PYTHONDONT
     $(1)/bin/python -m pytest -q
 
 .PHONY: test-pytorch
-test-pytorch: $(BUILD)/dealias $(BUILD)/tests/unit/test_infer pytorch-env ## Compare with real PyTorch, which it installs
+test-pytorch: $(BUILD)/dealias library $(BUILD)/tests/unit/test_infer pytorch-env ## Compare with real PyTorch, which it installs
 	$(call PYTEST,$(PYTORCH_ENV)) -n auto --maxprocesses 4 --dist worksteal tests/pytorch $(ARGS)
 
 .PHONY: bench-client

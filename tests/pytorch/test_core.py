@@ -46,7 +46,8 @@ def test_keep_reaches_into_decompositions(url):
 
 def test_each_emitted_name_is_an_operator():
     """A name is looked up only when its line runs, and some lines seldom do."""
-    known = {line.partition("(")[0] for line in (PASSES / "ops/aten.txt").read_text().splitlines()}
+    schemas = "".join((PASSES / f"ops/{table}.txt").read_text() for table in ("aten", "fused"))
+    known = {line.partition("(")[0] for line in schemas.splitlines()}
     call = re.compile(
         r'\b(?:emit\(\w+,|emit_tuple\(\w+,|builder_op\(\w+,|RENAMED\(|EACH\()\s*"([^"]+)"'
     )
