@@ -108,8 +108,13 @@ static uint64_t start_of(struct lister *l, struct zip_entry entry) {
 
 static const struct tensor_type *bytes_at(const struct lister *l, uint64_t start, uint64_t size) {
     static const sym stride = 1;
-    struct tensor_type type = {DTYPE_UINT8, .layout = LAYOUT_STRIDED, .rank = 1, .device = &catalog_device,
-                               .sizes = COPY_ARRAY(l->context, sym, &(sym){(sym)size}, 1), .strides = &stride, .offset = (sym)start};
+    struct tensor_type type = {DTYPE_UINT8,
+                               .layout = LAYOUT_STRIDED,
+                               .rank = 1,
+                               .device = &catalog_device,
+                               .sizes = COPY_ARRAY(l->context, sym, &(sym){(sym)size}, 1),
+                               .strides = &stride,
+                               .offset = (sym)start};
     return COPY_ARRAY(l->context, struct tensor_type, &type, 1);
 }
 
@@ -126,7 +131,7 @@ static void add_tensor(struct lister *l, struct span name, const struct pickled 
     *type = (struct tensor_type){
         .dtype = dtype_named(has_dtype ? item(l, arguments, 6) : item(l, storage->arguments, 1)),
         .layout = LAYOUT_STRIDED,
- .rank = rank,
+        .rank = rank,
         .device = &catalog_device,
         .sizes = extents(l, item(l, arguments, 2), rank),
         .strides = extents(l, item(l, arguments, 3), rank)};
@@ -135,9 +140,9 @@ static void add_tensor(struct lister *l, struct span name, const struct pickled 
     require(l, start % width == 0 && tensor_type_is_countable(type), malformed);
     struct stored_tensor tensor = {name, type, .storage_size = start + entry.size};
     if (!type->dtype) {
- tensor.type = bytes_at(l, start, entry.size);
- tensor.defect = "has a dtype that the runtime lacks. Convert it before the export.";
- } else if (arguments->items.count > 6U + has_dtype) {
+        tensor.type = bytes_at(l, start, entry.size);
+        tensor.defect = "has a dtype that the runtime lacks. Convert it before the export.";
+    } else if (arguments->items.count > 6U + has_dtype) {
         tensor.defect =
             "is a lazy conjugate or negation. Call resolve_conj() or resolve_neg() on it.";
     }
@@ -157,17 +162,21 @@ static void visit(struct lister *l, struct span name, const struct pickled *obje
 
 /* The arguments are (function, class, the function's arguments, attributes). A plain tensor with
  * attributes is saved so too. A subclass that only wraps others has no bytes of its own. */
-static void visit_subclass(struct lister *l, struct span name, const struct pickled *arguments, uint32_t depth) {
+static void visit_subclass(struct lister *l, struct span name, const struct pickled *arguments,
+                           uint32_t depth) {
     uint32_t index = l->tensors.count;
-    struct pickled call = {PICKLED_CALL, .text = item(l, arguments, 0)->text, .arguments = item(l, arguments, 2)};
+    struct pickled call = {PICKLED_CALL, .text = item(l, arguments, 0)->text,
+                           .arguments = item(l, arguments, 2)};
     visit(l, name, &call, depth);
     if (span_equal(item(l, arguments, 1)->text, SPAN("torch\nTensor"))) {
         return;
     }
     if (index == l->tensors.count) {
-        VECTOR_PUSH(l->context, &l->tensors, ((struct stored_tensor){name, .type = bytes_at(l, 0, 0)}));
+        VECTOR_PUSH(l->context, &l->tensors,
+                    ((struct stored_tensor){name, .type = bytes_at(l, 0, 0)}));
     }
-    l->tensors.items[index].defect = "is a tensor subclass whose meaning lies in its Python code. Call run_decompositions({}) on the program before it is saved, or use dealias.lower.";
+    l->tensors.items[index].defect =
+        "is a tensor subclass whose meaning lies in its Python code. Call run_decompositions({}) on the program before it is saved, or use dealias.lower.";
     visit(l, name, item(l, arguments, 3), depth);
 }
 

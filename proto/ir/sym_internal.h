@@ -36,7 +36,7 @@ struct atom {
     sym self;
     uint32_t depth;
     struct sym_interval bounds;
-    bool admits_empty; /* a symbol whose range starts at 0, though PyTorch calls it positive */
+    bool admits_empty;     /* a symbol whose range starts at 0, though PyTorch calls it positive */
     uint32_t bounds_epoch; /* of the table, when `bounds` was derived from the operands */
 };
 

@@ -102,7 +102,8 @@ static void says_why_a_weight_cannot_be_read(struct context *context) {
     assert_refused(context, damaged, "CRC");
     const struct packed_entry old[] = {
         {"m/models/model.json", SPAN("{}")}, {"m/data/weights/model.pt", SPAN("PK")}, {0}};
-    assert_refused(context, pack_zip(context, old, false), "is pickled in m/data/weights/model.pt, which cannot be read");
+    assert_refused(context, pack_zip(context, old, false),
+                   "is pickled in m/data/weights/model.pt, which cannot be read");
 }
 
 static struct stored_tensor random_matrix(struct context *context, uint64_t *state) {
