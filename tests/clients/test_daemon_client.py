@@ -12,7 +12,7 @@ import pytest
 import dealias
 
 PARTS = {"Content-Type": "multipart/mixed; boundary=edge"}
-FILE = "bytes\r\n--edge--\r\nthat look like the end"
+FILE = "bytes\r\n--edg\r\n\r\nthat begin like a boundary"  # none holds a whole one
 ANSWER = f'--edge\r\nA: b\r\n\r\n{{"passes": []}}\r\n--edge\r\nA: b\r\n\r\n{FILE}\r\n--edge--\r\n'
 BUSY = json.dumps({"code": "queue_full", "detail": "the queue is full"})
 

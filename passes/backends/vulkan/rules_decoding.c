@@ -25,8 +25,10 @@ static vk_id scalar_operand(struct vk_builder *b, const struct argument *argumen
 
 static void call_arithmetic(struct vk_builder *b, const struct node *node, const char *name) {
     vk_require(b, node->argument_count == 2, "it does not have two operands");
-    const struct argument *divisor = node->op->id == OP_SYM_FLOOR_DIV ? &node->arguments[1] : NULL;
-    vk_require(b, !divisor || (divisor->kind == ARGUMENT_INT && divisor->integer > 0),
+    const struct argument *divisor = &node->arguments[1];
+    vk_require(b,
+               node->op->id != OP_SYM_FLOOR_DIV ||
+                   (divisor->kind == ARGUMENT_INT && divisor->integer > 0),
                "its divisor is not a positive constant");
     vk_id result = vk_new_sym_int(b, result_size(b));
     vk_id x = scalar_operand(b, &node->arguments[0]);
