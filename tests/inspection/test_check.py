@@ -226,7 +226,7 @@ def test_fault_of_the_compiler_is_narrowed_down_and_written_out(lower, monkeypat
     calls = [str(node.target) for node in small.graph.nodes if node.op == "call_function"]
     assert calls == ["aten.fmod.Scalar"]
     assert not dealias.check(report.reproducer, lower(small)).ok
-    monkeypatch.undo()
+    monkeypatch.setattr(dealias._engine.Engine, "lower", right)
     assert dealias.check(small, lower(small)).ok
 
 
