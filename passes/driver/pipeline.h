@@ -38,13 +38,14 @@ struct stage {
     /* What the verdict calls this part of the work. NULL if no check looks at what it does. */
     const char *phase;
     enum pass_id pass;                 /* under whose name it is chosen, timed and reported */
-    void (*run)(struct pass_run *run); /* if that is not the pass's own function */
     enum legal_calls legal_calls;      /* from here on, if they change */
-    bool needs_delegate;
-    bool finds_all_at_once; /* in a fixed point: only another pass can give it more to do */
+    void (*run)(struct pass_run *run); /* if that is not the pass's own function */
 
     void (*action)(struct pipeline *pipeline);
     const struct stage *fixed_point; /* these passes, again and again until they change nothing */
+
+    bool needs_delegate;
+    bool finds_all_at_once; /* in a fixed point: only another pass can give it more to do */
     bool is_end;
 };
 

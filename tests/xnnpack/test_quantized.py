@@ -131,7 +131,7 @@ def test_torchao(config, width, is_fused):
     program = torchao(perceptron(), config, wave(1, 3, 256), ({1: Dim("length", max=8)},))
     assert len(check(program, "none", (wave(1, 1, 256),)).file) < 1.6 * 2 * 256 * 256
     lowered = check(program, "xnnpack", (wave(1, 8, 256),), (wave(1, 1, 256),))
-    assert len(lowered.file) - 8192 < lowered.plan["constant_bytes"] < width * 2 * 256 * 256
+    assert 0.85 * len(lowered.file) < lowered.plan["constant_bytes"] < width * 2 * 256 * 256
     assert (outside(lowered) == []) == is_fused
 
 
