@@ -11,7 +11,7 @@ FORMULAS = {
     "rounding": lambda t: t.floor() + t.ceil() * t.trunc() - (t * 4).round().relu(),
     "extremes": lambda t: torch.maximum(t, t[0]).clamp(max=2) + torch.minimum(t, -t).clamp(-1),
     "choices": lambda t: torch.where((t > 0.1) & ~(t >= 2) | (t == t[0, 0]), t, -t) + (t != 0),
-    "integers": lambda t: ((t.long() * 7 - 3) ** 2 ^ 5).to(torch.int8).float(),
+    "integers": lambda t: ((t.long() * 7 - 3) ** 2 ^ 5).to(torch.int8).short().float(),
     "halves": lambda t: (t * 3e4).half().float() + (t * 1e-6).half() + t.bfloat16(),
     "views": lambda t: t.t()[1:, ::2].reshape(-1).unfold(0, 2, 1).view(torch.int32).float(),
     "joins": lambda t: torch.cat([t, -t[1:3]]).slice_scatter(t[:2], 0, 1, 3),

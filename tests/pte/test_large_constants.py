@@ -43,7 +43,7 @@ def test_the_limit_of_memory_holds_and_does_not_change_the_file():
     program = device.export(layer, (wave(1, 2048),))
     for delegate in ("none", "xnnpack"):
         lowered = device.lower(program, "--delegate", delegate)
-        assert len(lowered.file) > 16 << 20
+        assert len(lowered.file) > 8 << 20  # XNNPACK stores these numbers as float16
         limited = device.lower(program, "--delegate", delegate, "--max-request-memory=6M")
         assert limited.file == lowered.file
 

@@ -26,7 +26,7 @@ def test_weights_of_torchao(config, delegate):
     model = Module(lambda m, x: m.layer(x) + m.layer(x.flip(1)), layer=torch.nn.Linear(64, 96))
     ao.quantize_(model, CONFIGS[config]())
     lowered = check(model, (wave(2, 64),), "--delegate", delegate, rtol=0, atol=0.05)
-    assert lowered.plan["constant_bytes"] < 2 * 64 * 96
+    assert lowered.plan["constant_bytes"] < 3 * 64 * 96  # with the blobs; floats take 4
 
 
 def saved(tensors):

@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from catalog import SIZES, is_accepted, programs_in
 from programs import models
+from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
 
 SEEDS = range(*map(int, os.environ.get("RANDOM_PROGRAMS", "0-60").split("-")))
 PADDINGS = ["constant", "reflect", "replicate"]
@@ -20,12 +21,20 @@ REFUSED_SAMPLES = {"nn.functional.batch_norm": 1}
 OPTIONAL_PASSES = ["fold-constants", "free-views", "reinplace", "cat-in-place", "update-state"]
 
 
+def passes_guards(program, arguments):
+    """`module()` leaves the recorded guards out under any path that has "executorch" in it."""
+    names = SYMPY_INTERP | {"L": {"arguments": arguments}}
+    return all(eval(code, names) for code in program._guards_code) and is_accepted(
+        program, arguments
+    )
+
+
 def check(definition, *flags):
     """At the example's sizes, twice, and at smaller ones, for which memory is planned too."""
     program = definition.export()
     lowered = device.lower(program, *flags)
     calls = [definition.arguments(SIZES[0]) for _ in range(2)]
-    calls += [other for other in definition.other_arguments()[:1] if is_accepted(program, other)]
+    calls += [other for other in definition.other_arguments()[:1] if passes_guards(program, other)]
     expected = device.expected_results(program, lowered, calls)
     actual = device.run(lowered, [("forward", call) for call in calls])
     torch.testing.assert_close(actual, expected, equal_nan=True, rtol=1e-4, atol=1e-4)

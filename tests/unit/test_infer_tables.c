@@ -78,7 +78,7 @@ static struct span coverage_table(struct context *context) {
          family++) {
         rope_append(context, &table, context_format(context, "| %s |", family->name));
         span_vector names = decomposition_family_operators(context, family);
-        struct span previous = {0};
+        struct span previous = SPAN("");
         for (uint32_t i = 0; i < names.count; i++) {
             struct span stem = stem_of(names.items[i]);
             if (!span_equal(stem, previous)) {
