@@ -12,6 +12,7 @@ import llm_peers
 import torch
 from executorch.extension.llm.custom_ops import custom_ops  # noqa: F401  (export_llm's kernels)
 from executorch.extension.pybindings import portable_lib
+from executorch.kernels import quantized  # noqa: F401  (and those of its embedding)
 
 import dealias
 
