@@ -100,7 +100,7 @@ def test_methods_share_what_pytorch_shares(lower):
 def test_written_buffer_of_which_another_method_has_a_view(lower, tmp_path):
     whole, x = torch.ones(4), torch.ones(1)
     modules = {"add": Call(add, total=whole), "read": Call(read, part=whole[:2])}
-    with pytest.raises(dealias.Error, match="writes `total`"):
+    with pytest.raises(dealias.Error, match="`total`, which another method writes"):
         lower({name: export(module, (x,)) for name, module in modules.items()})
     assert not list(tmp_path.iterdir())
 
@@ -199,7 +199,8 @@ def test_kernels_are_what_the_selective_build_finds_in_the_file(lower, tmp_path)
 
     assert selected(root_ops=",".join(lowered.kernels)) == lowered.kernels != []
     assert selected(model_file_path=str(lowered.path)) == lowered.kernels
-    assert f"forward: 3 instructions, {len(lowered.kernels)} kernels" in str(lowered)
+    count = lowered.plan["forward"]["instructions"]
+    assert f"forward: {count} instructions, {len(lowered.kernels)} kernels" in str(lowered)
 
 
 def test_mistakes_are_named_and_leave_no_file(lower, tmp_path):

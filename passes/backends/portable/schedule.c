@@ -76,6 +76,13 @@ static void emit_delegate(struct emitter *emitter, const struct node *node,
     emit_delegate_unless_empty(emitter, node, call);
 }
 
+/* Such a result needs no kernel, and some fail on it, as `cat` does. */
+static bool gives_no_elements(const struct program *program, const struct node *node) {
+    const struct tensor_type *type = program_type(program, node_only_result(node));
+    return type && type_is_static(type) && !tensor_type_count(program->syms, type) &&
+           node_can_be_skipped(node);
+}
+
 void emit_nodes(struct emitter *emitter, const struct graph *graph) {
     const struct node *outer = emitter->node;
     for (uint32_t i = 0; i < graph->nodes.count; i++) {
@@ -85,6 +92,9 @@ void emit_nodes(struct emitter *emitter, const struct graph *graph) {
         context_poll(emitter->program->context);
         if (delegate) {
             emit_delegate(emitter, node, delegate);
+        } else if (gives_no_elements(emitter->program, node)) {
+            slot_list result = SLOTS(emitter, slot_define(emitter, node->results->value));
+            emit_instruction(emitter, (struct instruction){.writes = result});
         } else if (rule && rule->translate) {
             rule->translate(emitter, node);
         } else if (rule) {
