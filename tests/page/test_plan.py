@@ -97,7 +97,10 @@ def test_every_pass_of_a_lowering_is_described(page):
 
 def test_archive_of_several_programs(page):
     def twice(name, data):
-        return {re.sub(r"/model(?=[._])", f"/{method}", name): data for method in ("a", "b")}
+        """The second has weights and a buffer of its own, since methods may share no state."""
+        a, b = (re.sub(r"/model(?=[._])", f"/{method}", name) for method in "ab")
+        own = data.replace(b"history", b"memory").replace(b'"weight_', b'"weight_1')
+        return {a: data, b.replace("/weight_", "/weight_1"): own if name.endswith("json") else data}
 
     lower(page, rewritten(twice))
     expect(page.locator("#programs button")).to_have_text(["a", "b"])
