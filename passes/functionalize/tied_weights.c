@@ -71,6 +71,32 @@ static bool may_be_tied(const struct program *program, const struct tensor_type 
            (a->layout != LAYOUT_STRIDED || !region_disjoint(program->syms, a, b));
 }
 
+/* The size of the dimension that has this stride; 1 if there is none. */
+static sym size_with_stride(const struct tensor_type *type, sym stride) {
+    for (uint32_t d = 0; d < type->rank; d++) {
+        if (type->sizes[d] != 1 && type->strides[d] == stride) {
+            return type->sizes[d];
+        }
+    }
+    return 1;
+}
+
+/* A dense tensor at offset 0 may just be the clone of a transposed one. It shows a view only of a
+ * tensor that has the same dimensions in another order. */
+static bool shows_a_tie(const struct program *program, const struct tensor_type *a,
+                        const struct tensor_type *b) {
+    struct sym_table *syms = program->syms;
+    if (a->offset || b->offset || !layout_is_dense(syms, a) || !layout_is_dense(syms, b)) {
+        return true;
+    }
+    bool is_reordering =
+        !region_equal(a, b) && tensor_type_count(syms, a) == tensor_type_count(syms, b);
+    for (uint32_t d = 0; d < a->rank; d++) {
+        is_reordering &= a->sizes[d] == 1 || size_with_stride(b, a->strides[d]) == a->sizes[d];
+    }
+    return is_reordering;
+}
+
 void tied_weights_refuse_write(const struct functionalizer *f, uint32_t input) {
     const struct program *program = f->program;
     const struct input_spec *specs = program->input_specs.items;
@@ -89,7 +115,9 @@ void tied_weights_refuse_write(const struct functionalizer *f, uint32_t input) {
     for (uint32_t i = 0; i < others->count; i++) {
         uint32_t other = others->items[i];
         context_poll(program->context);
-        if (other != input && may_be_tied(program, type, type_of_input(program, other))) {
+        const struct tensor_type *other_type = type_of_input(program, other);
+        if (other != input && may_be_tied(program, type, other_type) &&
+            (is_hidden || shows_a_tie(program, type, other_type))) {
             node_fail(program, f->node, ERROR_SHARED_STATE_WRITTEN,
                       "This writes `%.*s`, which may share its storage with `%.*s`: %s, which "
                       "records that. If no weights are tied, you may also send the JSON in an "
