@@ -1,4 +1,4 @@
-/* An archive is refused, or else each weight that it hands out lies within bytes that can be read.
+/* An archive is refused, or else each weight that it hands out can be read within its entry.
  * Checksums stop most changes to a ZIP file, so an input that is JSON becomes the config of one. */
 #include "proto/archive/archive.h"
 #include "tests/fuzz/harness.h"
@@ -33,10 +33,11 @@ static void read_last_element(void *data) {
         last += (weight.type->sizes[d] - 1) * weight.type->strides[d];
     }
     size_t width = (size_t)dtype_width(weight.type->dtype);
+    uint64_t offset = (uint64_t)last * width;
     char room[16];
-    const char *bytes = weights->read(weights, weight.storage, (uint64_t)last * width, width, room);
-    const struct span file = subject->bytes;
-    FUZZ_REQUIRE(bytes == room || (bytes >= file.data && bytes + width <= file.data + file.size));
+    const char *bytes = weights->read(weights, weight.storage, offset, width, room);
+    FUZZ_REQUIRE(offset + width <= zip_reader_entry(&subject->archive.zip, weight.storage).size);
+    (void)((const volatile char *)bytes)[width - 1]; /* for the sanitizer to see */
 }
 
 static void use_archive(void *data) {
