@@ -176,7 +176,6 @@ OUTSIDE = {
     "integers": (lambda x: x.long() + 1, "float32"),
     "bfloat16": (lambda x: x.bfloat16() * 2, "float32"),
     "rank": (lambda x: x.reshape(2, 2, 3, 3, 3, 11, 1).tanh(), "6 dimensions"),
-    "empty": (lambda x: x[:0].tanh(), "empty"),
     "strided slice": (lambda x: x[..., ::2], "strided"),
     "divisor": (lambda x: functional.avg_pool2d(x, 2, divisor_override=3), "divisor"),
     "empty range": (lambda x: x.clamp(1, -1), "range is empty"),
@@ -190,6 +189,12 @@ def test_stays_outside(function, reason):
     lowered = check(function, image(), atol=1e-3)
     assert outside(lowered)
     assert any(reason in remark["message"] for remark in lowered.remarks("partition"))
+
+
+def test_empty_result_needs_no_call():
+    lowered = check(lambda x: x[:0].tanh(), image())
+    assert outside(lowered) == lowered.plan["partitions"] == []
+    assert any("empty" in remark["message"] for remark in lowered.remarks("partition"))
 
 
 def test_dynamic_images():
