@@ -9,8 +9,8 @@
 #include <stdlib.h>
 
 #include "passes/eliminate/eliminate.h"
-#include "passes/eliminate/rowwise.h"
 #include "passes/rewrite/rewriter.h"
+#include "passes/rewrite/rowwise.h"
 
 /* For each result of a row-wise call. A region is known by one of its results. */
 struct member {

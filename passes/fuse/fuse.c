@@ -57,8 +57,8 @@ static const struct fusion later_fusions[] = {
 };
 
 static const struct fusion layer_fusions[] = {
-    {"select.int", fuse_used_rows, "used_rows", "the layer before it computes only these rows"},
-    {"slice.Tensor", fuse_used_rows, "used_rows", "the layer before it computes only these rows"},
+    {"select.int", fuse_used_rows, "used_rows", "the layers before it compute only these rows"},
+    {"slice.Tensor", fuse_used_rows, "used_rows", "the layers before it compute only these rows"},
     {0},
 };
 

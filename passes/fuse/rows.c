@@ -1,9 +1,10 @@
-/* Where only some rows of a linear layer's result are used, as only the logits of the last token
- * are, only those are computed. */
+/* Where only some rows of a tensor are used, as only a language model's last token or a
+ * classifier's first is, the layers that lead to it compute only those. */
 #include "passes/fuse/fusion.h"
+#include "passes/rewrite/rowwise.h"
 
 enum {
-    LONGEST_CHAIN = 8
+    LARGEST_REGION = 64 /* nodes */
 };
 
 bool node_takes_rows(struct builder *b, const struct node *node) {
@@ -44,57 +45,127 @@ value_id emit_same_rows(struct builder *b, const struct node *node, value_id x) 
     return emit_step(b, x, &step);
 }
 
-/* Whether each row of its result depends on that row of its first operand, and else only on what
- * all rows share.
- */
-static bool maps_rows(struct builder *b, const struct node *node, bool is_layer) {
-    FOR_EACH_LEAF (other, node->arguments + 1, node->argument_count - 1) {
-        if (other->kind != ARGUMENT_TENSOR ||
-            rank_of(b, other->value) > 1 + (is_layer && other == &node->arguments[1])) {
+/* ---- The region: nodes that work row by row, and whose results nothing outside it reads ---- */
+
+struct region {
+    struct rewriter *rewriter;
+    struct rowwise_operators operators;
+    uint32_t count;
+    struct member {
+        const struct node *node;
+        value_id rows;         /* the used rows of its result, if they are computed apart */
+    } members[LARGEST_REGION]; /* each before those that it reads */
+};
+
+static bool is_layer(struct builder *b, const struct node *node) {
+    return node->op == builder_op(b, "linear") ||
+           node->op == builder_op(b, "dealias::quantized_linear");
+}
+
+/* The other operands are shared by all rows. */
+static bool has_rows(struct builder *b, const struct node *node, const struct argument *operand) {
+    return is_layer(b, node) ? operand == node->arguments : rank_of(b, operand->value) > 1;
+}
+
+static bool maps_rows(struct region *region, const struct node *node) {
+    struct builder *b = &region->rewriter->builder;
+    const struct tensor_type *result = program_type(b->program, node_only_result(node));
+    if (!result || result->quantization || !node_can_be_skipped(node) || node->autocast ||
+        !(is_layer(b, node) || node_is_rowwise(b->program, &region->operators, node))) {
+        return false;
+    }
+    FOR_EACH_OPERAND (operand, node) {
+        const struct tensor_type *type = program_type(b->program, operand->value);
+        if (operand->kind != ARGUMENT_TENSOR ||
+            (has_rows(b, node, operand) ? !same_rows(type, result) || type->quantization
+                                        : type->rank > 1 && operand != &node->arguments[1])) {
             return false;
         }
     }
-    return node->arguments->kind == ARGUMENT_TENSOR && node_can_be_skipped(node) &&
-           !type_of(b, node_operand(node, 0))->quantization &&
-           !type_of(b, node->results->value)->quantization &&
-           syms_equal(syms_slice(sizes_of(b, node_operand(node, 0)), 0, -1),
-                      syms_slice(sizes_of(b, node->results->value), 0, -1));
+    return true;
 }
 
-/* The rows that `part` takes of `x`, if that is a linear layer and then elementwise operators. */
-static value_id rows_of_layer(struct rewriter *rewriter, const struct node *part, value_id x,
-                              uint32_t depth) {
-    struct builder *b = &rewriter->builder;
-    const struct node *node = rewriter_producer(rewriter, x);
-    if (!node || rewriter_uses(rewriter, x) != 1 || depth == LONGEST_CHAIN ||
-        !node_only_result(node)) {
+static struct member *member_of(struct region *region, value_id x) {
+    for (uint32_t i = 0; i < region->count; i++) {
+        if (region->members[i].node->results->value == x) {
+            return &region->members[i];
+        }
+    }
+    return NULL;
+}
+
+static uint32_t uses_within(const struct region *region, value_id x) {
+    struct builder *b = &region->rewriter->builder;
+    uint32_t uses = 0;
+    for (uint32_t i = 0; i < region->count; i++) {
+        FOR_EACH_OPERAND (operand, region->members[i].node) {
+            uses += operand->value == x && has_rows(b, region->members[i].node, operand);
+        }
+    }
+    return uses;
+}
+
+/* Adds the producer of `x`, if `uses` are all that it has. */
+static void grow(struct region *region, value_id x, uint32_t uses) {
+    const struct node *node = rewriter_producer(region->rewriter, x);
+    if (node && uses && uses == rewriter_uses(region->rewriter, x) &&
+        region->count < LARGEST_REGION && !member_of(region, x) && maps_rows(region, node)) {
+        region->members[region->count++] = (struct member){node, NO_VALUE};
+    }
+}
+
+/* ---- Rewriting ---- */
+
+static value_id rows_so_far(struct region *region, value_id x) {
+    const struct member *member = member_of(region, x);
+    return member ? member->rows : NO_VALUE;
+}
+
+/* The call of `node` on the rows that `part` takes. What follows no layer is left as it is. */
+static value_id emit_on_rows(struct region *region, const struct node *part,
+                             const struct node *node) {
+    struct builder *b = &region->rewriter->builder;
+    bool gains = is_layer(b, node);
+    FOR_EACH_OPERAND (operand, node) {
+        gains |= rows_so_far(region, operand->value) != NO_VALUE;
+    }
+    if (!gains) {
         return NO_VALUE;
     }
-    bool is_layer = node->op == builder_op(b, "linear") ||
-                    node->op == builder_op(b, "dealias::quantized_linear");
-    if (!(is_layer || op_has(node->op, OP_IS_POINTWISE) || node->op->id == OP_TO_COPY) ||
-        !maps_rows(b, node, is_layer)) {
-        return NO_VALUE;
-    }
-    value_id rows = is_layer ? emit_same_rows(b, part, node_operand(node, 0))
-                             : rows_of_layer(rewriter, part, node_operand(node, 0), depth + 1);
-    if (!rows) {
-        return NO_VALUE;
-    }
-    struct sym_list sizes = syms_replace(b, sizes_of(b, rows), -1, SYMS(size_of(b, x, -1)));
+    value_id whole = node->results->value;
+    struct sym_list sizes =
+        syms_replace(b, sizes_of(b, part->results->value), -1, SYMS(size_of(b, whole, -1)));
     b->origin = node;
     struct node *call =
         builder_call(b, node->op, node->arguments, node->argument_count,
-                     layout_contiguous(b->program, type_of(b, x), sizes.items, sizes.count));
-    call->arguments->value = rows;
+                     layout_contiguous(b->program, type_of(b, whole), sizes.items, sizes.count));
+    FOR_EACH_OPERAND (operand, call) {
+        if (has_rows(b, call, operand)) {
+            value_id rows = rows_so_far(region, operand->value);
+            operand->value = rows ? rows : emit_same_rows(b, part, operand->value);
+        }
+    }
+    rowwise_count_from_end(b->program, call);
     return emit_built(b, call);
 }
 
 /* A delegate may not take a layer whose number of rows depends on data. */
 value_id fuse_used_rows(struct rewriter *rewriter, const struct node *node) {
+    struct builder *b = &rewriter->builder;
     int64_t example;
-    return node_takes_rows(&rewriter->builder, node) &&
-                   sym_hint(rewriter->program->syms, step_length(node->step), &example)
-               ? rows_of_layer(rewriter, node, node_operand(node, 0), 0)
-               : NO_VALUE;
+    if (!node_takes_rows(b, node) ||
+        !sym_hint(b->program->syms, step_length(node->step), &example)) {
+        return NO_VALUE;
+    }
+    struct region region = {rewriter, .operators = rowwise_operators(b)};
+    grow(&region, node_operand(node, 0), 1);
+    for (uint32_t i = 0; i < region.count; i++) {
+        FOR_EACH_OPERAND (operand, region.members[i].node) {
+            grow(&region, operand->value, uses_within(&region, operand->value));
+        }
+    }
+    for (uint32_t i = region.count; i-- > 0;) {
+        region.members[i].rows = emit_on_rows(&region, node, region.members[i].node);
+    }
+    return rows_so_far(&region, node_operand(node, 0));
 }

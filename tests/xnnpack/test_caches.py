@@ -104,9 +104,13 @@ def check_steps(mask, attend, batch=1, is_dynamic=True, heads_first=True, dtype=
     )
 
 
-def follows_position(lowered):
+def fusions(lowered):
     report = next(p for p in lowered.diagnostics["passes"] if p["name"] == "fuse")
-    return "cached_attention" in [remark["code"] for remark in report["remarks"]]
+    return [remark["code"] for remark in report["remarks"]]
+
+
+def follows_position(lowered):
+    return "cached_attention" in fusions(lowered)
 
 
 @pytest.mark.parametrize("attend", **cases(SPELLINGS))
@@ -155,3 +159,28 @@ def test_only_the_logits_that_are_used_are_computed(part):
     others = [(torch.randn(2, 9, 16),)]
     lowered = check(model, torch.randn(2, 6, 16), shapes=shapes, others=others)
     assert lowered.plan["arena_bytes"] < 2 * 64 * 1024 * 4
+
+
+ENDS = {
+    "layer norm": lambda h: functional.layer_norm(h, (16,)),
+    "RMS norm": lambda h: functional.rms_norm(h, (16,)),
+    "softmax of a row": lambda h: h.softmax(2),
+    "softmax over the tokens": lambda h: h.softmax(1),
+    "centered over the tokens": lambda h: h - h.mean(1, keepdim=True),
+    "scaled by the position": lambda h: h * torch.arange(h.size(1))[:, None],
+}
+
+
+@pytest.mark.parametrize("part", [0, slice(-1, None)])
+@pytest.mark.parametrize("norm", **cases(ENDS))
+def test_last_block_computes_only_the_tokens_that_are_used(norm, part):
+    def forward(m, x):
+        h = x + m.mix(x)
+        return (h + m.down(m.up(norm(h)).relu()))[:, part]
+
+    widths = {"mix": (16, 16), "up": (16, 512), "down": (512, 16)}
+    model = Module(forward, **{name: torch.nn.Linear(*each) for name, each in widths.items()})
+    shapes = ({1: Dim("length", min=4, max=64)},)
+    others = [(torch.randn(2, 9, 16),)]
+    lowered = check(model, torch.randn(2, 6, 16), shapes=shapes, others=others)
+    assert "used_rows" in fusions(lowered)

@@ -78,10 +78,10 @@ static value_id rows_of_head(struct builder *b, value_id cache, int64_t index, s
                        index * size_of(b, cache, 2), count);
 }
 
-/* XNNPACK packs the second operand of a product. With few queries it is cheaper to pack those, and
- * to transpose the scores. */
+/* XNNPACK packs the second operand of a product. With few queries it is much cheaper to pack those,
+ * and to transpose the scores, and with many it costs little more. */
 static value_id scores_of_head(struct builder *b, value_id queries, value_id keys) {
-    return sym_range(b->program->syms, size_of(b, queries, 1)).most <= FEW_QUERIES
+    return sym_range(b->program->syms, size_of(b, queries, 1)).least <= FEW_QUERIES
                ? emit_transpose(b, emit_matmul(b, keys, emit_transpose(b, queries, 1, 2)), 1, 2)
                : emit_matmul(b, queries, emit_transpose(b, keys, 0, 1));
 }

@@ -1,11 +1,11 @@
-#include "passes/eliminate/rowwise.h"
+#include "passes/rewrite/rowwise.h"
 
 #include "passes/rewrite/emit.h"
 
 struct rowwise_operators rowwise_operators(struct builder *builder) {
     static const char *const names[ROWWISE_OPERATORS] = {
-        "native_layer_norm", "_softmax", "_log_softmax", "mean.dim",
-        "sum.dim_IntList",   "amax",     "any.dim",
+        "layer_norm", "native_layer_norm", "rms_norm", "_softmax", "_log_softmax",
+        "mean.dim",   "sum.dim_IntList",   "amax",     "any.dim",
     };
     struct rowwise_operators operators;
     for (uint32_t i = 0; i < ROWWISE_OPERATORS; i++) {

@@ -1,12 +1,12 @@
 /* Calls that treat each row of their operands alike and by itself, so that it does not matter into
  * which leading dimensions the rows are arranged. A row runs along the last dimension. */
-#ifndef DEALIAS_PASSES_ELIMINATE_ROWWISE_H
-#define DEALIAS_PASSES_ELIMINATE_ROWWISE_H
+#ifndef DEALIAS_PASSES_REWRITE_ROWWISE_H
+#define DEALIAS_PASSES_REWRITE_ROWWISE_H
 
 #include "passes/rewrite/builder.h"
 
 enum {
-    ROWWISE_OPERATORS = 7
+    ROWWISE_OPERATORS = 9
 };
 
 /* The operators that are row-wise for some arguments, besides the pointwise ones. */
