@@ -133,8 +133,8 @@ static void convert_box(const struct evaluation *evaluation, const struct consta
         scales = (const float *)part_load(heap, some).data;
     }
     struct array from = original.shape;
-    array_lay_out(&from, heap_push(heap, (uint64_t)array_bytes(&from)));
-    part_read(heap, &original, &from);
+    void *room = heap_push(heap, (uint64_t)array_bytes(&from));
+    array_lay_out(&from, (char *)part_elements(heap, &original, room));
     source->convert(&evaluation->result, &from, scales);
 }
 
@@ -191,6 +191,25 @@ void part_read(struct heap *heap, const struct part *part, const struct array *t
         read_halves(heap, part, to);
     }
     heap_pop_to(heap, mark);
+}
+
+const void *part_elements(struct heap *heap, const struct part *part, void *room) {
+    const struct constant_source *source = part->constant->source;
+    struct array dense = part->shape;
+    array_lay_out(&dense, room);
+    bool is_stored_so = source->weights && array_count(&dense);
+    for (uint32_t d = 0; d < dense.rank; d++) {
+        is_stored_so &= dense.sizes[d] == 1 || dense.strides[d] == part->shape.strides[d];
+    }
+    if (!is_stored_so) {
+        part_read(heap, part, &dense);
+        return room;
+    }
+    size_t size = (size_t)array_bytes(&dense);
+    const void *bytes =
+        source->weights->read(source->weights, source->storage, (uint64_t)part->offset, size, room);
+    return (uintptr_t)bytes % (uintptr_t)dtype_width(dense.dtype) ? memmove(room, bytes, size)
+                                                                  : bytes;
 }
 
 struct array part_load(struct heap *heap, struct part part) {

@@ -25,6 +25,10 @@ void part_narrow(struct part *part, uint32_t dim, int64_t start, int64_t length)
 /* `to` has the part's dtype and sizes. */
 void part_read(struct heap *heap, const struct part *part, const struct array *to);
 
+/* The elements in the order of their indexes. They are in `room`, which holds them all, unless they
+ * already lie so in memory. */
+const void *part_elements(struct heap *heap, const struct part *part, void *room);
+
 /* Reads it onto the heap. What a stride of 0 repeats is there once. */
 struct array part_load(struct heap *heap, struct part part);
 

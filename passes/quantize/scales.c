@@ -113,8 +113,9 @@ INLINE void find_plain_scales(const struct tile *tile, float *restrict scales) {
     for (int l = 0; l < LANES; l++) {
         scales[l] = least_scale;
     }
-    for (int i = 0; i < GROUP_SIZE; i++) {
-        for (int l = 0; l < LANES; l++) {
+    for (int l = 0; l < LANES; l++) {
+#pragma GCC unroll 32
+        for (int i = 0; i < GROUP_SIZE; i++) {
             float x = tile->weights[i][l];
             float needed = x * (x > 0 ? 1.0F / INT4_MAX : -1.0F / (INT4_MAX + 1));
             scales[l] = needed > scales[l] ? needed : scales[l];
@@ -165,8 +166,9 @@ INLINE void add_errors(const struct tile *tile, bool is_weighted, float most, co
     for (int l = 0; l < LANES; l++) {
         inverses[l] = 1 / scales[l];
     }
-    for (int i = 0; i < GROUP_SIZE; i++) {
-        for (int l = 0; l < LANES; l++) {
+    for (int l = 0; l < LANES; l++) {
+#pragma GCC unroll 32
+        for (int i = 0; i < GROUP_SIZE; i++) {
             float exact = tile->weights[i][l] * inverses[l];
             float error = exact - nearest_level(exact, most);
             lanes[0][l] += exact * exact;
@@ -270,7 +272,7 @@ static void scale_batches(struct heap *heap, void *data) {
     int64_t most_rows = (BATCH_ELEMENTS + columns - 1) / columns;
     most_rows = most_rows < rows ? most_rows : rows;
     char *room = heap_push(heap, (uint64_t)(most_rows * columns) * sizeof(float));
-    struct batch batch = {(const float *)room,
+    struct batch batch = {NULL,
                           scaling->importance,
                           scaling->has_groups ? INT4_MAX : INT8_MAX,
                           columns,
@@ -279,14 +281,12 @@ static void scale_batches(struct heap *heap, void *data) {
     for (int64_t first = 0; first < rows; first += most_rows) {
         struct part part = part_of(scaling->matrix);
         part_narrow(&part, 0, first, rows - first < most_rows ? rows - first : most_rows);
-        struct array weights = part.shape;
-        array_lay_out(&weights, room);
         context_check_deadline(heap->context);
-        part_read(heap, &part, &weights);
+        batch.weights = part_elements(heap, &part, room);
 
         struct sums sums[2 * BATCH_ELEMENTS / TASK_ELEMENTS] = {0};
         batch.sums = sums;
-        batch.group_count = array_count(&weights) / group_size;
+        batch.group_count = array_count(&part.shape) / group_size;
         int64_t tasks = (batch.group_count + batch.groups_per_task - 1) / batch.groups_per_task;
         parallel_for(scaling->threads, (uint32_t)tasks,
                      scaling->has_groups ? scale_groups : scale_rows, &batch);

@@ -48,15 +48,20 @@ def renamed(model, for_gguf):
     return weights
 
 
+def quantize(source, path, kind):
+    options = llama_cpp.llama_model_quantize_default_params()
+    options.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{kind}")
+    options.nthread = 1
+    assert llama_cpp.llama_model_quantize(bytes(source), bytes(path), options) == 0
+
+
 def gguf_file(folder, kind):
     """`kind` is F32, or a quantization of llama.cpp such as Q4_0."""
     path = folder / f"{kind}.gguf"
     if path.exists():
         return path
     if kind != "F32":
-        options = llama_cpp.llama_model_quantize_default_params()
-        options.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{kind}")
-        llama_cpp.llama_model_quantize(bytes(gguf_file(folder, "F32")), bytes(path), options)
+        quantize(gguf_file(folder, "F32"), path, kind)
         return path
     model, tokenizer = pretrained(), transformers.AutoTokenizer.from_pretrained(MODEL)
     config, writer = model.config, gguf.GGUFWriter(path, "llama")

@@ -37,8 +37,13 @@ $(LLAMA_CPP): | executorch-env
 	    --root-user-action ignore --no-deps --target $@.new llama-cpp-python==0.3.38 diskcache \
 	    gguf==0.19.0 && mv $@.new $@
 
-.PHONY: bench-language-models
+LLM_PEERS := $(CACHE)/language-model-peers
+WITH_LLM_PEERS = PYTHONPATH=$(TRANSFORMERS):$(LLAMA_CPP):deploy/python PYTHONDONTWRITEBYTECODE=1 \
+    OMP_NUM_THREADS=1 DEALIAS_LIBRARY=$(abspath $(BUILD)/libdealias.so) $(EXECUTORCH_ENV)/bin/python
+
+.PHONY: bench-language-models bench-quantize
 bench-language-models: library executorch-env $(TRANSFORMERS) $(LLAMA_CPP) ## Run SmolLM2 beside export_llm and llama.cpp; prints Markdown
-	@PYTHONPATH=$(TRANSFORMERS):$(LLAMA_CPP):deploy/python PYTHONDONTWRITEBYTECODE=1 OMP_NUM_THREADS=1 \
-	    DEALIAS_LIBRARY=$(abspath $(BUILD)/libdealias.so) $(EXECUTORCH_ENV)/bin/python \
-	    tests/bench/language_models.py $(CACHE)/language-model-peers $(BUILD)/language-models
+	@$(WITH_LLM_PEERS) tests/bench/language_models.py $(LLM_PEERS) $(BUILD)/language-models
+
+bench-quantize: library executorch-env $(TRANSFORMERS) $(LLAMA_CPP) ## Quantize SmolLM2's layers, beside torchao and llama.cpp; prints Markdown
+	@$(WITH_LLM_PEERS) tests/bench/quantizers.py $(LLM_PEERS)

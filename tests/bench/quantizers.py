@@ -1,18 +1,21 @@
-"""Prints, in Markdown, how fast and how well dealias and torchao put a model's layers in 4 bits."""
+"""How fast and how well dealias, torchao and llama.cpp put layers in 4 bits. Prints Markdown.
+
+Usage: quantizers.py PEERS, a folder for llama.cpp's files.
+"""
 
 import copy
+import sys
 import tempfile
 import time
 from pathlib import Path
 
+import gguf
+import llm_peers
 import torch
-import transformers
 from torch import nn
 from torchao import quantization as ao
 
 import dealias
-
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 class Chain(nn.Module):
@@ -51,12 +54,36 @@ def with_torchao(layers, algorithm):
     return seconds, [(a.weight.dequantize() - b.weight).norm() / b.weight.norm() for a, b in pairs]
 
 
-def main():
-    model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
+def with_llama_cpp(model, peers):
+    """From a file of float32 to another, with the embedding too."""
+    source = llm_peers.gguf_file(peers, "F32")
+    weights = llm_peers.renamed(model, for_gguf=True)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.gguf")
+        start = time.process_time()
+        llm_peers.quantize(source, path, "Q4_0")
+        seconds = time.process_time() - start
+        errors = {}
+        for each in gguf.GGUFReader(path).tensors:
+            rounded = torch.tensor(gguf.dequantize(each.data, each.tensor_type))
+            errors[each.name] = (rounded - weights[each.name]).norm() / weights[each.name].norm()
+    order = "attn_q attn_k attn_v attn_output ffn_gate ffn_up ffn_down".split()
+    blocks = range(len(model.model.layers))
+    return seconds, [errors[f"blk.{block}.{name}.weight"] for block in blocks for name in order]
+
+
+def best_of_three(measure, *arguments):
+    return min((measure(*arguments) for _ in range(3)), key=lambda result: result[0])
+
+
+def main(peers):
+    peers.mkdir(parents=True, exist_ok=True)
+    model = llm_peers.pretrained()
     layers = nn.ModuleList(each for each in model.model.modules() if isinstance(each, nn.Linear))
-    results = {"dealias": with_dealias(layers)}
+    results = {"dealias": best_of_three(with_dealias, layers)}
     for algorithm in "hqq_scale_only", "affine":
-        results[f"torchao, `{algorithm}`"] = with_torchao(layers, algorithm)
+        results[f"torchao, `{algorithm}`"] = best_of_three(with_torchao, layers, algorithm)
+    results["llama.cpp, Q4_0"] = best_of_three(with_llama_cpp, model, peers)
     own_seconds, compared = results["dealias"]
     print("| | CPU time | against dealias | mean relative error |\n| --- | ---: | ---: | ---: |")
     for name, (seconds, errors) in results.items():
@@ -66,4 +93,4 @@ def main():
 
 if __name__ == "__main__":
     with torch.no_grad():
-        main()
+        main(Path(sys.argv[1]))
