@@ -97,12 +97,16 @@ static void require_as_recorded(struct builder *b, const struct input_size *size
     }
 }
 
+/* PyTorch puts its own reads of sizes first, and those have no line of the model. */
 static const struct node **find_first_users(const struct program *program) {
     const struct node **users =
         NEW_ARRAY(program->scratch, const struct node *, program->values.count);
     for (uint32_t i = program->graph->nodes.count; i-- > 0;) {
-        FOR_EACH_OPERAND (operand, program->graph->nodes.items[i]) {
-            users[operand->value] = program->graph->nodes.items[i];
+        const struct node *node = program->graph->nodes.items[i];
+        FOR_EACH_OPERAND (operand, node) {
+            if (!users[operand->value] || node->op->id != OP_SYM_SIZE) {
+                users[operand->value] = node;
+            }
         }
     }
     return users;

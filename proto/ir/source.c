@@ -92,5 +92,7 @@ struct span node_module(struct context *context, const struct node *node) {
     struct span fields =
         span_after_last(metadata_entry(context, node, SPAN("nn_module_stack")), ';');
     take_field(&fields);
-    return take_field(&fields);
+    struct span path = take_field(&fields);
+    /* PyTorch's filler for the nodes that it adds itself. */
+    return span_starts_with(path, SPAN("_empty_nn_module_stack")) ? SPAN("") : path;
 }

@@ -118,6 +118,13 @@ def test_a_condition_that_cannot_be_checked_is_refused():
     assert refusal.value.code == "not_lowerable"
 
 
+def test_a_guard_on_a_size_leads_to_the_first_line_that_uses_the_input():
+    model = Module(lambda m, x: x.relu() + torch.arange(x.size(0)))
+    lowered = lower(export(model, (wave(4),), ({0: Dim("n", min=2, max=8)},)))
+    places = {(g["source"].split(":")[0], g.get("module")) for g in lowered.plan["guards"]}
+    assert places == {("device.py", None)}
+
+
 def write_rows(self, rows, position):
     self.calls.add_(1)
     first = position.item()
