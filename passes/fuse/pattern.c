@@ -1,10 +1,5 @@
 #include "passes/fuse/pattern.h"
 
-struct pattern pattern_shared(struct pattern pattern) {
-    pattern.is_shared = true;
-    return pattern;
-}
-
 struct pattern pattern_named(value_id *tensor, struct pattern pattern) {
     pattern.tensor = tensor;
     return pattern;
@@ -78,6 +73,5 @@ bool match(struct rewriter *rewriter, value_id root, struct pattern pattern) {
 }
 
 bool match_operand(struct rewriter *rewriter, value_id operand, struct pattern pattern) {
-    return (pattern.is_shared || rewriter_uses(rewriter, operand) == 1) &&
-           match(rewriter, operand, pattern);
+    return rewriter_uses(rewriter, operand) == 1 && match(rewriter, operand, pattern);
 }

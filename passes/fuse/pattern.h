@@ -6,7 +6,7 @@
  *
  * An operand of a CALL is one of these:
  *
- *   a pattern        a tensor that matches it, and that nothing else uses, unless it is SHARED
+ *   a pattern        a tensor that matches it, and that nothing else uses
  *   value_id *       captures a tensor, or NO_VALUE for None
  *   double *         captures a constant number
  *   a number         a constant that equals it
@@ -31,7 +31,6 @@ struct pattern {
     const char *op;
     const struct pattern *operands;
     uint32_t count;
-    bool is_shared;
     value_id *tensor; /* where to capture it, if anywhere */
     double *number;   /* likewise; if nowhere, it must be `expected` */
     double expected;
@@ -43,7 +42,6 @@ struct pattern {
 #define COMMUTATIVE(op, ...) PATTERN_OF_CALL(PATTERN_COMMUTATIVE_CALL, op, __VA_ARGS__)
 
 #define ANYTHING ((struct pattern){.kind = PATTERN_ANYTHING})
-#define SHARED(pattern) pattern_shared(pattern)
 
 /* Also captures the result of the call. */
 #define NAMED(tensor, pattern) pattern_named(tensor, pattern)
@@ -56,7 +54,6 @@ bool match_operand(struct rewriter *rewriter, value_id operand, struct pattern p
 
 /* ---- What the macros are made of ---- */
 
-struct pattern pattern_shared(struct pattern pattern);
 struct pattern pattern_named(value_id *tensor, struct pattern pattern);
 struct pattern pattern_of_tensor(value_id *tensor);
 struct pattern pattern_of_number(double *number);
