@@ -16,7 +16,7 @@ from executorch.kernels import quantized  # noqa: F401  (and those of its embedd
 
 import dealias
 
-CHUNK, STEPS, NEAR, FAR = 128, 32, 128, 1920
+CHUNK, STEPS, NEAR, FAR, ROUNDS = 128, 32, 128, 1920, 4
 COLUMNS = ["prompt", "long prompt", f"decode at {NEAR}", f"decode at {FAR:,}", "file, MB"]
 
 
@@ -27,7 +27,7 @@ def load_pte(path):
 
 
 def speeds(model):
-    """By the CPU time of one thread. All but the long prompt are the best of three."""
+    """By the CPU time of one thread."""
     tokens = [(position * 7919) % 40000 + 100 for position in range(llm_peers.CONTEXT)]
 
     def rate(length, start, calls):
@@ -36,10 +36,9 @@ def speeds(model):
             model(tokens[position : position + length], position)
         return calls * length / (time.process_time() - began)
 
-    prompt = max(rate(CHUNK, 0, 1) for _ in range(3))
-    near = max(rate(1, NEAR, STEPS) for _ in range(3))
+    prompt, near = rate(CHUNK, 0, 1), rate(1, NEAR, STEPS)
     long_prompt = rate(CHUNK, NEAR, (FAR - NEAR) // CHUNK)
-    return [prompt, long_prompt, near, max(rate(1, FAR, STEPS) for _ in range(3))]
+    return [prompt, long_prompt, near, rate(1, FAR, STEPS)]
 
 
 def subjects(peers, ours):
@@ -62,8 +61,14 @@ def main(peers, ours):
         " | ".join(["| tokens a second", *COLUMNS]) + " |",
         "| --- |" + " ---: |" * len(COLUMNS),
     ]
-    for name, path, loaders in subjects(peers, ours):
-        runs = [speeds(load(path)) for load in loaders]
+    # They take turns, so that all meet the same noise.
+    loaded = [
+        (name, path, [load(path) for load in loaders], [])
+        for name, path, loaders in subjects(peers, ours)
+    ]
+    for _, _, models, runs in loaded * ROUNDS:
+        runs += map(speeds, models)
+    for name, path, _, runs in loaded:
         figures = [*map(max, zip(*runs, strict=True)), path.stat().st_size / 1e6]
         rows.append(f"| {name} | " + " | ".join(f"{figure:.0f}" for figure in figures) + " |")
     print("\n".join(rows))
