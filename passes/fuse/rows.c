@@ -31,16 +31,22 @@ bool node_takes_rows(struct builder *b, const struct node *node) {
     return node->op->id == OP_INDEX_SELECT && dim_of(b, x, unbox_int(b->program, node, 1)) < last;
 }
 
+/* Of the rows that `node` would take of `x`. */
+static const struct tensor_type *type_of_rows(struct builder *b, const struct node *node,
+                                              value_id x) {
+    struct sym_list sizes =
+        syms_replace(b, sizes_of(b, node->results->value), -1, SYMS(size_of(b, x, -1)));
+    return layout_contiguous(b->program, type_of(b, x), sizes.items, sizes.count);
+}
+
 value_id emit_same_rows(struct builder *b, const struct node *node, value_id x) {
     if (!node->step) {
         struct argument arguments[MAX_PARAMETERS] = {argument_tensor(x)};
         memcpy(arguments + 1, node->arguments + 1, (node->argument_count - 1) * sizeof *arguments);
         return emit_boxed(b, node->op, arguments, node->argument_count).items[0];
     }
-    struct sym_list sizes =
-        syms_replace(b, sizes_of(b, node->results->value), -1, SYMS(size_of(b, x, -1)));
     struct step step = *node->step;
-    step.type = layout_contiguous(b->program, type_of(b, x), sizes.items, sizes.count);
+    step.type = type_of_rows(b, node, x);
     step.split = NULL;
     return emit_step(b, x, &step);
 }
@@ -132,13 +138,9 @@ static value_id emit_on_rows(struct region *region, const struct node *part,
     if (!gains) {
         return NO_VALUE;
     }
-    value_id whole = node->results->value;
-    struct sym_list sizes =
-        syms_replace(b, sizes_of(b, part->results->value), -1, SYMS(size_of(b, whole, -1)));
     b->origin = node;
-    struct node *call =
-        builder_call(b, node->op, node->arguments, node->argument_count,
-                     layout_contiguous(b->program, type_of(b, whole), sizes.items, sizes.count));
+    struct node *call = builder_call(b, node->op, node->arguments, node->argument_count,
+                                     type_of_rows(b, part, node->results->value));
     FOR_EACH_OPERAND (operand, call) {
         if (has_rows(b, call, operand)) {
             value_id rows = rows_so_far(region, operand->value);

@@ -38,12 +38,12 @@ $(LLAMA_CPP): | executorch-env
 	    gguf==0.19.0 && mv $@.new $@
 
 LLM_PEERS := $(CACHE)/language-model-peers
-WITH_LLM_PEERS = PYTHONPATH=$(TRANSFORMERS):$(LLAMA_CPP):deploy/python PYTHONDONTWRITEBYTECODE=1 \
-    OMP_NUM_THREADS=1 DEALIAS_LIBRARY=$(abspath $(BUILD)/libdealias.so) $(EXECUTORCH_ENV)/bin/python
 
 .PHONY: bench-language-models bench-quantize
+bench-language-models bench-quantize: SCRIPT_PATH = $(TRANSFORMERS):$(LLAMA_CPP):deploy/python
+
 bench-language-models: library executorch-env $(TRANSFORMERS) $(LLAMA_CPP) ## Run SmolLM2 beside export_llm and llama.cpp; prints Markdown
-	@$(WITH_LLM_PEERS) tests/bench/language_models.py $(LLM_PEERS) $(BUILD)/language-models
+	@$(EXECUTORCH_SCRIPT) tests/bench/language_models.py $(LLM_PEERS) $(BUILD)/language-models
 
 bench-quantize: library executorch-env $(TRANSFORMERS) $(LLAMA_CPP) ## Quantize SmolLM2's layers, beside torchao and llama.cpp; prints Markdown
-	@$(WITH_LLM_PEERS) tests/bench/quantizers.py $(LLM_PEERS)
+	@$(EXECUTORCH_SCRIPT) tests/bench/quantizers.py $(LLM_PEERS)

@@ -1,6 +1,7 @@
 # The XNNPACK delegate on ExecuTorch's real runtime. ARGS goes to pytest, or to the script.
 
-EXECUTORCH_SCRIPT = PYTHONPATH=$(TRANSFORMERS):deploy/python PYTHONDONTWRITEBYTECODE=1 \
+SCRIPT_PATH = $(TRANSFORMERS):deploy/python
+EXECUTORCH_SCRIPT = PYTHONPATH=$(SCRIPT_PATH) PYTHONDONTWRITEBYTECODE=1 \
     DEALIAS_LIBRARY=$(abspath $(BUILD)/libdealias.so) OMP_NUM_THREADS=1 $(EXECUTORCH_ENV)/bin/python
 
 .PHONY: test-xnnpack bench-lowering
